@@ -1,0 +1,70 @@
+"""Remove what nothing reads, and put each constant where the importers find it."""
+
+from __future__ import annotations
+
+from onnx_rewrite import text
+from onnx_rewrite.engine.rule import Rule, model_pass
+from onnx_rewrite.engine.target import Targets
+from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.model import MAX_SYMBOLIC, Value
+from onnx_rewrite.graph.reader import function_key
+
+
+@model_pass(
+    "prepare",
+    fires=["(float[2] x) => (y) <float unused = {1}> { dead = Neg(x) y = Relu(x) }"],
+    stays=["(float[2] x) => (y) { seen = acme.Print(x) y = Relu(x) }"],
+)
+def remove_dead_code(editor: Editor, rule: Rule, targets: Targets) -> None:
+    """Remove nodes and weights that no output depends on. An op that we do not know stays."""
+    model = editor.model
+    dead = [
+        node
+        for node in model.graph.walk()
+        if not any(value.used for value in node.outputs)
+        and (node.schema is not None or function_key(node) in model.functions)
+    ]
+    if dead:
+        editor.remove(reversed(dead), rule)
+    for graph in model.graph.graphs() if not model.proto.training_info else ():
+        unused = [value for value in graph.initializers if not value.used]
+        for value in unused:
+            del graph.initializers[value]
+        if unused:
+            editor.log(rule, f"unused weights: {text.listing(value.name for value in unused)}")
+
+
+@model_pass(
+    "finish",
+    fires=[
+        "(float[6] x) => (y) <int64[2] s = {2, 3}> { y = Reshape(x, s) }",
+        "(float[2] x) => (y) { w = Constant<value = float[2] {1, 2}>() y = Mul(x, w) }",
+    ],
+)
+def place_constants(editor: Editor, rule: Rule, targets: Targets) -> None:
+    """Weights become initializers, and shapes, axes and the like become Constant nodes. Both
+    importers can turn initializers into parameters, whose values they then cannot read."""
+    model = editor.model
+    can_be_nodes = bool(targets) and model.opset >= 9  # before it, a Constant held floats only
+    for graph in model.graph.graphs():
+        for node in graph:
+            if node.kind != "Constant" or node.y.is_output or not node.y.const:
+                continue
+            is_documented = node.proto and (node.proto.doc_string or node.proto.metadata_props)
+            stays = (is_documented and node.y.const.size <= MAX_SYMBOLIC) or node.y.const.sparse
+            if not stays and not _is_structural(node.y, targets):
+                editor.as_initializer(node, rule)
+        for value in reversed(list(graph.initializers)) if can_be_nodes else ():
+            if _is_structural(value, targets):
+                editor.as_node(value, rule)
+
+
+def _is_structural(value: Value, targets: Targets) -> bool:
+    if value.const is None or value.const.size > MAX_SYMBOLIC or not targets:
+        return False
+    entries = ((user, t.data.ops.get(user.kind)) for user in value.uses for t in targets)
+    return any(
+        (value.dtype == "int64" and user.y.sym is not None)
+        or (entry and any(user.operand(name) is value for name in entry.const + entry.reads))
+        for user, entry in entries
+    )

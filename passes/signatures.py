@@ -1,0 +1,85 @@
+"""Mend how a node is spelled, whatever its op: attributes, outputs and opset."""
+
+from __future__ import annotations
+
+from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.graph import schema
+from onnx_rewrite.graph.copying import copy_node
+from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.graph.spelling import NeedsOpset
+
+_OPTIONAL_OUTPUTS = "Dropout MaxPool LayerNormalization LSTM GRU RNN Unique SoftmaxCrossEntropyLoss"
+
+
+@node_pass(
+    _OPTIONAL_OUTPUTS,
+    "legalise",
+    fires=["(float[1,1,4,4] x) => (y) { y, unused = MaxPool<kernel_shape = [2, 2]>(x) }"],
+)
+def drop_unused_outputs(b: Site, node: Node) -> list[Value] | None:
+    """Leave out trailing optional outputs that nothing reads, where an importer lacks them."""
+    count = max(i + 1 for i, value in enumerate(node.outputs) if value.used or not i)
+    if count == len(node.outputs) or not any(f.kind == "outputs" for f in b.faults(node)):
+        return None
+    return b.add(node.domain, node.op, list(node.inputs), node.attrs, node.schema, count).outputs
+
+
+@node_pass(
+    "*",
+    "legalise",
+    fires=["opset 19 (float[2] x) => (y) { y = Cast<to = 6, saturate = 1>(x) }"],
+)
+def drop_default_attributes(b: Site, node: Node) -> list[Value] | None:
+    """Leave out an attribute that an importer does not read, where it has its default anyway."""
+    if node.schema is None or node.subgraphs:
+        return None
+    for name in (fault.operand for fault in b.faults(node) if fault.kind == "attribute"):
+        content = node.attrs[name]
+        neutral = 0 if "pad" in name else 1 if name in ("strides", "dilations") else None
+        is_neutral = isinstance(content, list) and all(item == neutral for item in content)
+        is_idle = content == node.schema.defaults.get(name) or is_neutral
+        if is_idle and name not in node.schema.required_attributes:
+            return b.remake(node, **{name: None})
+    return None
+
+
+@node_pass(
+    "Constant",
+    "legalise",
+    fires=["(int64[2] x) => (y) { c = Constant<value_ints = [1, 2]>() y = Add(x, c) }"],
+)
+def respell_constant(b: Site, node: Node) -> Value | None:
+    """Give a Constant its contents as a dense `value`, the one attribute that the importers read."""
+    tensor = node.y.const
+    if tensor is None or "value" in node.attrs:
+        return None
+    return b.const(tensor if tensor.sparse is None else tensor.numpy())
+
+
+@node_pass(
+    "*",
+    "legalise",
+    fires=["opset 9 (float[2,3] x) => (y) { y = Slice<starts = [1], ends = [3], axes = [1]>(x) }"],
+)
+def use_later_version(b: Site, node: Node) -> None:
+    """Raise the opset where an importer gets a later version of the op right."""
+    if node.schema is None or node.domain or node.subgraphs:
+        return
+    model, faults = b.model, b.faults(node)
+    current, newest = model.opset, schema.newest_opsets()[""]
+    for opset in (each for each in (13, 18, 19, 20) if current < each <= newest):
+        if schema.find("", node.op, opset) is node.schema:
+            continue
+        model.opsets[""], trial = opset, Site(node, b.targets, b.memory)
+        try:
+            with trial.active():
+                copy_node(trial, node, node.inputs)
+            left = [fault for made in trial.nodes for fault in trial.faults(made)]
+        except (Unknown, NeedsOpset):
+            continue
+        finally:
+            model.opsets[""] = current
+        is_outdated = any(fault.kind in ("version", "missing") for fault in faults)
+        is_taken = not any(fault.kind in ("version", "missing") for fault in left)
+        if len(left) < len(faults) or (is_outdated and is_taken):
+            raise NeedsOpset(opset)

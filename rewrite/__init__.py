@@ -1,0 +1,43 @@
+"""Rewrite ONNX models into ONNX that stock TVM gets right."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from onnx_rewrite.errors import (
+    BlockedError,
+    ModelError,
+    RewriteError,
+    RuleError,
+    SaveError,
+    TVMError,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from onnx_rewrite.api import rewrite
+    from onnx_rewrite.result import Result
+    from onnx_rewrite.trace import Blocker, Trace
+
+__version__ = "0.1.0"
+__all__ = [
+    "BlockedError",
+    "Blocker",
+    "ModelError",
+    "Result",
+    "RewriteError",
+    "RuleError",
+    "SaveError",
+    "TVMError",
+    "Trace",
+    "UsageError",
+    "rewrite",
+]
+
+# Loaded on first use, so that `--help` imports neither onnx nor numpy.
+_HOMES = {"rewrite": "api", "Result": "result", "Blocker": "trace", "Trace": "trace"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from onnx_rewrite.cli.main import entry
+
+entry()

@@ -1,0 +1,64 @@
+"""`onnx-rewrite probe`."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from onnx_rewrite import options
+from onnx_rewrite.cli import terminal
+from onnx_rewrite.cli.exits import Exit
+from onnx_rewrite.errors import UsageError
+
+_MODES = ("vm", "build", "unfrozen")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "only", nargs="*", metavar="OP", help="ops, families of ops, or single cases such as Conv#3"
+    )
+    add("--tvm-python", metavar="PYTHON", help="the Python that has the TVM (default: this one)")
+    add("--target", default="tvm", help="the target to hold against it")
+    add("--rules", default="default", help="'none' judges the models as they are")
+    add("--cases", type=int, metavar="N", help="cases for each op")
+    add("--seed", type=int, default=0, help="the first seed")
+    add("--sample", type=int, metavar="N", help="run only N of the cases")
+    add("--relay-mode", default="vm", metavar="MODE,...", help=f"any of {', '.join(_MODES)}")
+    add("--run-blocked", action="store_true", help="try cases with a blocker too")
+    add("--show", default="", metavar="GRADE,...", help="also list the cases with these grades")
+    add("--cache", type=Path, metavar="DIR", help="keep TVM's verdicts here for the next run")
+
+
+def run(args: argparse.Namespace) -> Exit:
+    from onnx_rewrite.backends.process import TVMProcess
+    from onnx_rewrite.engine import rulesets
+    from onnx_rewrite.engine.target import Targets
+    from onnx_rewrite.probe import grading, sketch, sweep
+
+    modes = options.names(args.relay_mode)
+    if not modes or set(modes) - set(_MODES):
+        raise UsageError(f"--relay-mode takes {', '.join(_MODES)}, not {args.relay_mode!r}")
+    planned = sweep.plan(options.names(args.only), args.cases, args.seed, args.sample)
+    rules = [] if args.rules == "none" else rulesets.select(args.rules)
+    importers = [target.importer for target in Targets.named(args.target)]
+    shown, counts = (*grading.FAULTY, *options.names(args.show)), Counter[str]()
+    with TVMProcess(args.tvm_python) as tvm, terminal.progress("probing") as status:
+        if tvm.importer not in importers:
+            raise UsageError(
+                f"the target {args.target} is not for this TVM, which has {tvm.importer}"
+            )
+        wanted = options.Options(rules=rules, target=args.target)
+        grader = grading.Grader(tvm, wanted, modes, args.run_blocked, args.cache)
+        for done, (kind, seed) in enumerate(planned):
+            status(f"probing {kind}, case {done + 1:,} of {len(planned):,}")
+            case = sketch.draw(kind, seed)
+            grade = grader.grade(case)
+            counts[grade.mark] += 1
+            if grade.mark in shown:
+                terminal.say(f"{case.name} {grade.mark}: {grade.cause[:240]}")
+                terminal.say(f"    {sweep.describe(case)}", "dim")
+    totals = " ".join(f"{mark}={counts[mark]}" for mark in grading.GRADES)
+    terminal.say(f"{tvm.importer} {tvm.version}: cases={len(planned)} {totals}")
+    return Exit.FINDINGS if any(counts[mark] for mark in grading.FAULTY) else Exit.FIT

@@ -1,0 +1,1 @@
+"""Rules and targets: how they are read, matched and driven over a graph."""

@@ -1,0 +1,85 @@
+"""The checks that stand between what a rule made and the graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from onnx_rewrite.engine.rule import Rule, Site
+from onnx_rewrite.graph import dims
+from onnx_rewrite.graph.editor import can_be_output, needed
+from onnx_rewrite.graph.model import Node, Unknown, Value
+
+
+def admit(rule: Rule, b: Site, node: Node, made: Any) -> list[Value | None]:
+    """The replacement as one value for each output. Raises Unknown with the reason to refuse it."""
+    listed = list(made) if isinstance(made, list | tuple) else [made]
+    listed += [None] * (len(node.outputs) - len(listed))
+    results: list[Value | None] = []
+    for old, item in zip(node.outputs, listed, strict=False):
+        results.append(None if item is None or not old.used else b.value(item, old.dtype or None))
+    b.nodes = needed(b.nodes, results)
+    for built in b.nodes:
+        if built.fault:
+            raise Unknown(f"the new {built.kind} cannot run: {built.fault}")
+        if any(value.producer is node for value in built.operands):
+            raise Unknown("the replacement reads the node that it replaces")
+        b.targets.note(built)
+    for old, new in zip(node.outputs, results, strict=True):
+        if old.used:
+            _check_result(rule, b, old, new)
+    if not any(old.used for old in node.outputs):
+        raise Unknown("nothing reads the node")
+    if rule.stage == "simplify" or rule.only_if_fit:
+        _check_fit(rule, b, node)
+    elif rule.stage == "legalise":
+        _check_gain(b, node)
+    return results
+
+
+def _check_result(rule: Rule, b: Site, old: Value, new: Value | None) -> None:
+    if new is None:
+        raise Unknown(f"nothing replaces the output {old.name!r}")
+    if new.producer is old.producer:
+        raise Unknown("the replacement is the node itself")
+    if old.is_output and new.const is None and not can_be_output(new, old.graph):
+        if old.made_by("Identity"):
+            raise Unknown("the output needs a node of its own")
+    if rule.exactness == "requested":
+        return
+    if old.dtype and new.dtype and old.dtype != new.dtype:
+        raise Unknown(f"the replacement is {new.dtype}, but the node gives {old.dtype}")
+    if old.shape is not None and new.shape is not None and old.shape != new.shape:
+        pairs = zip(old.dims, new.dims, strict=False)
+        if old.rank != new.rank or any(dims.same(a, b) is False for a, b in pairs):
+            raise Unknown(f"the replacement has shape {list(new.dims)}, not {list(old.dims)}")
+    if rule.stage == "simplify" and new.const is None:
+        loses_form = new.form != old.form and any(t.data.symbolic_shapes for t in b.targets)
+        if loses_form or set(new.blurred) - set(old.blurred):
+            raise Unknown("an importer needs the node to keep track of shapes")
+
+
+def _check_fit(rule: Rule, b: Site, node: Node) -> None:
+    for built in b.nodes:
+        faults = b.targets.faults(built)
+        if not faults:
+            continue
+        # A node that is at fault anyway may turn into another of its kind.
+        before = {fault.importer for fault in b.targets.faults(node)}
+        is_no_worse = all(fault.importer in before for fault in faults)
+        only_unpinned = all(fault.kind == "dynamic" for fault in faults)
+        if not (
+            is_no_worse and (only_unpinned or (built.kind == node.kind and not rule.only_if_fit))
+        ):
+            raise Unknown(f"the new {built.kind} would be at fault: {faults[0].reason}")
+    if rule.only_if_fit:
+        _check_gain(b, node)
+
+
+def _check_gain(b: Site, node: Node) -> None:
+    """Where only pinning helps, a lowering would cost the native op and mend nothing."""
+    faults = b.targets.faults(node)
+    if faults and all(fault.kind == "dynamic" for fault in faults):
+        after = (fault for built in b.nodes for fault in b.targets.faults(built))
+        stuck = {fault.importer for fault in after if fault.kind == "dynamic"}
+        if stuck >= {fault.importer for fault in faults}:
+            raise Unknown("the replacement would need pinned dims too")

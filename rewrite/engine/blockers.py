@@ -1,0 +1,128 @@
+"""Say which nodes an importer would still get wrong, why, and what to do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+from onnx_rewrite import text
+from onnx_rewrite.engine.target import Fault, Targets
+from onnx_rewrite.graph import dims, dtypes, interface, schema
+from onnx_rewrite.graph.model import Model, Node, Value
+from onnx_rewrite.graph.tensor import Tensor
+from onnx_rewrite.trace import Blocker
+
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(\S+\.py)\((\d+)\)', re.MULTILINE)
+
+
+def find(
+    model: Model, targets: Targets, judged: Mapping[Node, list[Fault]] | None = None
+) -> list[Blocker]:
+    """`judged` has the faults that are already known. The types must be up to date."""
+    found = list(_of_model(model, targets)) if targets else []
+    for node in model.graph.walk() if targets else ():
+        faults = judged[node] if judged and node in judged else targets.faults(node)
+        for reason in dict.fromkeys(fault.reason for fault in faults):
+            alike = [fault for fault in faults if fault.reason == reason]
+            hint = _hint(node, alike[0], targets)
+            if len(faults) < len(targets):
+                other = next(t.importer for t in targets if t.importer != faults[0].importer)
+                hint += f"; {other.capitalize()} takes it, with --target {other}"
+            origin = node.origin or node
+            if origin.kind != node.kind:
+                reason += f" (it stands for a part of {origin.kind} {origin.label!r})"
+            importers = tuple(fault.importer for fault in alike)
+            found.append(Blocker(node.label, node.kind, reason, hint, importers, location(origin)))
+    return found
+
+
+def _of_model(model: Model, targets: Targets) -> Iterator[Blocker]:
+    everyone = tuple(target.importer for target in targets)
+    newest = schema.newest_opsets()[""]
+    if model.opset > newest:
+        reason = f"opset {model.opset} is newer than the installed onnx knows ({newest})"
+        hint = "rewrite the model where a newer onnx is installed, and bring the output over"
+        yield Blocker("(model)", "opset", reason, hint, everyone)
+    for value in model.graph.inputs:
+        if value.default is not None:
+            continue
+        refusing = tuple(t.importer for t in targets if value.dtype not in t.data.dtypes)
+        if refusing:
+            kind = (
+                f"{value.dtype} tensors" if value.dtype in dtypes.CODES else "anything but tensors"
+            )
+            hint = "export the model with inputs of a plain numeric type"
+            yield Blocker(value.name, "input", f"the importer cannot be fed {kind}", hint, refusing)
+        elif value.shape is None:
+            hint = f"give its shape with --shape {value.name}=..."
+            yield Blocker(value.name, "input", "its rank is not declared", hint, everyone)
+    for value, axis, problem, importers in interface.misread_dims(model):
+        if refusing := tuple(name for name in everyone if name in importers):
+            hint = "pin it with --shape, or let the rule name-dims rename it"
+            yield Blocker(value.name, "input", f"dim {axis} {problem}", hint, refusing)
+    for graph in model.graph.graphs():
+        for value in graph.initializers:
+            if value.const and value.const.sparse is not None:
+                hint = "let the rule densify-weights store it densely"
+                yield Blocker(
+                    value.name, "weight", "the importer skips sparse weights", hint, everyone
+                )
+
+
+def _hint(node: Node, fault: Fault, targets: Targets) -> str:
+    if fault.kind == "invalid":
+        return "check the shapes given to the model, or export it again"
+    if fault.kind == "foreign":
+        return (
+            f"say what it computes in a rule file for --rules: {rule_sketch(node)}; "
+            f"or, if your TVM has it, pass --allow {node.kind}"
+        )
+    values = [*node.operands, *node.outputs]
+    if fault.kind == "const" and (operand := node.operand(fault.operand)).sym is None:
+        return f"export the model with {operand.name!r} as a constant"
+    if any(value.blurred or value.sym is not None for value in values) or node.subgraphs:
+        values += node.graph.model.graph.inputs
+    special = next((t.data.hints[node.kind] for t in targets if node.kind in t.data.hints), "")
+    if pins := pin_flags(node.graph.model, values):
+        return f"pin the dynamic dims with {pins}" + (f"; {special}" if special else "")
+    return special or "cut the model before it with --outputs, or replace it by a rule of your own"
+
+
+def pin_flags(model: Model, values: list[Value]) -> str:
+    """The flags that would make these values' dims static, as far as the inputs decide them."""
+    wanted = {atom for value in values for dim in value.shape or () for atom in dims.symbols(dim)}
+    flags: dict[str, None] = {}
+    for value in model.graph.inputs:
+        for name, dim in zip(interface.declared_names(value), value.shape or (), strict=False):
+            if not wanted.isdisjoint(dims.symbols(dim)):
+                shape = ",".join(str(d) if isinstance(d, int) else "N" for d in value.dims)
+                flag = ("--dim", f"{name}=N") if name else ("--shape", f"{value.name}={shape}")
+                flags[f"{flag[0]} {text.shell_word(flag[1])}"] = None
+    return " ".join(flags)
+
+
+def rule_sketch(node: Node) -> str:
+    inputs = ["x"] if len(node.inputs) == 1 else [f"x{i}" for i in range(len(node.inputs))]
+    words = [
+        f"{name}={name}" for name, content in node.attrs.items() if not isinstance(content, Tensor)
+    ]
+    words += ["**rest"] * (len(words) < len(node.attrs))
+    is_dotted = "." in node.kind and all(part.isidentifier() for part in node.kind.split("."))
+    op = node.kind if is_dotted else f"op({node.kind!r})"
+    match = f"{op}({', '.join(inputs + words)})"
+    return (
+        f'- {{name: convert-{node.op.lower()}, match: "{match}", replace: "...", exactness: exact}}'
+    )
+
+
+def location(node: Node) -> str:
+    """The line of the user's own code that the exporter made the node from."""
+    if node.proto is None:
+        return ""
+    traces = [entry.value for entry in node.proto.metadata_props if "stack_trace" in entry.key]
+    found = _FRAME.findall("\n".join([*traces, node.proto.doc_string]))
+    frames = [f"{a or c}:{b or d}" for a, b, c, d in found]
+    if found and found[0][0]:  # a Python traceback has the innermost frame last
+        frames.reverse()
+    own = (frame for frame in frames if not re.search(r"[/\\]torch[/\\]", frame))
+    return next(own, frames[0] if frames else "")

@@ -1,0 +1,174 @@
+"""Sweep rules over a model until none applies.
+
+A sweep goes through the nodes in order, so each is seen with up-to-date types, and the nodes that
+a rule adds are seen next. Edits mark the nodes that they touch; later sweeps skip all others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from onnx_rewrite import limits, text
+from onnx_rewrite.engine import admission
+from onnx_rewrite.engine.opsets import raise_opset
+from onnx_rewrite.engine.rule import ANY_OP, NODE_STAGES, Rule, Site
+from onnx_rewrite.engine.target import Fault, Targets
+from onnx_rewrite.errors import RuleError
+from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.infer import infer
+from onnx_rewrite.graph.model import Graph, Node, Unknown, Value, making
+from onnx_rewrite.graph.sizes import note_homes
+from onnx_rewrite.graph.spelling import NeedsOpset
+
+Progress = Callable[[str], None]
+Declined = Callable[[Rule, Node, Unknown], None]
+
+
+class _Restart(Exception):  # noqa: N818
+    """The opset was raised, so the sweep starts over."""
+
+
+class Driver:
+    def __init__(
+        self,
+        editor: Editor,
+        rules: Sequence[Rule],
+        targets: Targets,
+        progress: Progress | None = None,
+        declined: Declined | None = None,
+    ) -> None:
+        self.editor = editor
+        self.model = editor.model
+        self.rules = rules
+        self.targets = targets
+        self.progress = progress
+        self.declined = declined  # hears why each try did not fire
+        self.faults: dict[Node, list[Fault]] = {}  # as of the last legalising sweep
+        self._stages: Sequence[str] = ()
+        self._by_op: dict[str, list[Rule]] = {}
+        self._memory: dict[Any, Any] = {}
+        self._unreachable_opsets: set[int] = set()
+        self._visits = 0
+
+    def run(self, through: str | None) -> None:
+        """Apply the node stages up to this one. With None, only bring the types up to date."""
+        self._stages = NODE_STAGES[: NODE_STAGES.index(through) + 1] if through else ()
+        self._by_op.clear()
+        for node in self.model.graph.walk():
+            node.pending = 1
+        while True:
+            before = len(self.editor.steps), len(self.model.equal_dims)
+            self.model.sweep += 1
+            try:
+                self._sweep(self.model.graph)
+            except _Restart:
+                continue
+            if len(self.model.equal_dims) > before[1]:
+                for node in self.model.graph.walk():
+                    node.stale = True
+            elif len(self.editor.steps) == before[0]:
+                return
+
+    def _sweep(self, graph: Graph) -> None:
+        for value in graph.inputs:
+            note_homes(value)
+        node, sweep = graph.first, self.model.sweep
+        while node is not None:
+            if node.stale or node.pending or node.subgraphs:
+                added = self._visit(node)
+                if added is not None:
+                    node = added[0] if added else node.next
+                    continue
+            node.passed = sweep
+            for value in node.outputs:
+                if value.const is None:
+                    note_homes(value)
+            node = node.next
+
+    def _visit(self, node: Node) -> list[Node] | None:
+        """The nodes that took this one's place, or None if it stays."""
+        self._visits += 1
+        if self.progress and not self._visits % 5000:
+            stage = self._stages[-1] if self._stages else "infer"
+            self.progress(f"{stage}: {text.plural(len(self.editor.steps), 'step')}")
+        if node.stale or node.subgraphs:
+            self._retype(node)
+        reach, node.pending = node.pending, 0
+        added = self._try_rules(node)
+        if added is not None:
+            return added
+        if node.subgraphs:
+            for subgraph in node.subgraphs:
+                self._sweep(subgraph)
+            self._retype(node)
+        if reach > 1:
+            for value in node.outputs:
+                for user in value.uses:
+                    user.pending = max(user.pending, reach - 1)
+        return None
+
+    def _retype(self, node: Node) -> None:
+        if infer(node) | self.targets.note(node):
+            for value in node.outputs:
+                for user in value.uses:
+                    user.stale, user.pending = True, max(user.pending, 1)
+        for subgraph in node.subgraphs:  # inferred along with the node, without telling anyone
+            for inner in subgraph:
+                inner.stale, inner.pending = True, max(inner.pending, 1)
+
+    def _rules_for(self, kind: str) -> list[Rule]:
+        if kind not in self._by_op:
+            staged = (rule for stage in self._stages for rule in self.rules if rule.stage == stage)
+            self._by_op[kind] = [rule for rule in staged if kind in rule.ops or ANY_OP in rule.ops]
+        return self._by_op[kind]
+
+    def _try_rules(self, node: Node) -> list[Node] | None:
+        b, faults = None, None
+        for rule in self._rules_for(node.kind):
+            if rule.stage == "legalise":
+                if faults is None:
+                    faults = self.faults[node] = self.targets.faults(node)
+                if not faults:
+                    break
+            if b is None or b.nodes or b.note:
+                b = Site(node, self.targets, self._memory)
+            results = self._try(rule, b, node)
+            if results is not None:
+                self._check_budget(node)
+                return self.editor.replace(node, results, b, rule)
+        return None
+
+    def _try(self, rule: Rule, b: Site, node: Node) -> list[Value | None] | None:
+        token = making.set(b.op)
+        try:
+            if self.model.opset < rule.since:
+                raise NeedsOpset(rule.since)
+            made = rule.apply(b, node) if rule.apply and not node.fault else None
+            if made is not None:
+                return admission.admit(rule, b, node, made)
+            if self.declined:
+                self.declined(rule, node, Unknown("the pass found nothing to do here"))
+        except Unknown as unknown:
+            if self.declined:
+                self.declined(rule, node, unknown)
+        except NeedsOpset as need:
+            if rule.stage != "simplify" and need.opset not in self._unreachable_opsets:
+                if raise_opset(self.editor, need.opset, rule.name):
+                    raise _Restart from None
+                self._unreachable_opsets.add(need.opset)
+            if self.declined:
+                self.declined(rule, node, Unknown(str(need)))
+        finally:
+            making.reset(token)
+        return None
+
+    def _check_budget(self, node: Node) -> None:
+        if node.depth < limits.REWRITE_DEPTH and self.editor.growth < limits.ADDED_NODES:
+            return
+        names = text.listing(sorted({step.rule for step in self.editor.steps[-50:]}), 8)
+        label = (node.origin or node).label
+        if node.depth < limits.REWRITE_DEPTH:
+            limit = f"{limits.ADDED_NODES:,}"
+            raise RuleError(f"the model grows past the limit of {limit} added nodes, by {names}")
+        raise RuleError(f"these rules undo or feed each other without end at {label!r}: {names}")

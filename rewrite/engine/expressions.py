@@ -1,0 +1,336 @@
+"""The expressions of rules and targets: Python's syntax, read against a white list, never run.
+
+A guard is true, false or unknown. Unknown travels as the exception `Unknown`, which `and` and `or`
+hold back until their other operands have had their say.
+"""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Container, Mapping
+from typing import Any
+
+from onnx_rewrite import limits, text
+from onnx_rewrite.engine import vocabulary
+from onnx_rewrite.engine.yamlfile import Text
+from onnx_rewrite.errors import RuleError
+from onnx_rewrite.graph import dims, schema
+from onnx_rewrite.graph.dims import Expr
+from onnx_rewrite.graph.model import Unknown, Value
+
+Scope = dict[str, Any]
+Evaluate = Callable[[Scope], Any]
+BUILDER, STEPS = "$builder", "$steps"
+
+_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_, ast.BitOr: operator.or_,
+    ast.Pow: lambda a, b: float(a) ** float(b),
+}  # fmt: skip
+
+
+def _ordered(plain: Callable[[Any, Any], Any], of_dims: Callable[[Any, Any], Any]) -> Any:
+    def compare(a: Any, b: Any) -> Any:
+        if Expr not in (type(a), type(b)) or Value in (type(a), type(b)):
+            return plain(a, b)
+        return vocabulary.decided(of_dims(a, b))
+
+    return compare
+
+
+_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: vocabulary.equal,
+    ast.NotEq: lambda a, b: not vocabulary.equal(a, b),
+    ast.Lt: _ordered(operator.lt, lambda a, b: dims.at_most(a + 1, b)),
+    ast.LtE: _ordered(operator.le, dims.at_most),
+    ast.Gt: _ordered(operator.gt, lambda a, b: dims.at_most(b + 1, a)),
+    ast.GtE: _ordered(operator.ge, lambda a, b: dims.at_most(b, a)),
+    ast.In: vocabulary.is_in,
+    ast.NotIn: lambda a, b: not vocabulary.is_in(a, b),
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+}
+
+
+def parse(source: Text, statements: bool = False) -> list[ast.stmt]:
+    # The parentheses let an expression span lines.
+    code = source.strip() if statements else f"({source.strip()}\n)"
+    try:
+        body = ast.parse(code).body
+    except SyntaxError as error:
+        down = min(error.lineno or 1, source.strip().count("\n") + 1) - 1
+        raise source.error(f"cannot read the expression: {error.msg}", down) from None
+    except (RecursionError, MemoryError, ValueError):
+        raise source.error("the expression is nested too deeply, or is not text") from None
+    if not body or not isinstance(body[-1], ast.Expr) or (len(body) > 1 and not statements):
+        raise source.error("expected an expression" + " as the last line" * statements)
+    return body
+
+
+def dotted(node: ast.expr) -> str | None:
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+
+
+def op_kind(node: ast.expr) -> str | None:
+    """`Add`, `acme.Op`, or quoted for a domain that is no identifier: `op("my-domain.Op")`."""
+    match node:
+        case ast.Call(ast.Name("op"), [ast.Constant(str(kind))], []):
+            return kind
+    name = dotted(node)
+    if name and ("." in name or name[0].isupper()):
+        return name.removeprefix("ai.onnx.") if name.count(".") == 2 else name
+    return None
+
+
+class Compiler:
+    """Turns one piece of a file into a function of the names that it may use."""
+
+    def __init__(
+        self,
+        source: Text,
+        names: Container[str],
+        functions: Mapping[str, Any] = vocabulary.FUNCTIONS,
+        builds: bool = False,
+    ) -> None:
+        self.source = source
+        self.names = names
+        self.local: set[str] = set()
+        self.functions = functions
+        self.builds = builds
+        self.depth = 0
+
+    def compile(self) -> Evaluate:
+        body = parse(self.source, statements=self.builds)
+        steps = [self.statement(statement) for statement in body]
+
+        def evaluate(scope: Scope) -> Any:
+            scope[STEPS] = [0]
+            try:
+                for step in steps:
+                    result = step(scope)
+            except (IndexError, ZeroDivisionError) as error:
+                raise Unknown(str(error)) from None
+            except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
+                raise self.source.error(f"cannot evaluate the expression: {error}") from None
+            return result
+
+        return evaluate
+
+    def error(self, node: ast.AST, message: str) -> RuleError:
+        return self.source.error(message, getattr(node, "lineno", 1) - 1)
+
+    def statement(self, node: ast.stmt) -> Evaluate:
+        if isinstance(node, ast.Expr):
+            return self.expression(node.value)
+        if not isinstance(node, ast.Assign) or len(node.targets) != 1:
+            raise self.error(node, "only `name = expression` may come before the result")
+        target = node.targets[0]
+        if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Call):
+            content = self.call(node.value, len(target.elts))
+        else:
+            content = self.expression(node.value)
+        bind = self.binder(target)
+        return lambda scope: bind(scope, content(scope))
+
+    def binder(self, target: ast.expr) -> Callable[[Scope, Any], None]:
+        if isinstance(target, ast.Name):
+            name = target.id
+            self.local.add(name)
+            return lambda scope, content: scope.__setitem__(name, content)
+        if not isinstance(target, ast.Tuple):
+            raise self.error(target, "only names can be assigned to")
+        parts = [self.binder(item) for item in target.elts]
+
+        def unpack(scope: Scope, content: Any) -> None:
+            for bind, item in zip(parts, content, strict=True):
+                bind(scope, item)
+
+        return unpack
+
+    def expression(self, node: ast.expr) -> Evaluate:
+        self.depth += 1
+        if self.depth > limits.RULE_FILE_DEPTH:
+            raise self.error(node, f"nested deeper than the limit of {limits.RULE_FILE_DEPTH}")
+        compiled = self._expression(node)
+        self.depth -= 1
+        return compiled
+
+    def _expression(self, node: ast.expr) -> Evaluate:
+        match node:
+            case ast.Constant(bool() | int() | float() | str() | None as constant):
+                return lambda _: constant
+            case ast.Name(name):
+                return self.name(node, name)
+            case ast.List(elements) | ast.Tuple(elements):
+                return self.sequence(elements)
+            case ast.Call():
+                return self.call(node)
+            case ast.BoolOp(op, operands):
+                return _three_valued([*map(self.expression, operands)], isinstance(op, ast.Or))
+            case ast.UnaryOp(op, operand) if not isinstance(op, ast.UAdd):
+                inner = self.expression(operand)
+                unary = {ast.Not: operator.not_, ast.USub: operator.neg, ast.Invert: operator.inv}
+                apply: Any = unary[type(op)]
+                return lambda scope: apply(inner(scope))
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return _arithmetic(_ARITHMETIC[type(op)], *map(self.expression, (left, right)))
+            case ast.Compare(left, ops, rights):
+                sides = [self.expression(side) for side in (left, *rights)]
+                tests = [
+                    _binary(_COMPARISONS[type(op)], *sides[i : i + 2]) for i, op in enumerate(ops)
+                ]
+                return tests[0] if len(tests) == 1 else _three_valued(tests, False)
+            case ast.IfExp(test, body, other):
+                condition, yes, no = map(self.expression, (test, body, other))
+                return lambda scope: yes(scope) if condition(scope) else no(scope)
+            case ast.Subscript(whole, index):
+                return _binary(operator.getitem, self.expression(whole), self.expression(index))
+            case ast.Slice(lower, upper, step):
+                bounds = self.sequence(
+                    [part or ast.Constant(None) for part in (lower, upper, step)]
+                )
+                return lambda scope: slice(*bounds(scope))
+            case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]) if not loop.is_async:
+                return self.comprehension(item, loop)
+        raise self.error(node, f"`{ast.unparse(node)[:60]}` is not allowed in an expression")
+
+    def name(self, node: ast.expr, name: str) -> Evaluate:
+        if name in self.local or name in self.names:
+            return lambda scope: scope[name]
+        if name in vocabulary.CONSTANTS:
+            return lambda _: vocabulary.CONSTANTS[name]
+        known = [*self.local, *(self.names if isinstance(self.names, set) else ())]
+        raise self.error(node, f"the name {name!r} is not bound{text.suggest(name, sorted(known))}")
+
+    def sequence(self, elements: list[ast.expr]) -> Evaluate:
+        parts = [
+            (True, self.expression(item.value))
+            if isinstance(item, ast.Starred)
+            else (False, self.expression(item))
+            for item in elements
+        ]
+
+        def evaluate(scope: Scope) -> list[Any]:
+            items: list[Any] = []
+            for spread, part in parts:
+                items += part(scope) if spread else [part(scope)]
+            _charge(scope, _cost(items))
+            return items
+
+        return evaluate
+
+    def comprehension(self, item: ast.expr, loop: ast.comprehension) -> Evaluate:
+        source, bind = self.expression(loop.iter), self.binder(loop.target)
+        tests, make = [self.expression(test) for test in loop.ifs], self.expression(item)
+
+        def evaluate(scope: Scope) -> list[Any]:
+            made = []
+            for element in source(scope):
+                bind(scope, element)
+                _charge(scope, 1)
+                if all(test(scope) for test in tests):
+                    made.append(make(scope))
+            _charge(scope, _cost(made))
+            return made
+
+        return evaluate
+
+    def call(self, node: ast.Call, outputs: int = 0) -> Evaluate:
+        args = self.sequence(node.args)
+        named = [(word.arg, self.expression(word.value)) for word in node.keywords]
+
+        def keywords(scope: Scope) -> dict[str, Any]:
+            found: dict[str, Any] = {}
+            for name, content in named:
+                found |= {name: content(scope)} if name else content(scope)
+            return found
+
+        name, kind = dotted(node.func) or "", op_kind(node.func)
+        if name in self.functions:
+            function = self.functions[name]
+            return lambda scope: function(*args(scope), **keywords(scope))
+        if not kind and name not in vocabulary.BUILDING:
+            known = [*self.functions, *vocabulary.BUILDING]
+            raise self.error(node, f"unknown function {name!r}{text.suggest(name, known)}")
+        if not self.builds:
+            raise self.error(node, f"{kind or name} makes a node, which only `replace` may do")
+        if not kind:
+            helper = vocabulary.BUILDING[name]
+            return lambda scope: helper(scope[BUILDER], *args(scope), **keywords(scope))
+        check_op(kind, [word.arg for word in node.keywords], self.source, node)
+        if outputs:
+            return lambda scope: scope[BUILDER].multi(
+                kind, outputs, *args(scope), **keywords(scope)
+            )
+        return lambda scope: scope[BUILDER].op(kind, *args(scope), **keywords(scope))
+
+
+def check_op(kind: str, keywords: list[str | None], source: Text, call: ast.Call) -> None:
+    """Refuse a standard op that does not exist, or an operand that no version of it has."""
+    domain, _, op = kind.rpartition(".")
+    if source.is_built_in or domain not in schema.newest_opsets():
+        return  # ours may name what only a newer onnx has
+    if schema.newest(domain, op) is None:
+        near = text.suggest(op, schema.standard_ops())
+        raise source.error(f"unknown op {kind!r}{near}", call.lineno - 1)
+    for name in filter(None, keywords):
+        if name not in (known := schema.operand_names(domain, op)):
+            near = text.suggest(name, sorted(known))
+            raise source.error(f"{kind} has no operand {name!r}{near}", call.lineno - 1)
+
+
+def _binary(function: Callable[[Any, Any], Any], left: Evaluate, right: Evaluate) -> Evaluate:
+    return lambda scope: function(left(scope), right(scope))
+
+
+def _arithmetic(function: Callable[[Any, Any], Any], left: Evaluate, right: Evaluate) -> Evaluate:
+    def evaluate(scope: Scope) -> Any:
+        a, b = left(scope), right(scope)
+        if isinstance(a, str) or isinstance(b, str):
+            raise TypeError("text has no arithmetic")
+        for items, other in ((a, b), (b, a)):
+            if isinstance(items, list):
+                repeats = other if function is operator.mul and isinstance(other, int) else 1
+                _charge(scope, _cost(items) * max(repeats, 0))
+        result = function(a, b)
+        if isinstance(result, int) and result.bit_length() > 256:
+            raise OverflowError("a number is too large")
+        if isinstance(result, Expr):
+            _charge(scope, result.weight**2)
+        return result
+
+    return evaluate
+
+
+def _three_valued(operands: list[Evaluate], stop_at: bool) -> Evaluate:
+    def evaluate(scope: Scope) -> Any:
+        doubt = None
+        for operand in operands:
+            try:
+                result = operand(scope)
+            except Unknown as unknown:
+                doubt = unknown
+                continue
+            if bool(result) == stop_at:
+                return result
+        if doubt:
+            raise doubt
+        return result
+
+    return evaluate
+
+
+def _cost(items: list[Any]) -> int:
+    return len(items) + sum(_cost(item) for item in items if type(item) is list)
+
+
+def _charge(scope: Scope, steps: int) -> None:
+    scope[STEPS][0] += steps
+    if scope[STEPS][0] > limits.EXPRESSION_STEPS:
+        raise OverflowError(f"it takes more than the limit of {limits.EXPRESSION_STEPS:,} steps")

@@ -1,0 +1,51 @@
+"""Raise a model's opset, keeping the meaning of every node."""
+
+from __future__ import annotations
+
+from onnx_rewrite.engine.rule import Rule
+from onnx_rewrite.graph import schema
+from onnx_rewrite.graph.builder import Builder
+from onnx_rewrite.graph.copying import copy_node, is_spelled_alike
+from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.graph.spelling import NeedsOpset
+
+LEAST_RAISE = 13  # one step to the opset that tools know best, in place of several small ones
+RAISE_OPSET = Rule(
+    "raise-opset",
+    "A replacement needs an op that the model's opset lacks, so every node is respelled.",
+    "exact",
+    "legalise",
+)
+
+
+def raise_opset(editor: Editor, opset: int, for_rule: str) -> bool:
+    """All or nothing: false, with the model untouched, if some node has no like in that opset."""
+    model = editor.model
+    old, model.opsets[""] = model.opset, max(opset, LEAST_RAISE)
+    nodes = [node for node in model.graph.walk() if node.schema and not node.domain]
+    try:
+        for node in nodes:
+            _respelled(node)
+    except (Unknown, NeedsOpset):
+        model.opsets[""] = old
+        return False
+    model.ir_version = max(model.ir_version, schema.ir_version_for(model.opset))
+    editor.log(RAISE_OPSET, f"opset {old} to {model.opset}, for {for_rule}")
+    for node in nodes:
+        if node.removed:
+            continue
+        if respelled := _respelled(node):
+            editor.replace(node, *respelled, RAISE_OPSET)
+        else:
+            node.schema = schema.find("", node.op, model.opset)
+            node.stale, node.pending = True, 1
+    return True
+
+
+def _respelled(node: Node) -> tuple[list[Value], Builder] | None:
+    formal = schema.find("", node.op, node.graph.model.opset)
+    if formal is None or is_spelled_alike(node, formal):
+        return None
+    with Builder(node.graph, node).active() as b:
+        return copy_node(b, node, node.inputs), b

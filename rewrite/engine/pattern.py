@@ -1,0 +1,293 @@
+"""Patterns: what a rule's `match` says, and the ways it fits a node."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from onnx_rewrite import limits, text
+from onnx_rewrite.engine import expressions
+from onnx_rewrite.engine.yamlfile import Text
+from onnx_rewrite.graph import dtypes, schema
+from onnx_rewrite.graph.model import Node, Unknown, Value, plain
+
+Bindings = dict[str, Any]
+
+
+class Attempt:
+    """One try of a pattern on a node. Keeps the reason of the try that came furthest."""
+
+    __slots__ = ("flattened_softmax", "progress", "reason", "steps")
+
+    def __init__(self, flattened_softmax: bool = False) -> None:
+        self.flattened_softmax = flattened_softmax
+        self.progress = -1
+        self.steps = 0
+        self.reason = ""
+
+    def fail(self, bound: Bindings, reason: str) -> None:
+        if len(bound) > self.progress:
+            self.progress, self.reason = len(bound), reason
+
+
+class Pattern:
+    def match(self, found: Any, bound: Bindings, attempt: Attempt) -> Iterator[Bindings]:
+        raise NotImplementedError
+
+
+@dataclass
+class Variable(Pattern):
+    name: str
+    inner: Pattern | None = None  # of `name := inner`
+
+    def match(self, found: Any, bound: Bindings, attempt: Attempt) -> Iterator[Bindings]:
+        if self.name in bound and not _alike(bound[self.name], found):
+            attempt.fail(bound, f"{self.name} stands for both {bound[self.name]} and {found}")
+            return
+        if self.name != "_":
+            bound = {**bound, self.name: found}
+        yield from self.inner.match(found, bound, attempt) if self.inner else (bound,)
+
+
+def _alike(a: Any, b: Any) -> bool:
+    if isinstance(a, Value) and isinstance(b, Value) and a.const and b.const:
+        return bool(a.const.key == b.const.key)
+    return bool(a == b)
+
+
+@dataclass
+class Literal(Pattern):
+    content: Any
+
+    def match(self, found: Any, bound: Bindings, attempt: Attempt) -> Iterator[Bindings]:
+        wanted = self.content
+        if isinstance(found, Value):
+            is_number = found.const and found.const.size == 1 and found.dtype in dtypes.PLAIN
+            if is_number and found.dtype in dtypes.FLOATS and isinstance(wanted, int | float):
+                with np.errstate(all="ignore"):
+                    wanted = np.array(wanted, found.dtype).item()
+            same = bool(is_number) and found.numpy().item() == wanted
+        else:
+            same = found == wanted or (type(wanted) is float and found == float(np.float32(wanted)))
+        if same:
+            yield bound
+        else:
+            attempt.fail(bound, f"{found!r} is not the constant {self.content!r}")
+
+
+@dataclass
+class Constant(Pattern):
+    inner: Pattern
+
+    def match(self, found: Any, bound: Bindings, attempt: Attempt) -> Iterator[Bindings]:
+        if isinstance(found, Value) and found.const is None:
+            attempt.fail(bound, f"{found.name!r} is not constant")
+        else:
+            yield from self.inner.match(found, bound, attempt)
+
+
+@dataclass
+class Optional(Pattern):
+    inner: Pattern
+    default: Any = None
+
+    def match(self, found: Any, bound: Bindings, attempt: Attempt) -> Iterator[Bindings]:
+        return self.inner.match(self.default if found is None else found, bound, attempt)
+
+
+@dataclass
+class Listed(Pattern):
+    items: list[Pattern]
+
+    def match(self, found: Any, bound: Bindings, attempt: Attempt) -> Iterator[Bindings]:
+        found = _content(found)
+        if isinstance(found, list) and len(found) == len(self.items):
+            yield from _match_all(list(zip(self.items, found, strict=True)), bound, attempt)
+        else:
+            attempt.fail(bound, f"{found!r} is not a constant list of {len(self.items)}")
+
+
+def _content(found: Any) -> Any:
+    """A small constant as a Python value, so that it reads like the attribute it once was."""
+    if isinstance(found, Value) and (found.const is None or found.const.size <= 1024):
+        try:
+            return plain(found)
+        except Unknown:
+            pass
+    return found
+
+
+def _match_all(
+    pairs: Sequence[tuple[Pattern, Any]], bound: Bindings, attempt: Attempt
+) -> Iterator[Bindings]:
+    if not pairs:
+        yield bound
+        return
+    pattern, found = pairs[0]
+    for extended in pattern.match(found, bound, attempt):
+        yield from _match_all(pairs[1:], extended, attempt)
+
+
+@dataclass
+class Op(Pattern):
+    kinds: tuple[str, ...]
+    inputs: list[Pattern] = field(default_factory=list)
+    keywords: dict[str, Pattern] = field(default_factory=dict)
+    more_inputs: Pattern | None = None  # of `*rest`
+    more_keywords: Pattern | None = None  # of `**rest`
+
+    def match(self, found: Any, bound: Bindings, attempt: Attempt) -> Iterator[Bindings]:
+        node = found.producer if isinstance(found, Value) else None
+        if node is None or node.kind not in self.kinds or node.y is not found:
+            source = node.kind if node else "no node"
+            attempt.fail(bound, f"{found!r} comes from {source}, not {'|'.join(self.kinds)}")
+            return
+        attempt.steps += 1
+        if attempt.steps > limits.MATCH_STEPS:
+            raise Unknown(f"matching takes more than the limit of {limits.MATCH_STEPS:,} steps")
+        orders = [node.inputs]
+        if node.kind in schema.COMMUTATIVE_OPS and len(node.inputs) == 2 and self.inputs:
+            orders.append(node.inputs[::-1])
+        for inputs in orders:
+            pairs = self._pair_up(node, inputs, attempt)
+            if isinstance(pairs, str):
+                attempt.fail(bound, f"{node.kind} {node.label!r} {pairs}")
+            else:
+                yield from _match_all(pairs, bound, attempt)
+
+    def _pair_up(
+        self, node: Node, inputs: list[Value | None], attempt: Attempt
+    ) -> list[tuple[Pattern, Any]] | str:
+        """Each sub-pattern with its operand, or why the node is not of this kind."""
+        formal, count = node.schema, len(self.inputs)
+        if node.kind in schema.SOFTMAX_OPS and node.version < 13 and not attempt.flattened_softmax:
+            last = -1 if node.x.shape is None else node.x.rank - 1
+            if node.arg("axis") not in (-1, last):
+                return "flattens the trailing axes, as before opset 13"
+        pairs = list(zip(self.inputs, [*inputs, *[None] * count], strict=False))
+        attrs, extra = dict(node.attrs), dict(enumerate(inputs[count:], count))
+        for name, pattern in self.keywords.items():
+            spelled = (formal.spelling(name) if formal else None) or name
+            found = node.operand(name)
+            if formal and spelled in formal.inputs:
+                extra.pop(formal.inputs.index(spelled), None)
+            elif found is None and formal and not formal.spelling(name):
+                newest = schema.newest(node.domain, node.op)
+                found = newest.defaults.get(name) if newest else None
+            attrs.pop(spelled, None)
+            if found is None and not _may_be_absent(pattern):
+                return f"has no {name}"
+            pairs.append((pattern, found if isinstance(pattern, Op) else _content(found)))
+        if any(found is None and not _may_be_absent(p) for p, found in pairs[:count]):
+            return "has too few inputs"
+        if self.more_inputs:
+            pairs.append((self.more_inputs, list(extra.values())))
+        elif self.more_keywords and formal:
+            attrs |= {formal.inputs[i]: value for i, value in extra.items() if value}
+        elif any(extra.values()):
+            return "has more inputs than the pattern"
+        if self.more_keywords:
+            rest = {formal.current_name(k) if formal else k: v for k, v in attrs.items()}
+            return [*pairs, (self.more_keywords, rest)]
+        for name, content in attrs.items():
+            if formal is None or formal.defaults.get(name) != content:
+                return f"has {name}={content!r}, which the pattern does not mention"
+        return pairs
+
+
+def _may_be_absent(pattern: Pattern) -> bool:
+    return isinstance(pattern, Optional) or pattern == Literal(None)
+
+
+class Parser:
+    def __init__(self, source: Text) -> None:
+        self.source = source
+        self.names: set[str] = set()
+
+    def root(self) -> tuple[Pattern, tuple[str, ...]]:
+        """The pattern, and the ops that it can start at."""
+        statement = expressions.parse(self.source)[0]
+        pattern = top = self.pattern(statement.value, 0)  # type: ignore[attr-defined]
+        while isinstance(top, Variable) and top.inner:
+            top = top.inner
+        if not isinstance(top, Op):
+            raise self.source.error("a pattern has an op at its top, such as Relu(x)")
+        return pattern, top.kinds
+
+    def error(self, node: ast.AST, message: str) -> Exception:
+        return self.source.error(message, getattr(node, "lineno", 1) - 1)
+
+    def pattern(self, node: ast.expr, depth: int) -> Pattern:
+        if depth > limits.RULE_FILE_DEPTH:
+            raise self.error(node, f"nested deeper than the limit of {limits.RULE_FILE_DEPTH}")
+        match node:
+            case ast.Name("inf"):
+                return Literal(math.inf)
+            case ast.Name(name):
+                self.names.add(name)
+                return Variable(name)
+            case ast.NamedExpr(ast.Name(name), inner):
+                self.names.add(name)
+                return Variable(name, self.pattern(inner, depth + 1))
+            case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant(int() | float())):
+                return Literal(ast.literal_eval(node))
+            case ast.List(items) if len(items) <= 64:
+                return Listed([self.pattern(item, depth + 1) for item in items])
+            case ast.Call(ast.Name("const"), [inner], []):
+                return Constant(self.pattern(inner, depth + 1))
+            case ast.Call(ast.Name("optional"), [inner, *default], []) if len(default) <= 1:
+                return Optional(self.pattern(inner, depth + 1), *map(self.literal, default))
+        # `Add|Sub(a, b)` reads as Add | (Sub(a, b)).
+        others: list[ast.expr] = []
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+            others, node = [node.left], node.right
+        if not isinstance(node, ast.Call):
+            raise self.error(node, f"`{ast.unparse(node)[:60]}` is not allowed in a pattern")
+        return self.op(node, self.kinds([*others, node.func]), depth + 1)
+
+    def literal(self, node: ast.expr) -> Any:
+        try:
+            return ast.literal_eval(node)
+        except (ValueError, TypeError):
+            raise self.error(node, "a default must be a number, text or a list of them") from None
+
+    def kinds(self, nodes: list[ast.expr]) -> tuple[str, ...]:
+        kinds = []
+        while nodes:
+            node = nodes.pop()
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+                nodes += [node.left, node.right]
+            elif kind := expressions.op_kind(node):
+                kinds.append(kind)
+            else:
+                name = ast.unparse(node)[:60]
+                raise self.error(
+                    node, f"{name!r} is no op{text.suggest(name, schema.standard_ops())}"
+                )
+        return tuple(reversed(kinds))
+
+    def op(self, call: ast.Call, kinds: tuple[str, ...], depth: int) -> Op:
+        if len(call.args) + len(call.keywords) > 32:
+            raise self.error(call, "an op in a pattern has at most 32 operands; use *rest")
+        op = Op(kinds)
+        for kind in kinds:
+            words = [word.arg for word in call.keywords] if len(kinds) == 1 else []
+            expressions.check_op(kind, words, self.source, call)
+        for argument in call.args:
+            if op.more_inputs:
+                raise self.error(argument, "*rest must be the last input")
+            if isinstance(argument, ast.Starred):
+                op.more_inputs = self.pattern(argument.value, depth)
+            else:
+                op.inputs.append(self.pattern(argument, depth))
+        for word in call.keywords:
+            if word.arg is None:
+                op.more_keywords = self.pattern(word.value, depth)
+            else:
+                op.keywords[word.arg] = self.pattern(word.value, depth)
+        return op

@@ -1,0 +1,96 @@
+"""What a rule is, whether a YAML pattern or a Python pass made it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from onnx_rewrite.errors import RuleError
+from onnx_rewrite.graph.builder import Builder
+from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.model import Node
+from onnx_rewrite.trace import EXACTNESS
+
+if TYPE_CHECKING:
+    from onnx_rewrite.engine.target import Fault, Targets
+
+NODE_STAGES = ("convert", "simplify", "legalise")
+MODEL_STAGES = ("prepare", "tidy", "finish")  # first; after simplifying and legalising; last
+ANY_OP = "*"
+
+
+class Site(Builder):
+    """The builder that a rule gets, which can also ask the targets."""
+
+    def __init__(self, root: Node, targets: Targets, memory: dict[Any, Any]) -> None:
+        super().__init__(root.graph, root)
+        self.targets = targets
+        self.memory = memory  # lasts for the whole rewrite
+
+    def faults(self, node: Node) -> list[Fault]:
+        """What the targets have against a node of the graph or of this builder."""
+        for built in self.nodes:
+            self.targets.note(built)
+        return self.targets.faults(node)
+
+
+# Gives what replaces the node's outputs: a value or a list. None, or raising Unknown, declines.
+Apply = Callable[[Site, Node], Any]
+Run = Callable[[Editor, "Rule", "Targets"], None]
+
+
+@dataclass(eq=False)
+class Rule:
+    name: str
+    doc: str
+    exactness: str
+    stage: str
+    ops: tuple[str, ...] = ()
+    apply: Apply | None = None  # of a rule on nodes
+    run: Run | None = None  # of a pass over the whole model
+    fires: Sequence[str] = ()  # examples, in ONNX's text syntax
+    stays: Sequence[str] = ()
+    since: int = 0  # it reads ops as they are from this opset on; an older model is raised to it
+    only_if_fit: bool = False  # it fires only if the targets take all that it makes
+    hazard: bool = False  # what it mends goes wrong in any runtime, so `check` reports it
+    source: str = ""
+    text: dict[str, str] = field(default_factory=dict)  # match, when and replace as written
+
+    def __post_init__(self) -> None:
+        if self.exactness not in EXACTNESS:
+            raise RuleError(f"{self.name}: exactness is one of {', '.join(EXACTNESS)}")
+        stages = MODEL_STAGES if self.run else NODE_STAGES
+        if self.stage not in stages:
+            raise RuleError(f"{self.name}: stage is one of {', '.join(stages)}")
+
+
+def _from_function(function: Any, **fields: Any) -> Rule:
+    return Rule(
+        function.__name__.strip("_").replace("_", "-"),
+        " ".join((inspect.getdoc(function) or "").split()),
+        source=function.__module__,
+        **fields,
+    )
+
+
+def node_pass(
+    ops: str, stage: str = "convert", exactness: str = "exact", **options: Any
+) -> Callable[[Apply], Rule]:
+    """Make a rule of `function(builder, node)`, with the function's name and docstring."""
+    return lambda function: _from_function(
+        function,
+        ops=tuple(ops.split()),
+        stage=stage,
+        exactness=exactness,
+        apply=function,
+        **options,
+    )
+
+
+def model_pass(stage: str, exactness: str = "exact", **options: Any) -> Callable[[Run], Rule]:
+    """Make a rule of `function(editor, rule, targets)`, which sees the whole model once."""
+    return lambda function: _from_function(
+        function, stage=stage, exactness=exactness, run=function, **options
+    )

@@ -1,0 +1,192 @@
+"""Judge nodes against what importers get right. This drives legalising and blockers alike."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onnx_rewrite import text
+from onnx_rewrite.engine import targetfile, vocabulary
+from onnx_rewrite.engine.expressions import Compiler, Evaluate
+from onnx_rewrite.engine.targetfile import IMPORTERS, Entry, TargetData
+from onnx_rewrite.engine.yamlfile import Text
+from onnx_rewrite.errors import UsageError
+from onnx_rewrite.graph import dims, dtypes, schema
+from onnx_rewrite.graph.model import Node, Unknown, Value
+
+NAMED_TARGETS = {"tvm": IMPORTERS, "relay": ("relay",), "relax": ("relax",), "onnx": ()}
+
+
+class Fault(NamedTuple):
+    importer: str
+    # invalid, foreign, missing, version, attribute, dtype, const, outputs, form, empty, need, rank
+    # or dynamic. Dynamic is judged last, so it means that pinning would be enough.
+    kind: str
+    reason: str
+    operand: str = ""  # the attribute or input at fault, if it is one
+
+
+class _Operands(dict[str, Any]):
+    """The names that a target's conditions can use."""
+
+    BASICS = ("x", "y", "inputs", "outputs", "version", "opset")
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __missing__(self, name: str) -> Any:
+        node = self.node
+        if name == "opset":
+            return node.graph.model.opset
+        if name in self.BASICS:
+            return node.operands if name == "inputs" else getattr(node, name)
+        found = node.operand(name)
+        if found is None and node.schema and not node.schema.spelling(name):
+            newest = schema.newest(node.domain, node.op)
+            return newest.defaults.get(name) if newest else None
+        return found
+
+
+class _AnyName:
+    def __contains__(self, name: object) -> bool:
+        return name not in vocabulary.CONSTANTS
+
+
+class Target:
+    """One importer."""
+
+    def __init__(self, data: TargetData, allowed: frozenset[str] = frozenset()) -> None:
+        self.data = data
+        self.importer = data.importer
+        self.allowed = allowed
+        self.can_blur = any(entry.blurs for entry in data.ops.values())
+        self._functions = vocabulary.FUNCTIONS | {"static": self.static, "const": self.const}
+        self._compiled: dict[str, Evaluate] = {}
+
+    def static(self, x: Value | None, *axes: int) -> bool:
+        """Static, and the importer knows it."""
+        return vocabulary.static(x, *axes) and not (x and self.importer in x.blurred)
+
+    def const(self, x: Any) -> bool:
+        """Constant, or a computation on static shapes, which both importers fold."""
+        if not isinstance(x, Value) or x.const is not None:
+            return True
+        return x.sym is not None and dims.is_static(x.sym.flat) and not x.form
+
+    def condition(self, source: Text) -> Evaluate:
+        if source not in self._compiled:
+            self._compiled[source] = Compiler(source, _AnyName(), self._functions).compile()
+        return self._compiled[source]
+
+    def _holds(self, source: Text | None, node: Node) -> bool:
+        if source is None or source == "true":
+            return source is not None
+        try:
+            return bool(self.condition(source)(_Operands(node)))
+        except Unknown:
+            # What lies behind an unranked value is judged once that has been mended.
+            return any(value.shape is None or not value.dtype for value in node.operands)
+
+    def blurs(self, node: Node) -> bool:
+        entry = self.data.ops.get(node.kind)
+        if entry is None or entry.blurs is None:
+            return any(self.importer in value.blurred for value in node.operands)
+        return self._holds(entry.blurs, node)
+
+    def fault(self, node: Node) -> Fault | None:
+        found = self._fault(node)
+        return None if found is None else Fault(self.importer, *found)
+
+    def _fault(self, node: Node) -> tuple[str, ...] | None:
+        if node.fault:
+            return "invalid", f"it cannot run: {node.fault}"
+        if node.kind in self.allowed or node.op in self.allowed:
+            return None
+        entry = self.data.ops.get(node.kind)
+        if node.schema is None and entry is None:
+            misread = (
+                " and would run the standard op of that name" if node.op in self.data.ops else ""
+            )
+            return "foreign", f"the importer does not know this op{misread}"
+        if entry is None:
+            return "missing", "the importer has no converter that gets this op right"
+        if node.schema and not entry.since <= node.version <= min(entry.through, self.data.opset):
+            return "version", f"the importer misreads version {node.version} of this op"
+        return self._signature_fault(node, entry) or self._operand_fault(node, entry)
+
+    def _signature_fault(self, node: Node, entry: Entry) -> tuple[str, ...] | None:
+        for name, content in node.attrs.items():
+            if name not in entry.attrs or content == []:
+                return "attribute", f"the importer does not read the attribute {name}", name
+        for value in (*node.operands, *node.outputs):
+            if value.dtype and value.dtype not in self.data.dtypes:
+                return "dtype", f"the importer does not take {_described(value.dtype)}"
+        first = node.optional(0)
+        if entry.dtypes is not None and first and first.dtype and first.dtype not in entry.dtypes:
+            return "dtype", f"the importer gets this op wrong on {first.dtype}"
+        if len(node.outputs) > entry.outputs:
+            return "outputs", f"the importer gives only {text.plural(entry.outputs, 'output')}"
+        for name in entry.const:
+            operand = node.operand(name)
+            if not self.const(operand):
+                return "const", f"the importer needs {name} to be constant", name
+        return None
+
+    def _operand_fault(self, node: Node, entry: Entry) -> tuple[str, ...] | None:
+        operands = node.operands
+        if self.data.symbolic_shapes:
+            if any(value.form for value in operands) and not self._holds(entry.shapes, node):
+                return "form", "the importer cannot give this op a computed shape as a tensor"
+            if node.y.form and node.y.is_output:
+                return (
+                    "form",
+                    "the importer returns a computed shape as something other than a tensor",
+                )
+        values = (*operands, *node.outputs)
+        is_empty = any(value.shape and 0 in value.shape for value in values)
+        if is_empty and not self._holds(entry.empty, node):
+            return "empty", "the importer gets this op wrong on a tensor with no elements"
+        for reason, need in entry.needs:
+            if not self._holds(need, node):
+                return "need", reason
+        if any(value.shape is None for value in operands):
+            return None
+        if any(value.shape is None and value.used for value in node.outputs):
+            return "rank", "the rank of its output is only known when the model runs"
+        is_static = all(self.static(value) for value in values if value.shape is not None)
+        if not is_static and not self._holds(entry.dynamic, node):
+            return "dynamic", "the importer gets this op wrong with these dynamic dims"
+        return None
+
+
+def _described(dtype: str) -> str:
+    return f"{dtype} tensors" if dtype in dtypes.CODES else "sequences, maps or optionals"
+
+
+class Targets(list[Target]):
+    """The importers that a rewrite is for."""
+
+    @classmethod
+    def named(cls, name: str | os.PathLike[str], allow: Iterable[str] = ()) -> Targets:
+        allowed = frozenset(allow)
+        if isinstance(name, str) and name in NAMED_TARGETS:
+            return cls(Target(targetfile.built_in(each), allowed) for each in NAMED_TARGETS[name])
+        if not os.path.isfile(name):
+            near = text.suggest(os.fspath(name), NAMED_TARGETS)
+            raise UsageError(f"{os.fspath(name)!r} is neither a target nor a target file{near}")
+        return cls([Target(targetfile.read(Path(name)), allowed)])
+
+    def faults(self, node: Node) -> list[Fault]:
+        return [fault for target in self if (fault := target.fault(node))]
+
+    def note(self, node: Node) -> bool:
+        """Mark the outputs whose static dims an importer will forget. True if that is news."""
+        blurred = tuple(t.importer for t in self if t.can_blur and t.blurs(node))
+        changed = False
+        for value in node.outputs:
+            marks = blurred if value.shape and value.const is None else ()
+            changed |= marks != value.blurred
+            value.blurred = marks
+        return changed

@@ -1,0 +1,1 @@
+"""The working graph: its types, the one editor, and shape inference."""

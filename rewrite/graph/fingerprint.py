@@ -1,0 +1,17 @@
+"""Hash a graph's structure and small constants. A big weight counts by name, dtype and shape."""
+
+from __future__ import annotations
+
+import hashlib
+
+from onnx_rewrite.graph.model import Model
+from onnx_rewrite.graph.writer import write_model
+
+
+def fingerprint(model: Model) -> str:
+    """The model must be freshly read, so that the hash is that of its file and of nothing inferred."""
+    proto = write_model(model, lambda *_: None)
+    digest = hashlib.sha256(repr(sorted(model.opsets.items())).encode())
+    for part in (proto.graph, *proto.functions):
+        digest.update(part.SerializeToString(deterministic=True))
+    return f"sha256:{digest.hexdigest()}"

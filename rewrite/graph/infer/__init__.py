@@ -1,0 +1,93 @@
+"""Infer dtypes, symbolic shapes and the contents of shape tensors, one node at a time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph.dims import Expr, Shape
+from onnx_rewrite.graph.infer import contents, control, fallback, forms, nn, tensors
+from onnx_rewrite.graph.infer.common import Mismatch
+from onnx_rewrite.graph.model import Node, Unknown, Value
+
+_SHAPES = tensors.SHAPES | nn.SHAPES
+_MAX_WEIGHT = 48  # a dim more intricate than this helps nobody, and would grow along a chain
+
+
+def infer(node: Node) -> bool:
+    """Set the types of the node's outputs from its inputs. True if any changed."""
+    node.stale = False
+    if node.kind == "Constant":
+        return False
+    before = [_state(value) for value in node.outputs]
+    node.fault = ""
+    try:
+        types = _types(node)
+    except Mismatch as mismatch:
+        node.fault = str(mismatch)
+        types = [(_dtype(node, i), None) for i in range(len(node.outputs))]
+    for i, value in enumerate(node.outputs):
+        value.dtype, shape = types[i] if i < len(types) else ("", None)
+        value.shape = None if shape is None else _settled(shape, value)
+        value.sym = None
+    if node.kind in contents.CONTENTS and not node.fault:
+        contents.follow(node)
+        node.y.form = forms.form_of(node)
+    return before != [_state(value) for value in node.outputs]
+
+
+def _state(value: Value) -> tuple[Any, ...]:
+    return value.dtype, value.shape, value.form, value.sym is not None and value.sym.tolist()
+
+
+def _types(node: Node) -> list[tuple[str, Any]]:
+    if node.schema is None or (node.schema.deprecated and node.op not in _SHAPES):
+        return [(_declared_dtype(value), None) for value in node.outputs]
+    if node.kind in control.TYPES:
+        return control.TYPES[node.kind](node, infer)
+    if node.kind in _SHAPES and (node.version >= 6 or "broadcast" not in node.attrs):
+        try:
+            found = _SHAPES[node.kind](node)
+        except Unknown:
+            pass
+        except (IndexError, TypeError, ValueError, ZeroDivisionError) as error:
+            raise Mismatch(f"its operands and attributes do not fit together ({error})") from None
+        else:
+            shapes = found if isinstance(found, list) else [found] * len(node.outputs)
+            return [(_dtype(node, i), shape) for i, shape in enumerate(shapes[: len(node.outputs)])]
+    return [
+        (dtype or _dtype(node, i), shape) for i, (dtype, shape) in enumerate(fallback.types(node))
+    ]
+
+
+def _declared_dtype(value: Value) -> str:
+    return dtypes.NAMES.get(value.info.type.tensor_type.elem_type, "") if value.info else ""
+
+
+def _dtype(node: Node, index: int) -> str:
+    schema = node.schema
+    if schema is None:
+        return ""
+    if node.op == "Cast":
+        return dtypes.NAMES.get(node.attrs["to"], "")
+    if node.op == "ConstantOfShape":
+        return str(node.attrs["value"].dtype) if "value" in node.attrs else "float32"
+    wanted = schema.output_types[min(index, len(schema.output_types) - 1)]
+    for i, value in enumerate(node.inputs):
+        if value is not None and value.dtype and schema.input_type(i) == wanted:
+            return value.dtype
+    allowed = schema.dtypes_of(wanted)
+    return next(iter(allowed)) if len(allowed) == 1 else ""
+
+
+def _settled(shape: tuple[Any, ...], value: Value) -> Shape:
+    """The shape with a symbol for each unknown dim, and with what is known to be equal merged."""
+    if dims.is_static(shape):
+        return shape
+    equal = value.graph.model.equal_dims
+    settled = []
+    for axis, dim in enumerate(shape):
+        if dim is None or (isinstance(dim, Expr) and dim.weight > _MAX_WEIGHT):
+            dim = value.unknown_dim(axis)
+        settled.append(equal.get(dim, dim) if equal else dim)
+    return tuple(settled)

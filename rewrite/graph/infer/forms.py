@@ -1,0 +1,44 @@
+"""Tell plain shape computations from tensors.
+
+Relax does not make a tensor of a Shape. It keeps a symbolic list (the form "shape") or scalar
+("dim") for as long as only the few ops below touch it, and only such a list can give a Reshape or
+an Expand its dynamic dims. Relay takes the same chains, so they are our normal form.
+"""
+
+from __future__ import annotations
+
+from onnx_rewrite.graph import dims
+from onnx_rewrite.graph.model import Node, Value
+
+
+def is_settled(value: Value) -> bool:
+    """Constant, or computed from constants and static shapes."""
+    return value.const is not None or (value.sym is not None and dims.is_static(value.sym.flat))
+
+
+def form_of(node: Node) -> str:
+    op, (x, *rest) = node.op, node.operands
+    if op == "Shape":
+        return "shape"
+    if not any(value.form for value in node.operands):
+        return ""
+    if op in ("Add", "Sub", "Mul", "Div", "Neg"):
+        return "dim" if all(_is(value, "dim", 0) for value in node.operands) else ""
+    if op == "Concat":
+        return "shape" if all(_is(value, "shape", 1) for value in node.operands) else ""
+    if op == "Where":
+        return "shape" if is_settled(x) and all(_is(value, "shape", 1) for value in rest) else ""
+    if not all(map(is_settled, rest)) or node.y.shape is None:
+        return ""
+    step = x.form, op, node.y.rank
+    if op == "Identity" or (step == ("shape", "Reshape", 1) and node.arg("shape") == [-1]):
+        return x.form
+    if step in (("shape", "Gather", 0), ("shape", "Squeeze", 0)):
+        return "dim"
+    return "shape" if step in (("shape", "Slice", 1), ("dim", "Unsqueeze", 1)) else ""
+
+
+def _is(value: Value, form: str, rank: int) -> bool:
+    return value.form == form or (
+        is_settled(value) and value.dtype == "int64" and value.rank == rank
+    )

@@ -1,0 +1,155 @@
+"""The model's inputs: what they declare, and what the user pins."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from onnx_rewrite import text
+from onnx_rewrite.errors import UsageError
+from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph.dims import Dim
+from onnx_rewrite.graph.model import Model, Value
+from onnx_rewrite.graph.protos import ValueInfoProto
+
+# Exporters write these for "unknown"; two dims of such a name need not be equal.
+_PLACEHOLDERS = frozenset({"", "?", "*", "-1", "None", "none", "null", "unk", "unknown"})
+
+
+def slots(value: Value) -> Sequence[Any]:
+    return value.info.type.tensor_type.shape.dim if value.info else ()
+
+
+def declared_names(value: Value) -> list[str]:
+    return ["" if slot.dim_param in _PLACEHOLDERS else slot.dim_param for slot in slots(value)]
+
+
+def own_info(value: Value) -> ValueInfoProto:
+    """The declaration, copied, so that changing it leaves the caller's model alone."""
+    info = ValueInfoProto()
+    if value.info is not None:
+        info.CopyFrom(value.info)
+    value.info = info
+    return info
+
+
+def made_up_name(value: Value, axis: int) -> str:
+    return f"{identifier(value.name)}_dim{axis}"
+
+
+def identifier(name: str) -> str:
+    word = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
+    return word if word[:1].isalpha() else f"d{word}"
+
+
+def type_inputs(model: Model, empty: frozenset[Value] = frozenset()) -> None:
+    """Give each input its declared type. A dim of 0 is unknown, but in the inputs in `empty`."""
+    named: dict[str, Dim] = {}
+    for value in model.graph.inputs:
+        declared = value.info.type if value.info else None
+        kind = declared.WhichOneof("value") if declared else None
+        if declared is None or kind != "tensor_type":
+            value.dtype = {"sequence_type": "seq", "optional_type": "optional"}.get(kind or "", "")
+            continue
+        value.dtype = dtypes.NAMES.get(declared.tensor_type.elem_type, "")
+        shape: list[Dim] = []
+        for axis, (slot, name) in enumerate(zip(slots(value), declared_names(value), strict=True)):
+            if slot.dim_value > 0 or (slot.HasField("dim_value") and value in empty):
+                shape.append(slot.dim_value)
+            elif name:
+                shape.append(named.setdefault(name, dims.symbol(name)))
+            else:
+                shape.append(dims.symbol(made_up_name(value, axis)))
+        value.shape = tuple(shape) if declared.tensor_type.HasField("shape") else None
+    for node in model.graph:
+        node.stale = True
+
+
+def misread_dims(model: Model) -> Iterator[tuple[Value, int, str, tuple[str, ...]]]:
+    """(input, axis, what is wrong, the importers that it troubles) for each dynamic dim."""
+    dynamic = [
+        (value, axis, slot)
+        for value in model.graph.inputs
+        for axis, (slot, dim) in enumerate(zip(slots(value), value.shape or (), strict=False))
+        if not isinstance(dim, int) and value.default is None
+    ]
+    # Relax drops the spaces in a name, and gives a new symbol only for "?".
+    spellings = {
+        (value.dims[axis], slot.dim_param.replace(" ", "")) for value, axis, slot in dynamic
+    }
+    shared = Counter(spelling for _, spelling in spellings if spelling != "?")
+    for value, axis, slot in dynamic:
+        spelling = slot.dim_param.replace(" ", "")
+        if slot.dim_value < 0:
+            yield value, axis, "is negative, which the importer takes as a size", ("relay", "relax")
+        elif re.search(r"[-+*/]|^\d+$", spelling):
+            yield (
+                value,
+                axis,
+                f"is named {slot.dim_param!r}, which is read as arithmetic",
+                ("relax",),
+            )
+        elif shared[spelling] > 1:
+            yield value, axis, "has no name of its own, so it is taken to equal another", ("relax",)
+
+
+def pin(
+    model: Model, shapes: Mapping[str, Sequence[int | None]], sizes: Mapping[str, int]
+) -> tuple[list[str], frozenset[Value]]:
+    """Write the user's dims into the inputs. Gives what changed, and the inputs pinned as empty."""
+    inputs = {value.name: value for value in model.graph.inputs}
+    fed = [name for name, value in inputs.items() if value.default is None]
+    known = {name for value in inputs.values() for name in declared_names(value) if name}
+    for name in sizes.keys() - known:
+        raise UsageError(f"no input has a dim {name!r}{text.suggest(name, sorted(known))}")
+    by_name, wanted = dict(sizes), {}
+    for name, shape in shapes.items():
+        if name not in inputs:
+            raise UsageError(f"the model has no input {name!r}{text.suggest(name, fed)}")
+        wanted[name] = _checked(inputs[name], shape, by_name)
+    changes = []
+    for name, value in inputs.items():
+        given = wanted.get(name) or [None] * len(slots(value))
+        names = declared_names(value) or [""] * len(given)
+        pinned = [
+            by_name.get(n) if size is None else size for n, size in zip(names, given, strict=True)
+        ]
+        before = value.info.SerializeToString() if value.info else b""
+        if name in wanted or any(size is not None for size in pinned):
+            declared = own_info(value).type.tensor_type.shape
+            declared.SetInParent()
+            for axis, size in enumerate(pinned):
+                slot = declared.dim[axis] if axis < len(declared.dim) else declared.dim.add()
+                if size is not None:
+                    slot.dim_value = size
+        if value.info and value.info.SerializeToString() != before:
+            shown = (str(s.dim_value) if s.HasField("dim_value") else "?" for s in slots(value))
+            changes.append(f"{name} is [{', '.join(shown)}]")
+        wanted[name] = pinned
+    return changes, frozenset(inputs[name] for name, pinned in wanted.items() if 0 in pinned)
+
+
+def _checked(
+    value: Value, shape: Sequence[int | None], by_name: dict[str, int]
+) -> list[int | None]:
+    if value.info is None or not value.info.type.HasField("tensor_type"):
+        raise UsageError(f"the input {value.name!r} is not a tensor, so it has no shape")
+    if not value.info.type.tensor_type.HasField("shape"):
+        return list(shape)
+    declared = [s.dim_value if s.dim_value > 0 else s.dim_param or "?" for s in slots(value)]
+    pairs = list(zip(declared, shape, strict=False))
+    if len(declared) != len(shape) or any(
+        isinstance(a, int) and b not in (a, None) for a, b in pairs
+    ):
+        raise UsageError(
+            f"the shape {list(shape)} contradicts the model, whose input {value.name!r} is {declared}"
+        )
+    for name, size in zip(declared_names(value), shape, strict=True):
+        if name and size is not None and by_name.setdefault(name, size) != size:
+            raise UsageError(
+                f"the shape {list(shape)} of {value.name!r} contradicts the model: "
+                f"its dim {name!r} cannot be both {by_name[name]} and {size}"
+            )
+    return list(shape)

@@ -1,0 +1,47 @@
+"""ONNX's protobuf classes and schema registry.
+
+The rewriting path takes them from here and never runs `import onnx`, which alone takes longer than
+rewriting most models. See `cli/startup.py` for the other half.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from onnx import (
+        AttributeProto,
+        FunctionProto,
+        GraphProto,
+        ModelProto,
+        NodeProto,
+        SparseTensorProto,
+        TensorProto,
+        TypeProto,
+        ValueInfoProto,
+    )
+else:
+    _messages = import_module("onnx.onnx_ml_pb2")
+    AttributeProto = _messages.AttributeProto
+    FunctionProto = _messages.FunctionProto
+    GraphProto = _messages.GraphProto
+    ModelProto = _messages.ModelProto
+    NodeProto = _messages.NodeProto
+    SparseTensorProto = _messages.SparseTensorProto
+    TensorProto = _messages.TensorProto
+    TypeProto = _messages.TypeProto
+    ValueInfoProto = _messages.ValueInfoProto
+
+registry: Any = import_module("onnx.onnx_cpp2py_export").defs
+
+__all__ = [
+    "AttributeProto",
+    "FunctionProto",
+    "GraphProto",
+    "ModelProto",
+    "NodeProto",
+    "SparseTensorProto",
+    "TensorProto",
+    "TypeProto",
+    "ValueInfoProto",
+    "registry",
+]

@@ -1,0 +1,65 @@
+"""The order of a rewrite: requests, convert, simplify, legalise, clean up, find blockers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from onnx_rewrite import surgery
+from onnx_rewrite.engine import blockers
+from onnx_rewrite.engine.driver import Declined, Driver, Progress
+from onnx_rewrite.engine.rule import Rule
+from onnx_rewrite.engine.target import Targets
+from onnx_rewrite.errors import UsageError
+from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.model import Model
+from onnx_rewrite.options import Options
+from onnx_rewrite.trace import Blocker, Step
+
+
+@dataclass
+class Outcome:
+    model: Model
+    steps: list[Step]
+    blockers: list[Blocker]
+    targets: Targets
+
+
+def run(
+    model: Model,
+    options: Options,
+    rules: Sequence[Rule],
+    targets: Targets,
+    progress: Progress | None = None,
+    declined: Declined | None = None,
+) -> Outcome:
+    """Rewrite the model in place. With no rules, this judges it as it stands."""
+    editor = Editor(model)
+    driver = Driver(editor, rules, targets, progress, declined)
+
+    def run_model_passes(stage: str) -> None:
+        for rule in rules:
+            if rule.run and rule.stage == stage:
+                rule.run(editor, rule, targets)
+
+    surgery.pin(editor, options)
+    if options.outputs:
+        surgery.cut(editor, options.outputs)
+    run_model_passes("prepare")
+    driver.run("convert")
+    if options.shapes or options.dims:
+        _refuse_contradiction(model)
+    driver.run("simplify")
+    run_model_passes("tidy")
+    driver.run("legalise")
+    run_model_passes("tidy")
+    run_model_passes("finish")
+    return Outcome(model, editor.steps, blockers.find(model, targets, driver.faults), targets)
+
+
+def _refuse_contradiction(model: Model) -> None:
+    for node in model.graph:
+        if node.fault:
+            raise UsageError(
+                f"the given shapes contradict the model at {node.kind} {node.label!r}: {node.fault}"
+            )

@@ -1,0 +1,130 @@
+"""Grade one case: does TVM on our output give what onnxruntime gives on the input?"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import onnx
+
+from onnx_rewrite import api, oracle, verdicts
+from onnx_rewrite.backends.process import TVMProcess
+from onnx_rewrite.graph import dtypes
+from onnx_rewrite.options import Options
+from onnx_rewrite.probe.sketch import Case
+from onnx_rewrite.result import Result
+
+FAULTY = ("missed", "silent", "broken", "error")
+GRADES = ("pass", "false-alarm", "flagged", "blocked", "skipped", *FAULTY)
+_TIMEOUT = 60
+
+
+class Grade(NamedTuple):
+    """pass; blocked, and not run; flagged or false-alarm, where TVM was tried despite a blocker;
+    missed (TVM fails) or silent (TVM is wrong) without one; broken or error, by our rewrite;
+    skipped, where nothing runs the original."""
+
+    mark: str
+    cause: str = ""
+
+
+@dataclass
+class Grader:
+    tvm: TVMProcess
+    options: Options = field(default_factory=Options)
+    modes: Sequence[str] = ("vm",)  # of Relay
+    run_blocked: bool = False
+    cache: Path | None = None  # of TVM's verdicts, by model and inputs
+
+    def grade(self, case: Case) -> Grade:
+        try:
+            wants, by_runtime = oracle.answers(case.model, case.feeds)
+        except oracle.NoAnswer as refusal:
+            return Grade("skipped", str(refusal))
+        _declare_outputs(case.model, wants)
+        try:
+            result = api.run(case.model, self.options_for(case))
+            harm = self._harm(case, result, wants, by_runtime)
+        except Exception as error:
+            return Grade("error", f"{type(error).__name__}: {error}")
+        if harm:
+            return Grade("broken", harm)
+        blocker = next((b for b in result.blockers if self.tvm.importer in b.importers), None)
+        if blocker and not self.run_blocked:
+            return Grade("blocked", str(blocker))
+        stage, cause = self._in_tvm(case, result, wants)
+        if blocker:
+            return Grade("flagged" if stage else "false-alarm", f"{stage} {cause} | {blocker}")
+        return (
+            Grade("pass") if not stage else Grade("silent" if stage == "wrong" else "missed", cause)
+        )
+
+    def options_for(self, case: Case) -> Options:
+        """A declared dim of 0 means unknown, so an empty input has to be pinned."""
+        empty = {name: a.shape for name, a in case.feeds[0].items() if not a.size}
+        pins = empty if len(case.feeds) == 1 else {}
+        return Options(**vars(self.options) | {"shapes": pins})
+
+    def _harm(self, case: Case, result: Result, wants: list[list[Any]], by_runtime: bool) -> str:
+        if not result.trace:
+            return ""
+        try:
+            onnx.checker.check_model(result.model)
+        except onnx.checker.ValidationError as error:
+            return "invalid: " + " ".join(str(error).split())
+        again = api.run(result.model, self.options_for(case))
+        if again.trace or again.model != result.model:
+            return f"a second rewrite changes it: {[step.rule for step in again.trace]}"
+        try:
+            gots = oracle.in_onnxruntime(result.model, case.feeds)
+        except oracle.NoAnswer as refusal:
+            return f"onnxruntime refuses the result: {refusal}" if by_runtime else ""
+        return _difference(gots, wants, case)
+
+    def _in_tvm(self, case: Case, result: Result, wants: list[list[Any]]) -> tuple[str, str]:
+        """The stage that failed, or "wrong", and the cause; both empty if it is right."""
+        modes = self.modes if self.tvm.importer == "relay" else ["vm"]
+        content = result.model.SerializeToString()
+        for mode in modes:
+            if mode == "build" and verdicts.needs_vm(result._outcome.model):
+                continue
+            entry = self._cache_entry(case, content, mode, wants)
+            if entry and entry.is_file():
+                stage, cause = json.loads(entry.read_text())
+            else:
+                run = self.tvm.run(content, case.feeds, mode, _TIMEOUT)
+                cause = run.cause or _difference(run.outputs, wants, case)
+                stage = run.stage or ("wrong" if cause else "")
+                if entry and "no answer" not in cause:
+                    entry.write_text(json.dumps([stage, cause]))
+            if stage:
+                return stage, f"{stage} ({mode}): {cause}"
+        return "", ""
+
+    def _cache_entry(
+        self, case: Case, content: bytes, mode: str, wants: list[list[Any]]
+    ) -> Path | None:
+        if self.cache is None:
+            return None
+        digest = hashlib.sha256(content + f"{self.tvm.python} {self.tvm.version} {mode}".encode())
+        for arrays in (*(feeds.values() for feeds in case.feeds), *wants):
+            for array in arrays:
+                digest.update(array.tobytes())
+        self.cache.mkdir(parents=True, exist_ok=True)
+        return self.cache / f"{digest.hexdigest()[:32]}.{case.steps}"
+
+
+def _difference(gots: list[list[Any]], wants: list[list[Any]], case: Case) -> str:
+    found = (oracle.mismatch(*pair, steps=case.steps) for pair in zip(gots, wants, strict=True))
+    return next(filter(None, found), "")
+
+
+def _declare_outputs(model: onnx.ModelProto, wants: list[list[Any]]) -> None:
+    for info, array in zip(model.graph.output, wants[0], strict=True):
+        if not info.HasField("type"):
+            code = dtypes.CODES[array.dtype.name]
+            info.CopyFrom(onnx.helper.make_tensor_value_info(info.name, code, [None] * array.ndim))

@@ -1,0 +1,1 @@
+"""Models on disk: reading them without their weights, and replacing them safely."""

@@ -1,0 +1,171 @@
+"""Open a model from a path or from memory, leaving its big weights where they are."""
+
+from __future__ import annotations
+
+import os
+import struct
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from onnx_rewrite import text
+from onnx_rewrite.errors import ModelError, UsageError
+from onnx_rewrite.graph import tensor
+from onnx_rewrite.graph.model import Model
+from onnx_rewrite.graph.protos import ModelProto, TensorProto
+from onnx_rewrite.graph.reader import read_model
+from onnx_rewrite.graph.tensor import SMALL_BYTES, Computed, Source
+from onnx_rewrite.storage import external, foreign, sniff, wire
+from onnx_rewrite.storage.files import File, FileRange
+
+TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
+_PLACE = struct.Struct("<QQ")
+
+
+class Loaded:
+    """A model as it came: its structure in `proto`, and the way to its weights."""
+
+    def __init__(self, proto: ModelProto, folder: Path | None) -> None:
+        self.proto = proto
+        self.data = external.DataFiles(folder)
+        self.file: File | None = None
+        self.token = os.urandom(16)  # starts raw data that we swapped out; no file can hold it
+        self.held: dict[str, Source] = {}  # weights that another library has, by location
+
+    @property
+    def files(self) -> list[File]:
+        return [*filter(None, [self.file]), *self.data.files.values()]
+
+    @property
+    def had_external_data(self) -> bool:
+        return bool(self.data.files or self.held)
+
+    @property
+    def nbytes(self) -> int | None:
+        """On disk, with its data files."""
+        return sum(file.size for file in self.files) if self.file else None
+
+    def read(self) -> Model:
+        """A new working graph."""
+        try:
+            model = read_model(self.proto, self.locate)
+            self._embed_stray_data(model)
+        except ModelError as error:
+            raise ModelError(f"{self.file.name}: {error}" if self.file else str(error)) from None
+        for node in model.graph.walk():
+            model.opsets.setdefault(node.domain, 1)  # exporters forget the import of custom domains
+        return model
+
+    def locate(self, proto: TensorProto) -> bytes | Source | None:
+        found: Source
+        if proto.data_location == TensorProto.EXTERNAL:
+            held = self.held.get(external.entries(proto).get("location", ""))
+            found = held or self.data.locate(proto)
+        elif not proto.HasField("raw_data"):
+            return None
+        elif self.file is None and tensor.byte_count(proto) > SMALL_BYTES:
+            _check_length(proto, len(proto.raw_data))
+            return Computed(lambda: proto.raw_data)  # a copy of it lasts only while it is used
+        elif self.file is not None and proto.raw_data.startswith(self.token):
+            offset, length = _PLACE.unpack(proto.raw_data[len(self.token) :])
+            _check_length(proto, length)
+            found = FileRange(self.file, offset)
+        else:
+            return proto.raw_data
+        count = tensor.byte_count(proto)
+        return found.read(0, count) if count <= SMALL_BYTES else found
+
+    def _embed_stray_data(self, model: Model) -> None:
+        """Functions and training graphs are written out as they came, so they must be whole."""
+        if self.proto.training_info:
+            model.proto = ModelProto()
+            model.proto.CopyFrom(self.proto)
+        for key, function in model.functions.items():
+            model.functions[key] = type(function).FromString(function.SerializeToString())
+        for holder in (*model.functions.values(), *model.proto.training_info):
+            for proto in external.tensors_in(holder):
+                if proto.data_location == TensorProto.EXTERNAL:
+                    content = tensor.from_proto(proto, self.locate).tobytes()
+                    proto.ClearField("external_data")
+                    proto.ClearField("data_location")
+                    proto.raw_data = content
+
+
+def _check_length(proto: TensorProto, length: int) -> None:
+    if length != tensor.byte_count(proto):
+        raise tensor.size_mismatch(proto, length)
+
+
+def load(source: Any, data_dir: str | os.PathLike[str] | None = None) -> Loaded:
+    folder = None if data_dir is None else Path(data_dir)
+    if folder is not None and not folder.is_dir():
+        raise UsageError(f"the data folder {folder} does not exist")
+    if isinstance(source, str | os.PathLike):
+        return _load_file(Path(source), folder)
+    if isinstance(source, ModelProto):
+        return Loaded(source, folder)
+    proto, held = foreign.convert(source)
+    loaded = Loaded(proto, folder)
+    loaded.held = held
+    return loaded
+
+
+def _load_file(path: Path, folder: Path | None) -> Loaded:
+    loaded = Loaded(ModelProto(), folder or path.parent)
+    try:
+        file = loaded.file = File(path)
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    head = file.read(0, min(file.size, sniff.HEAD_BYTES))
+    if not head:
+        raise ModelError(f"{path} is empty")
+    problem = "it has no graph"
+    try:
+        if path.suffix.lower() in TEXT_SUFFIXES and not sniff.describe(head):
+            loaded.proto = parse_text(file.read(0, file.size), str(path))
+        else:
+            loaded.proto.ParseFromString(skeleton(file.read, file.size, loaded.token))
+        if loaded.proto.HasField("graph"):
+            return loaded
+    except (wire.WireError, DecodeError, UnicodeDecodeError) as error:
+        problem = str(error)
+    if kind := sniff.describe(head):
+        raise ModelError(f"{path} is not an ONNX model: it is {kind}")
+    raise ModelError(f"{path} is cut short, corrupt, or not an ONNX model: {problem}")
+
+
+def parse_text(data: bytes, name: str) -> ModelProto:
+    from onnx import parser
+
+    try:
+        return parser.parse_model(text.decode(data))
+    except (parser.ParseError, ValueError, RuntimeError, IndexError) as error:
+        cause = (
+            error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        )
+        words = " ".join(str(cause).split())
+        raise ModelError(f"{name} is not in ONNX's text syntax: {words[:300]}") from None
+
+
+def skeleton(read: wire.Read, size: int, token: bytes) -> bytes:
+    """The model's bytes, with `token`, offset and length in place of each big tensor's data."""
+
+    def swap_out(start: int, end: int) -> list[Any] | None:
+        found = list(wire.fields(read, start, end, 0) if end - start else ())
+        types = [f.content for f in found if f.number == wire.DATA_TYPE and not f.is_delimited]
+        # Packed floats are laid out as raw data is.
+        typed = {TensorProto.FLOAT: wire.FLOAT_DATA, TensorProto.DOUBLE: wire.DOUBLE_DATA}
+        numbers = wire.RAW_DATA, typed.get(types[-1]) if types else None  # type: ignore[call-overload]
+        data = [field for field in found if field.number in numbers]
+        if (
+            len(data) != 1
+            or not data[0].is_delimited
+            or data[0].end - data[0].content <= SMALL_BYTES
+        ):
+            return None
+        place = _PLACE.pack(data[0].content, data[0].end - data[0].content)
+        return wire.with_raw_data(start, end, data[0], token + place)
+
+    pieces = wire.splice(read, size, SMALL_BYTES, lambda _: True, swap_out)
+    return b"".join(piece if isinstance(piece, bytes) else read(*piece) for piece in pieces)

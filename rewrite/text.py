@@ -1,0 +1,70 @@
+"""Text that comes from users and goes back to them."""
+
+from __future__ import annotations
+
+import codecs
+import shlex
+from collections.abc import Iterable
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode(data: bytes) -> str:
+    """Read a text file as editors save it. Raises ValueError with the cause."""
+    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), None)
+    if encoding is None and len(data) > 1 and 0 in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal would obey, line breaks included."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest real ones."""
+    import difflib
+
+    names = list(known)
+    by_folded = {other.lower(): other for other in names}
+    near = difflib.get_close_matches(name.lower(), by_folded, n=3, cutoff=0.5)
+    if near:
+        return f"; did you mean {' or '.join(repr(by_folded[other]) for other in near)}?"
+    return f"; there are: {listing(map(repr, names), 8)}" if names else ""
+
+
+def listing(items: Iterable[str], most: int = 5) -> str:
+    names = list(items)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def byte_size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.2f} GiB"
+
+
+def shell_word(word: str) -> str:
+    """One argument of a command that we suggest."""
+    return shlex.quote(word)

@@ -1,0 +1,1 @@
+"""Rule sets, rules and targets, as YAML."""

@@ -1,0 +1,20 @@
+version: 1
+doc: What tvm.relax.frontend.onnx.from_onnx of Apache TVM 0.27 gets right, in the VM on the CPU.
+importer: relax
+opset: 29
+dtypes: plain
+symbolic_shapes: true
+include:
+  - relax/elementwise.yaml
+  - relax/reductions.yaml
+  - relax/movement.yaml
+  - relax/linear.yaml
+  - relax/indexing.yaml
+  - relax/convolution.yaml
+  - relax/normalisation.yaml
+  - relax/vision.yaml
+  - relax/signal.yaml
+  - relax/quantised.yaml
+  - relax/attention.yaml
+  - relax/recurrent.yaml
+  - relax/control.yaml

@@ -1,0 +1,19 @@
+version: 1
+doc: What tvm.relay.frontend.from_onnx gets right on the CPU, in both Apache TVM 0.19 and hhb-tvm 3.2.
+importer: relay
+opset: 29
+dtypes: plain
+include:
+  - relay/elementwise.yaml
+  - relay/reductions.yaml
+  - relay/movement.yaml
+  - relay/linear.yaml
+  - relay/indexing.yaml
+  - relay/convolution.yaml
+  - relay/normalisation.yaml
+  - relay/vision.yaml
+  - relay/signal.yaml
+  - relay/quantised.yaml
+  - relay/attention.yaml
+  - relay/recurrent.yaml
+  - relay/control.yaml

@@ -1,0 +1,55 @@
+"""The real TVMs. Locally a missing one skips its tests; in CI it fails them."""
+
+import os
+import sys
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from hypothesis import settings
+
+from onnx_rewrite import TVMError
+from onnx_rewrite.backends.process import TVMProcess
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+NO_RELAY = (
+    "Relay needs Python 3.10: run `.ci/setup-relay`, or set ONNX_REWRITE_RELAY_PYTHON to a Python "
+    "that has it"
+)
+NO_RELAX = "Relax needs the extra `tvm`: pip install '.[tvm]'"
+
+
+def _start(python, importer, advice):
+    try:
+        process = TVMProcess(python)
+    except TVMError:
+        process = None
+    if process is None or process.importer != importer:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(advice)
+    with process:
+        yield process
+
+
+@pytest.fixture(scope="session")
+def relax():
+    """A running Relax; `relax.python` is its interpreter."""
+    yield from _start(
+        os.environ.get("ONNX_REWRITE_RELAX_PYTHON", sys.executable), "relax", NO_RELAX
+    )
+
+
+@pytest.fixture(scope="session")
+def relay():
+    """A running Relay; `relay.python` is its interpreter, which has onnx-rewrite too."""
+    python = os.environ.get("ONNX_REWRITE_RELAY_PYTHON", ROOT / ".venv-relay/bin/python")
+    yield from _start(python, "relay", NO_RELAY)
+
+
+@pytest.fixture(params=["relax", "relay"])
+def tvm(request):
+    """Each of the two in turn."""
+    return request.getfixturevalue(request.param)

@@ -20,6 +20,8 @@ def add_rewriting_flags(parser: argparse.ArgumentParser) -> None:
     add("--dim", action="append", metavar="NAME=1", help="pin a named dim in all inputs")
     add("--outputs", action="append", metavar="NAME,...", help="cut the model at these values")
     add("--allow", action="append", metavar="OP", help="accept an op that your own TVM has")
+    add("--append-softmax", action="append", nargs="?", const="", metavar="OUTPUT",
+        help="add a Softmax after this output, or after the model's logits")  # fmt: skip
     add("--external-data", choices=options.EXTERNAL_DATA,
         help="put weights in OUT.data (auto: if the input did, or the model nears 2 GB)")  # fmt: skip
     add("--data-dir", metavar="DIR", help="where the input's weights are, if not beside it")
@@ -36,6 +38,7 @@ def options_from(args: argparse.Namespace, defaults: Options | None = None) -> O
         "target": args.target,
         "outputs": options.names(args.outputs),
         "allow": options.names(args.allow),
+        "append_softmax": options.names(args.append_softmax) or bool(args.append_softmax),
         "external_data": args.external_data,
         "data_dir": args.data_dir,
     }

@@ -1,0 +1,1 @@
+"""The HTML report of a rewrite, and the reference of all rules."""

@@ -1,0 +1,1 @@
+"""Run models and hold their answers against each other."""

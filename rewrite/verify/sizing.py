@@ -1,0 +1,104 @@
+"""Sizes to try for a model's dynamic dims. Nothing declares which it takes, so there are several."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from onnx_rewrite.graph import interface
+from onnx_rewrite.graph.model import Value
+
+Shapes = dict[str, tuple[int, ...]]
+_MOST_ELEMENTS = 1 << 24
+_TERM = re.compile(r"([-+]?)(?:(\d+)\*)?(\w+)(?:\*(\d+))?(?://?([1-9]\d*))?")
+
+
+class _Plan(NamedTuple):
+    batch: int
+    size: int
+    stride: int = 0  # between the sizes of different dims, so that a mix-up shows
+    last_only: bool = False  # every dim but a tensor's last is a batch
+    one_token: bool = False  # a decoder's step: only the past is long
+
+
+def _plans(variant: int) -> Iterator[_Plan]:
+    for batch in (2, 1) if variant else (1,):
+        small = 8 if variant else 5
+        yield from (
+            _Plan(batch, small, 2),
+            _Plan(batch, small),
+            _Plan(batch, small, 2, False, True),
+        )
+        yield _Plan(batch, 96 if variant else 32, 32)  # what strided convolutions divide
+        for size in (64, 256, 576, 1024) if variant else (32, 224, 512, 1024):
+            yield from (_Plan(batch, size), _Plan(batch, size, last_only=True))
+    yield from (_Plan(size, size) for size in ((2, 3, 12) if variant else (1, 4, 6, 16)))
+
+
+def candidates(inputs: Sequence[Value], variant: int) -> Iterator[Shapes]:
+    """Shapes for the inputs, the likeliest first. Variants 0 and 1 differ in every dynamic dim."""
+    seen: list[Shapes] = []
+    for plan in _plans(variant):
+        shapes = _shapes(inputs, plan)
+        is_small = sum(map(math.prod, shapes.values())) <= _MOST_ELEMENTS
+        if shapes not in seen and (is_small or not seen):
+            seen.append(shapes)
+            yield shapes
+
+
+def declared(value: Value) -> list[int | str]:
+    """Each dim's size or name. One without a name has an empty one; an unknown rank is 2."""
+    if value.shape is None:
+        return ["", ""]
+    names = interface.declared_names(value)
+    return [
+        dim if isinstance(dim, int) else name.replace(" ", "")
+        for dim, name in zip(value.shape, names, strict=True)
+    ]
+
+
+def _shapes(inputs: Sequence[Value], plan: _Plan) -> Shapes:
+    keyed = {
+        value.name: [
+            f"axis{axis}of{len(dims)}" if dim == "" else dim for axis, dim in enumerate(dims)
+        ]
+        for value, dims in zip(inputs, map(declared, inputs), strict=True)
+    }
+    sizes: dict[str, int] = {}
+    others = 0
+    for dims in keyed.values():
+        for axis, name in enumerate(dims):
+            if isinstance(name, int) or name in sizes:
+                continue
+            is_leading = axis < len(dims) - 1 and (axis == 0 or plan.last_only)
+            if "batch" in name.lower() or is_leading:
+                sizes[name] = plan.batch
+            elif plan.one_token and "past" not in name:
+                sizes[name] = 1
+            else:
+                sizes[name] = plan.size + plan.stride * (others % 4)
+                others += 1
+    sizes |= {name: size for name in sizes if (size := _derived(name, sizes))}
+    return {
+        name: tuple(dim if isinstance(dim, int) else sizes[dim] for dim in dims)
+        for name, dims in keyed.items()
+    }
+
+
+def _derived(name: str, sizes: dict[str, int]) -> int | None:
+    """The size of a dim whose name says how it follows from others, as `past + sequence` does."""
+    if name.isidentifier():
+        parts = [size for other, size in sizes.items() if other != name and "seq" in other]
+        return sum(parts) if "total" in name and len(parts) == 2 else None
+    if _TERM.sub("", name):
+        return None
+    total = 0
+    for sign, before, word, after, divisor in _TERM.findall(name):
+        size = int(word) if word.isdecimal() else sizes.get(word)
+        if size is None:
+            return None
+        term = int(before or 1) * size * int(after or 1) // int(divisor or 1)
+        total += -term if sign == "-" else term
+    return total if 0 < total <= _MOST_ELEMENTS else None

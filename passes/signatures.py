@@ -59,7 +59,7 @@ def respell_constant(b: Site, node: Node) -> Value | None:
 @node_pass(
     "*",
     "legalise",
-    fires=["opset 9 (float[2,3] x) => (y) { y = Slice<starts = [1], ends = [3], axes = [1]>(x) }"],
+    fires=["opset 11 (float[n,3] x) => (y) { y = Unsqueeze<axes = [1]>(x) }"],
 )
 def use_later_version(b: Site, node: Node) -> None:
     """Raise the opset where an importer gets a later version of the op right."""

@@ -52,11 +52,11 @@ def convert_custom_softmax(b: Site, node: Node) -> Value | None:
         "opset 9 (float[n,3,4] x) => (y) { y = LogSoftmax<axis = 0>(x) }",
         "opset 11 (float[n,3,4] x) => (y) { y = Hardmax(x) }",
     ],
-    stays=["opset 11 (float[2,3,4] x) => (y) { y = Softmax<axis = 1>(x) }"],
+    stays=["opset 11 (float[2,3,4] x) => (y) { y = Softmax<axis = 2>(x) }"],
 )
 def flatten_old_softmax(b: Site, node: Node) -> Value | None:
-    """Before opset 13 these ops flatten the trailing axes, which Relay gets wrong with dynamic
-    dims. Flatten by a Reshape, and work on the last axis."""
+    """Before opset 13 these ops flatten the trailing axes, which Relay gets wrong.
+    Flatten by a Reshape, and work on the last axis."""
     if node.version >= 13 or node.x.axis(node.arg("axis")) == node.x.rank - 1:
         return None
     return flattened_softmax(b, node.op, node.x, node.arg("axis"))

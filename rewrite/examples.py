@@ -93,7 +93,8 @@ def check(example: Example) -> str:
         result = example.rewrite(model, reasons)
     except RewriteError as error:
         return str(error)
-    fired = any(step.rule == example.rule.name for step in result.trace)
+    name = example.rule.name  # a rule may do no more than have the opset raised
+    fired = any(step.rule == name or step.note.endswith(f"for {name}") for step in result.trace)
     if fired != example.fires:
         why = f": {reasons[-1]}" if reasons else ": no node of its op is left for it"
         return "the rule fired" if fired else f"the rule did not fire{why}"

@@ -187,7 +187,7 @@ class Op(Pattern):
             return "has too few inputs"
         if self.more_inputs:
             pairs.append((self.more_inputs, list(extra.values())))
-        elif self.more_keywords and formal:
+        elif self.more_keywords and formal and formal.max_inputs == len(formal.inputs):
             attrs |= {formal.inputs[i]: value for i, value in extra.items() if value}
         elif any(extra.values()):
             return "has more inputs than the pattern"

@@ -62,7 +62,11 @@ class Target:
         self.importer = data.importer
         self.allowed = allowed
         self.can_blur = any(entry.blurs for entry in data.ops.values())
-        self._functions = vocabulary.FUNCTIONS | {"static": self.static, "const": self.const}
+        self._functions = vocabulary.FUNCTIONS | {
+            "static": self.static,
+            "const": self.const,
+            "blurred": lambda x: self.importer in x.blurred,
+        }
         self._compiled: dict[str, Evaluate] = {}
 
     def static(self, x: Value | None, *axes: int) -> bool:
@@ -73,7 +77,11 @@ class Target:
         """Constant, or a computation on static shapes, which both importers fold."""
         if not isinstance(x, Value) or x.const is not None:
             return True
-        return x.sym is not None and dims.is_static(x.sym.flat) and not x.form
+        if x.sym is None or not dims.is_static(x.sym.flat):
+            return False
+        if self.data.symbolic_shapes:
+            return not x.form
+        return all(value.static for value in x.graph.model.graph.inputs)
 
     def condition(self, source: Text) -> Evaluate:
         if source not in self._compiled:
@@ -144,9 +152,14 @@ class Target:
                     "form",
                     "the importer returns a computed shape as something other than a tensor",
                 )
+            if any(self.importer in value.blurred for value in operands) and self.blurs(node):
+                return "need", "the importer loses track of the dynamic dims of its operand"
         values = (*operands, *node.outputs)
-        is_empty = any(value.shape and 0 in value.shape for value in values)
-        if is_empty and not self._holds(entry.empty, node):
+        empty = [value for value in values if value.shape and 0 in value.shape]
+        if empty and node.inputs:  # an empty list of axes or dims is no tensor to the importer
+            lists = [node.operand(name) for name in entry.const + entry.reads]
+            empty = [v for v in empty if not (v.const and v in lists and v is not node.inputs[0])]
+        if empty and not self._holds(entry.empty, node):
             return "empty", "the importer gets this op wrong on a tensor with no elements"
         for reason, need in entry.needs:
             if not self._holds(need, node):

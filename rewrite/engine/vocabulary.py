@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from onnx_rewrite import limits
-from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph import dims, dtypes, flow, signs
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.infer import common, nn, tensors
 from onnx_rewrite.graph.model import Node, Unknown, Value, plain
+from onnx_rewrite.graph.sizes import constant_target
 from onnx_rewrite.graph.tensor import Tensor
 
 
@@ -91,11 +92,16 @@ def static(x: Value | None, *axes: int) -> bool:
     return x.shape is not None and dims.is_static([x.dims[i] for i in axes] if axes else x.dims)
 
 
-def _aligned(*operands: Value | list[Any] | None) -> bool:
+def aligned(*operands: Value | list[Any] | None) -> bool:
     shapes = [x.dims if isinstance(x, Value) else x for x in operands if x is not None]
     rank = max(map(len, shapes))
     columns = ({s[-i] for s in shapes if len(s) >= i} - {1} for i in range(1, rank + 1))
     return all(len(column) <= 1 for column in columns)
+
+
+def _known(x: Value) -> bool:
+    sym = x.symbolic()
+    return sym is not None and x.dtype != "float32" and all(item is not None for item in sym.flat)
 
 
 def _broadcast(*shapes: list[Any]) -> list[Any]:
@@ -163,8 +169,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "is_int": lambda x: "int" in _dtype(x),
     "lowest": lambda x: _limit(x, 0),
     "highest": lambda x: _limit(x, 1),
+    "largest": lambda x: (
+        float(np.finfo(_dtype(x)).max) if _dtype(x) in dtypes.FLOATS else _limit(x, 1)
+    ),
     "static": static,
-    "aligned": _aligned,
+    "aligned": aligned,
+    "is_constant_reshape": lambda x, y: constant_target(x.dims, y.dims) is not None,
     "axis": lambda x, axis: x.axis(axis),
     "form": lambda x: x.form if x else "",
     # about its contents
@@ -173,10 +183,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "flat": _flat,
     "scalar": _scalar,
     "filled": _filled,
+    "known": _known,
+    "is_empty": lambda x: 0 in x.dims,
+    "nonnegative": signs.nonnegative,
     "elements": lambda x: x.elements() if isinstance(x, Value) else x,
     # about its place in the graph
     "single": lambda x: x.used_once,
     "used": lambda x: x is not None and x.used,
+    "is_read": lambda x: bool(x.uses),
     "is_output": lambda x: x.is_output,
     "producer": lambda x: x.producer.kind if x.producer else "",
     "version": lambda y: _node(y).version,
@@ -184,8 +198,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "permutation": lambda y: tensors.permutation(_node(y)),
     "widths": lambda y: [list(pair) for pair in tensors.pad_widths(_node(y))],
     "slices": lambda y: [list(spec) for spec in tensors.slice_specs(_node(y))],
+    "outputs": lambda y: list(_node(y).outputs),
+    "operand": lambda y, index: _node(y).optional(index),
+    "stretch": lambda y, field: [getattr(s, field) for s in nn.stretches(_node(y))],
     "window": lambda y, field: [w._asdict()[field] for w in nn.windows(_node(y))],
+    **flow.FUNCTIONS,
     # on numbers and lists
+    "is_number": lambda item: isinstance(item, int | float),
     "broadcast": _broadcast,
     "min": _extreme(min, dims.minimum),
     "max": _extreme(max, dims.maximum),

@@ -132,10 +132,8 @@ def _upgraded(
         raise Unknown(f"this {op} has no like in later opsets")
     # What old opsets said with these is how every later one behaves.
     for name, modern in (("spatial", 1), ("is_test", 1), ("broadcast", attrs.get("broadcast"))):
-        if (
-            (name in attrs
-            and attrs.pop(name) != modern)
-            or (name == "broadcast" and modern and "axis" in attrs)
+        if (name in attrs and attrs.pop(name) != modern) or (
+            name == "broadcast" and modern and "axis" in attrs
         ):
             raise Unknown(f"{name} of this {op} has no like in later opsets")
     attrs.pop("consumed_inputs", None)

@@ -1,4 +1,4 @@
-"""Symbolic dims: polynomials over symbols, floor division, min, max and broadcast.
+"""Symbolic dims: polynomials over symbols, floor division, max(x, 0) and broadcast.
 
 Nothing here guesses. A simplification holds for every size from 0 up, and a question that cannot
 be decided is answered with None.
@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 ENDLESS = 2**31 - 1  # no dim reaches this, so a slice that ends here runs to the end
+BIAS = 2**32  # larger than any difference of dims
 _serials = itertools.count()
 
 
@@ -21,7 +22,7 @@ class Atom:
     __slots__ = ("_hash", "args", "high", "key", "kind", "low", "name", "sizes", "weight")
 
     def __init__(self, kind: str, args: tuple[Dim, ...] = (), name: str = "") -> None:
-        self.kind = kind  # symbol, div, min, max or broadcast
+        self.kind = kind  # symbol, div, max (with 0) or broadcast
         self.args = args
         self.name = name  # empty for a symbol that only the data decides
         self.key: tuple[Any, ...] = (kind, *map(_key, args)) if args else (kind, next(_serials))
@@ -189,8 +190,6 @@ def _atom_bounds(kind: str, args: tuple[Dim, ...]) -> tuple[float, float]:
     if kind == "symbol":
         return 0, ENDLESS - 1
     (low_a, high_a), (low_b, high_b) = map(bounds, args)
-    if kind == "min":
-        return min(low_a, low_b), min(high_a, high_b)
     if kind == "max":
         return max(low_a, low_b), max(high_a, high_b)
     if kind == "broadcast":
@@ -227,7 +226,7 @@ def nonnegative(dim: Dim, depth: int = 3) -> bool:
             if isinstance(b, int) and nonnegative(rest * b + worst * factor + b - 1, depth - 1):
                 return True
             continue
-        one_suffices = atom.kind != "broadcast" and (atom.kind == "max") == (factor > 0)
+        one_suffices = atom.kind == "max" and factor > 0
         cases = (nonnegative(rest + arg * factor, depth - 1) for arg in (a, b))
         if any(cases) if one_suffices else all(cases):
             return True
@@ -243,19 +242,33 @@ def same(a: Dim, b: Dim) -> bool | None:
     if a == b:
         return True
     gap = a - b
+    if isinstance(gap, Expr):  # 2n is never 1
+        step = math.gcd(*(factor for monomial, factor in gap.terms if monomial))
+        if offset(gap) % step:
+            return False
     return False if nonnegative(gap - 1) or nonnegative(-gap - 1) else None
 
 
-def _commutative(kind: str, a: Dim, b: Dim) -> Expr:
-    return of_atom(Atom(kind, (a, b) if _key(a) < _key(b) else (b, a)))
+def offset(dim: Dim) -> int:
+    """The constant term."""
+    monomial, factor = _terms(dim)[0]
+    return 0 if monomial else factor
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
-    return a if nonnegative(b - a) else b if nonnegative(a - b) else _commutative("min", a, b)
+    return a + b - maximum(a, b)
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
-    return b if nonnegative(b - a) else a if nonnegative(a - b) else _commutative("max", a, b)
+    """Always by max(x, 0), with x of one sign, so that equal sizes come out as equal dims."""
+    gap = a - b
+    if nonnegative(gap):
+        return a
+    if nonnegative(-gap):
+        return b
+    if _terms(gap)[-1][1] < 0:
+        gap, b = -gap, a
+    return b + of_atom(Atom("max", (gap, 0)))
 
 
 def broadcast(a: Dim, b: Dim) -> Dim | None:
@@ -273,7 +286,7 @@ def broadcast(a: Dim, b: Dim) -> Dim | None:
             return this
         if same(this, 1) is False:
             return this
-    return _commutative("broadcast", a, b)
+    return of_atom(Atom("broadcast", (a, b) if _key(a) < _key(b) else (b, a)))
 
 
 def ceil_div(a: Dim, b: Dim) -> Dim:
@@ -294,12 +307,11 @@ def floor_div(a: Dim, b: Dim) -> Dim:
         return whole
     common = math.gcd(b, *(n for monomial, n in rest.terms if monomial))
     rest, b = _dim({m: n // common for m, n in rest.terms}), b // common
-    offset = dict(_terms(rest)).get((), 0)
-    inner = rest - offset
+    inner = rest - offset(rest)
     if isinstance(inner, Expr) and (atom := inner.atom) and atom.kind == "div":
         top, divisor = atom.args
         if isinstance(divisor, int):
-            return whole + floor_div(top + offset * divisor, divisor * b)
+            return whole + floor_div(top + offset(rest) * divisor, divisor * b)
     return whole + of_atom(Atom("div", (rest, b)))
 
 

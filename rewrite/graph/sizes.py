@@ -7,25 +7,30 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from onnx_rewrite.graph import dims
-from onnx_rewrite.graph.dims import Atom, Dim, Expr
+from onnx_rewrite.graph.dims import BIAS, Atom, Dim, Expr
 from onnx_rewrite.graph.model import Graph, Unknown, Value
 
 if TYPE_CHECKING:
     from onnx_rewrite.graph.builder import Builder
-
-_BIAS = 2**32  # larger than any difference of dims
 
 
 def note_homes(value: Value) -> None:
     """Remember where the value's dynamic dims can be read, unless an earlier place is known."""
     homes = value.graph.model.homes
     for axis, dim in enumerate(value.shape or ()):
-        if type(dim) is Expr and not (dim in homes and _holds(*homes[dim], dim, value.graph)):
-            homes[dim] = value, axis
+        if type(dim) is Expr and _can_house(value, dim):
+            key = dim if dim.terms[0][0] else dim - dims.offset(dim)
+            if not (key in homes and _holds(*homes[key], key, value.graph)):
+                homes[key] = value, axis
+
+
+def _can_house(value: Value, dim: Dim) -> bool:
+    """Relax makes up a symbol for the length of a Range, which says nothing of our dim."""
+    return not value.made_by("Range") or dim in value.own_dims
 
 
 def _holds(value: Value, axis: int, dim: Dim, graph: Graph) -> bool:
-    """Whether the dim can be read from the value, at the place that the sweep has come to."""
+    """Whether the dim, give or take a number, can be read there from where the sweep now is."""
     producer, scope = value.producer, graph
     if producer is not None and (producer.removed or producer.passed != graph.model.sweep):
         return False
@@ -33,7 +38,9 @@ def _holds(value: Value, axis: int, dim: Dim, graph: Graph) -> bool:
         if scope.owner is None:
             return False
         scope = scope.owner.graph
-    return value.shape is not None and value.shape[axis : axis + 1] == (dim,)
+    if value.shape is None or axis >= len(value.shape):
+        return False
+    return value.shape[axis] == dim or isinstance(value.shape[axis] - dim, int)
 
 
 def constant_target(source: Sequence[Dim] | None, target: Sequence[Dim]) -> list[int] | None:
@@ -46,7 +53,11 @@ def constant_target(source: Sequence[Dim] | None, target: Sequence[Dim]) -> list
     ]
     if 0 in target:  # would be read as "copy", and would leave -1 undefined
         return None
-    return operand if operand.count(-1) <= 1 else None
+    if -1 in operand:
+        rest = dims.product(dim for dim, said in zip(target, operand, strict=True) if said != -1)
+        if operand.count(-1) > 1 or dims.product(source) // rest != target[operand.index(-1)]:
+            return None
+    return operand
 
 
 class Sizes:
@@ -63,7 +74,10 @@ class Sizes:
         if 0 in shape:
             return self.b.full(shape, 0, x.dtype)
         operand = constant_target(x.shape, shape)
-        return self.b.Reshape(x, self.vector(shape) if operand is None else operand)
+        if operand is not None:
+            return self.b.Reshape(x, operand)
+        # Without allowzero, a dim that turns out to be 0 would mean "as in the input".
+        return self.b.Reshape(x, self.vector(shape), allowzero=self.b.model.opset >= 14 or None)
 
     def vector(self, shape: Sequence[Dim]) -> Value:
         """An int64 vector that holds these dims."""
@@ -89,6 +103,10 @@ class Sizes:
             self._made[dim] = self._read(dim) or self._computed(dim)
         return self._made[dim]
 
+    def of_data(self, size: Value) -> Dim:
+        """A dim whose size is this int64 scalar. Relax makes one of the length of a Range alone."""
+        return self.b.Range(0, size, 1).dims[0]
+
     def _nearby(self) -> Iterator[Value]:
         b = self.b
         yield from b.root.operands if b.root else ()
@@ -98,15 +116,17 @@ class Sizes:
         """The dim from the Shape of a tensor that has it, unless the inputs' dims give it."""
         if dim.atom is None and all(atom.name for atom in dims.atoms(dim)):
             return None
-        b, home = self.b, self.b.model.homes.get(dim)
+        b, home = self.b, self.b.model.homes.get(dim - dims.offset(dim))
         if home is None or not _holds(*home, dim, b.graph):
-            near = (value for value in self._nearby() if dim in (value.shape or ()))
+            near = (v for v in self._nearby() if dim in (v.shape or ()) and _can_house(v, dim))
             home = next(((value, value.dims.index(dim)) for value in near), None)
         if home is None:
             return None
-        if home[0] not in self._made:
-            self._made[home[0]] = b.Shape(home[0])
-        return b.Gather(self._made[home[0]], home[1])
+        value, axis = home
+        if value not in self._made:
+            self._made[value] = b.Shape(value)
+        read, gap = b.Gather(self._made[value], axis), dim - value.dims[axis]
+        return read if gap == 0 else b.Add(read, gap)
 
     def _computed(self, dim: Expr) -> Value:
         if dim.atom is not None:
@@ -124,19 +144,19 @@ class Sizes:
         return total or self.scalar(0)
 
     def _operation(self, atom: Atom) -> Value:
-        """With Add, Sub, Mul and Div alone: all that Relax can do to a dim."""
+        """With Add, Sub, Mul and Div alone: all that Relax can do to a dim.
+
+        `infer/contents.py` knows these spellings, and reads them as the atom again.
+        """
         if atom.kind == "symbol":
             raise Unknown("a dim is only known to the node itself")
         b, (p, q) = self.b, atom.args
         if atom.kind == "div":
             if dims.nonnegative(p):
                 return b.Div(self.scalar(p), self.scalar(q))
-            return b.Sub(b.Div(self.scalar(p + q * _BIAS), self.scalar(q)), _BIAS)  # Div truncates
-        if atom.kind == "broadcast":
-            next_up = self.scalar(p + 1)
-            is_one = b.Sub(b.Div(2, next_up), b.Mul(b.Div(1, next_up), 2))
-            return b.Add(self.scalar(p), b.Mul(is_one, self.scalar(q - 1)))
-        excess = b.Mul(self.scalar(p - q), b.Div(self.scalar(p - q + _BIAS), _BIAS))
-        return (
-            b.Add(self.scalar(q), excess) if atom.kind == "max" else b.Sub(self.scalar(p), excess)
-        )
+            return b.Sub(b.Div(self.scalar(p + q * BIAS), self.scalar(q)), BIAS)  # Div truncates
+        if atom.kind == "max":
+            return b.Mul(self.scalar(p), b.Div(self.scalar(p + BIAS), BIAS))
+        gap = self.scalar(p - 1)
+        is_one = b.Div(1, b.Add(b.Mul(gap, gap), 1))
+        return b.Add(self.scalar(p), b.Mul(is_one, self.scalar(q - 1)))

@@ -46,7 +46,8 @@ class Sketch:
         self.domain, _, self.op = kind.rpartition(".")
         self.random = random.Random(f"{kind}#{seed}")
         self.data = np.random.default_rng([seed, variant])
-        self.dynamic = self.chance(0.35)
+        self.dynamic = self.chance(0.7 if kind.islower() else 0.35)
+        self.is_first = variant == 0
         self._growth = variant * self.dynamic
         self.opset = self._draw_opset()
         self.nodes: list[onnx.NodeProto] = []

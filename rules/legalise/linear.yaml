@@ -1,1 +1,37 @@
-[]
+- pass: einsum.einsum-by-matmul
+
+- name: multiply-nothing
+  doc: A product over an empty inner dim is all zeros.
+  match: y := MatMul(a, b)
+  when: is_empty(a) or is_empty(b)
+  replace: full(shape(y), 0, y)
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[n,2] x) => (y) <int64[1] a = {1}, float[0,3] w = {}> { p = Slice(x, a, a, a) y = MatMul(p, w) }']
+
+- name: vector-as-matrix
+  doc: Relay fails on a vector times a batch of matrices.
+  match: y := MatMul(a, b)
+  when: min(rank(a), rank(b)) == 1
+  replace: |
+    product = (Unsqueeze(a, [0]) if rank(a) == 1 else a) @ (Unsqueeze(b, [1]) if rank(b) == 1 else b)
+    reshape(product, shape(y))
+  exactness: close
+  stage: legalise
+  examples:
+    fires: ['(float[3] a, float[2,3,4] b) => (y) { y = MatMul(a, b) }']
+
+- name: gemm-by-matmul
+  doc: The importers' Gemm is for matrices of floats, with a C that plainly fits.
+  match: y := Gemm(a, b, optional(c), alpha=alpha, beta=beta, transA=flip_a, transB=flip_b)
+  replace: |
+    left = transpose(a, range(rank(a) - 2) + [rank(a) - 1, rank(a) - 2]) if flip_a and rank(a) > 1 else a
+    product = left @ (transpose(b, [1, 0]) if flip_b else b)
+    wide = y if is_float(y) or alpha == int(alpha) and beta == int(beta) else 'float64'
+    scaled = cast(product, wide) * alpha
+    cast(scaled if c is None or beta == 0 else scaled + cast(c, wide) * beta, y)
+  exactness: close
+  stage: legalise
+  examples:
+    fires: ['(float[2,3] a, float[4,3] b, float[4] c) => (y) { y = Gemm<transB = 1, beta = 0.0>(a, b, c) }']

@@ -1,1 +1,74 @@
-[]
+- pass: slicing.clamp-slice
+- pass: slicing.split-by-slices
+
+- name: wrap-negative-indices
+  doc: Relay's Gather may read a negative index as 0. Count it from the front beforehand.
+  match: y := Gather(x, i, axis=a)
+  when: not nonnegative(i)
+  replace: Gather(x, Where(i < 0, i + dim(x, a), i), axis=a)
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[4,2] x, int64[3] i) => (y) { n = Neg(i) y = Gather(x, n) }']
+    stays: ['(float[4,2] x) => (y) <int64[2] i = {3, 0}> { y = Gather(x, i) }']
+
+- name: unsqueeze-from-the-front
+  doc: Relay counts the negative axes of an Unsqueeze from the wrong end.
+  match: y := Unsqueeze(x, axes=axes)
+  when: const(axes) and min(flat(axes)) < 0
+  replace: Unsqueeze(x, sorted(axis(y, i) for i in flat(axes)))
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['opset 11 (float[2,3] x) => (y) { y = Unsqueeze<axes = [-1, 0]>(x) }']
+
+- name: name-squeezed-axes
+  doc: Relay needs a Squeeze to say its axes.
+  match: Squeeze(x, axes=optional(axes))
+  when: axes is None or axes == []
+  replace: Squeeze(x, [i for i, d in enumerate(shape(x)) if d == 1])
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['opset 11 (float[1,3,1] x) => (y) { y = Squeeze(x) }']
+
+- name: squeeze-by-reshape
+  doc: The importers squeeze only dims that they know to be 1, and Relay flattens only in the middle.
+  match: y := Squeeze|Flatten(x, **_)
+  replace: reshape(x, shape(y))
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[n,3] x) => (y) { y = Flatten<axis = 0>(x) }']
+
+- name: tile-by-expand
+  doc: Relax loses the dims of a Tile whose repeats are computed. Expand an axis of 1 before each dim.
+  match: y := Tile(x, repeats)
+  when: not const(repeats)
+  replace: |
+    spread = Unsqueeze(x, range(0, 2 * rank(x), 2))
+    wide = [elements(repeats)[i // 2] if i % 2 == 0 else dim(x, i // 2) for i in range(2 * rank(x))]
+    reshape(Expand(spread, wide), shape(y))
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[2] x, float[n] z) => (y) { r = Shape(z) y = Tile(x, r) }']
+
+- name: fill-explicitly
+  doc: Relay's ConstantOfShape needs its value spelled out.
+  match: y := ConstantOfShape(to)
+  replace: ConstantOfShape(to, value=tensor([0], y))
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[n] x) => (y) { s = Shape(x) y = ConstantOfShape(s) }']
+
+- name: range-of-scalars
+  doc: Exporters hand Range vectors of one element, which the importers do not take.
+  match: Range(start, limit, delta, **how)
+  when: max(rank(start), rank(limit), rank(delta)) > 0
+  replace: Range(*[reshape(v, []) for v in (start, limit, delta)], **how)
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[n] x) => (y) <int64 a = {0}, int64 d = {1}> { s = Shape(x) y = Range(a, s, d) }']

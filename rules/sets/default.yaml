@@ -28,6 +28,4 @@ rules:
   - include: ../legalise/recurrent.yaml
   - include: ../legalise/control.yaml
   - include: ../legalise/ml.yaml
-  # Last resorts, for any op.
-  - include: ../legalise/functions.yaml
   - include: ../legalise/fallbacks.yaml

@@ -6,11 +6,11 @@ from typing import Any
 
 from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.dims import Expr, Shape
-from onnx_rewrite.graph.infer import contents, control, fallback, forms, nn, tensors
+from onnx_rewrite.graph.infer import contents, control, fallback, forms, linear, nn, tensors
 from onnx_rewrite.graph.infer.common import Mismatch
 from onnx_rewrite.graph.model import Node, Unknown, Value
 
-_SHAPES = tensors.SHAPES | nn.SHAPES
+_SHAPES = tensors.SHAPES | nn.SHAPES | linear.SHAPES
 _MAX_WEIGHT = 48  # a dim more intricate than this helps nobody, and would grow along a chain
 
 

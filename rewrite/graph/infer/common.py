@@ -83,9 +83,9 @@ def broadcast(shapes: Iterable[Sequence[Any]], node: Node | None = None) -> Shap
 def _capped(a: Dim, b: Dim, node: Node | None) -> Dim | None:
     """min(n, 512) against n, as in a table of positions: where that broadcasts, both are n."""
     for cut, whole in ((a, b), (b, a)):
-        atom = cut.atom if isinstance(cut, Expr) else None
-        if atom and atom.kind == "min" and whole in atom.args and isinstance(whole, Expr):
-            cap = atom.args[atom.args[0] == whole]
+        excess = whole - cut
+        if isinstance(excess, Expr) and excess.atom and excess.atom.kind == "max":
+            cap = whole - excess.atom.args[0]
             if isinstance(cap, int) and cap > 1:
                 if node is not None and node.id >= 0 and node.graph.owner is None:
                     node.graph.model.equal_dims[cut] = whole

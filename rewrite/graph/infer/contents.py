@@ -18,6 +18,7 @@ from onnx_rewrite.graph.tensor import Array
 
 CONTENTS: dict[str, Callable[[Node], Any]] = {}
 contents_of = registrar(CONTENTS)
+_MAX_WEIGHT = 400  # keeps a chain of products from growing without end
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ def _exact_ratio(number: float) -> Ratio | None:
 def _each(function: Callable[..., Any], *arrays: Array) -> Array:
     def guarded(*items: Any) -> Any:
         result = None if any(item is None for item in items) else function(*items)
+        if isinstance(result, dims.Expr) and result.weight > _MAX_WEIGHT:
+            return None
         return int(result) if isinstance(result, bool) else result
 
     return np.asarray(np.frompyfunc(guarded, len(arrays), 1)(*arrays), object)
@@ -179,6 +182,26 @@ def _truncated(a: Dim, b: Dim) -> Dim | None:
     return a // b if dims.nonnegative(a) and dims.nonnegative(b) else None
 
 
+def _has_division(dim: Dim) -> bool:
+    return isinstance(dim, dims.Expr) and any(atom.kind == "div" for atom in dims.atoms(dim))
+
+
+def _sum(a: Dim, b: Dim) -> Dim | None:
+    """Also reads how `sizes.py` spells a broadcast."""
+    if _has_division(b) and isinstance(a, dims.Expr) and a.weight < b.weight:
+        rest = dims.exact_div(b, 1 // ((a - 1) * (a - 1) + 1))
+        if rest is not None:
+            return dims.broadcast(a, rest + 1)
+    return a + b
+
+
+def _product(a: Dim, b: Dim) -> Dim:
+    """Also reads how `sizes.py` spells max(a, 0)."""
+    if _has_division(b) and b == (a + dims.BIAS) // dims.BIAS:
+        return dims.maximum(a, 0)
+    return a * b
+
+
 def _float_div(a: Ratio, b: Ratio) -> Ratio | None:
     if isinstance(b.top, int) and b.top > 0 and b.top.bit_count() == 1:
         return Ratio(a.top * b.bottom, a.bottom * b.top)
@@ -186,9 +209,9 @@ def _float_div(a: Ratio, b: Ratio) -> Ratio | None:
 
 
 _ON_INTEGERS: dict[str, Callable[..., Any]] = {
-    "Add": lambda a, b: a + b,
+    "Add": _sum,
     "Sub": lambda a, b: a - b,
-    "Mul": lambda a, b: a * b,
+    "Mul": _product,
     "Div": _truncated,
     "Mod": lambda a, b: a % b if dims.nonnegative(a) and dims.nonnegative(b) else None,
     "Neg": lambda a: -a,

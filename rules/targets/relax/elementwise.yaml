@@ -1,1 +1,44 @@
 ops:
+  ? Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid
+    HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu Round Selu Shrink
+    Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh Cast CastLike Clip PRelu
+  : {dynamic: true}
+  ? Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
+    LessOrEqual Greater GreaterOrEqual Where Min Max Sum Mean PRelu
+  : dynamic: true
+    needs:
+      the importer cannot broadcast dims that it cannot show to be equal: aligned(*inputs)
+
+  Add Sub Mul Div Neg Identity: {shapes: form(y)}
+  Equal: {shapes: "const(y) and all(rank(v) == 1 and shape(v) == shape(y) for v in inputs)"}
+  Where: {shapes: "form(y) or not any(form(v) == 'dim' for v in inputs)"}
+  Cast CastLike: {shapes: "all(form(v) != 'dim' for v in inputs)"}
+  Cast: {attrs: to}
+
+  Elu Selu: {dtypes: float32, attrs: alpha gamma}
+  HardSigmoid LeakyRelu: {attrs: alpha beta}
+  Erf Shrink PRelu: {dtypes: floats}
+  Shrink: {attrs: bias lambd}
+  Gelu: {attrs: approximate}
+  Clip:
+    attrs: min max
+    needs:
+      the importer takes scalar bounds only: version < 11 or all(rank(v) == 0 for v in inputs[1:])
+  PRelu:
+    dynamic: static(slope)
+    needs:
+      the importer needs an input with an axis: rank(x) >= 1
+  Mod:
+    attrs: fmod
+    needs:
+      the importer gets the remainder wrong where a float is infinite: is_int(x) or fmod == 1
+  Pow:
+    needs:
+      the importer needs base and exponent of one float type: is_float(x) and dtype(x) == dtype(Y)
+  BitShift:
+    attrs: direction
+    needs:
+      the importer's result is undefined for a shift outside the type's width: >
+        all(0 <= n < bits(x) for n in flat(Y)) if const(Y)
+        else producer(Y) == 'Mod' and nonnegative(Y) and filled(operand(Y, 1), bits(x))
+  Mean: {dtypes: floats}

@@ -1,1 +1,18 @@
 ops:
+  ? ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceLogSum
+    ReduceLogSumExp ReduceSumSquare
+  : attrs: axes keepdims noop_with_empty_axes
+    const: axes
+    dtypes: floats ints
+    dynamic: true
+    needs:
+      the importer skips the op's own arithmetic where no axis is reduced: len(reduced(y)) >= 1
+  ReduceMean ReduceL2 ReduceLogSum: {dtypes: floats}
+  ReduceLogSumExp: {dtypes: float32 float64}
+  ArgMax ArgMin:
+    attrs: axis keepdims select_last_index
+    dynamic: true
+    needs:
+      the importer takes no negative axis at this version: version >= 11 or axis >= 0
+  Softmax LogSoftmax Hardmax: {attrs: axis, dynamic: true}
+  Hardmax: {dynamic: "static(x, axis) if version >= 13 else static(x, *range(axis(x, axis), rank(x)))"}

@@ -1,1 +1,17 @@
 ops:
+  MatMul:
+    dynamic: rank(A) <= 3 and rank(B) == 2 and static(B) and static(A, -1)
+    blurs: not (static(A) and static(B)) and rank(A) > 2
+    needs:
+      the importer fails on a vector times a batch of matrices: min(rank(A), rank(B)) >= 2 or max(rank(A), rank(B)) <= 2
+  Gemm:
+    attrs: alpha beta transA transB
+    dynamic: static(B) and static(A, 0 if transA else 1) and static(C)
+    needs:
+      the importer flattens an input that is no matrix: rank(A) == 2
+      the importer rounds alpha and beta to the integer type: is_float(x) or alpha == 1 and beta == 1
+      the importer lets a NaN in C through where beta is 0: C is None or beta != 0
+  Einsum:
+    attrs: equation
+    needs:
+      the importer fails on a scalar: all(rank(v) >= 1 for v in inputs)

@@ -1,1 +1,118 @@
-[]
+- pass: dropout.remove-idle-dropout
+
+# Gathers and scatters
+- name: count-gather-elements-axis-from-front
+  doc: Relay wraps negative indices by the size of axis 0 where the axis is negative.
+  stage: legalise
+  match: GatherElements(x, indices, axis=a)
+  when: a < 0
+  replace: GatherElements(x, indices, axis=axis(x, a))
+  exactness: exact
+  examples:
+    fires:
+      - '(float[1,3] x) => (y) <int64[1,2] i = {-1, 0}> { y = GatherElements<axis = -1>(x, i) }'
+- pass: indexing.gather-elements-from-flat
+- pass: indexing.add-missing-coordinate
+- pass: indexing.drop-no-reduction
+- pass: indexing.scatter-mean-as-sum
+- pass: indexing.scatter-elements-into-flat
+- pass: indexing.wrap-coordinates
+
+- name: replace-scatter
+  doc: ScatterElements is the later name of Scatter, and the importers get more of it right.
+  stage: legalise
+  match: Scatter(x, indices, updates, axis=a)
+  replace: ScatterElements(x, indices, updates, axis=a)
+  exactness: exact
+  examples:
+    fires:
+      - 'opset 10 (float[3,n] x, int64[1,n] i, float[1,n] u) => (y) { y = Scatter(x, i, u) }'
+
+- name: reduce-booleans-as-integers
+  doc: A scatter adds booleans as `or` and multiplies them as `and`, which TVM does not.
+  stage: legalise
+  match: y := ScatterElements|ScatterND(x, indices, updates, reduction=how, **rest)
+  when: dtype(x) == 'bool' and how != 'none'
+  replace: remake(y, cast(x, 'int32'), indices, cast(updates, 'int32')) > 0
+  exactness: exact
+  examples:
+    fires:
+      - '(bool[3] x, int64[5] i, bool[5] u) => (y) { y = ScatterElements<reduction = "add">(x, i, u) }'
+
+- name: reverse-sequence-by-gather
+  doc: Relax has no ReverseSequence, and Relay fails on its defaults and on dynamic dims.
+  stage: legalise
+  match: ReverseSequence(x, lengths, time_axis=time, batch_axis=_)
+  replace: |
+    steps = Unsqueeze(ramp(dim(x, time)), [1 - time])
+    ends = Unsqueeze(lengths, [time])
+    places = Where(steps < ends, ends - steps - 1, steps)
+    spread = Expand(Unsqueeze(places, range(2, rank(x))), shape(x)) if rank(x) > 2 else places
+    GatherElements(x, spread, axis=time)
+  exactness: exact
+  examples:
+    fires:
+      - '(float[3,n,2] x, int64[n] lengths) => (y) { y = ReverseSequence(x, lengths) }'
+
+# Sorting and selecting
+- name: sort-top-k
+  doc: Relax refuses sorted=0. That leaves the order open, so sorted results will do.
+  stage: legalise
+  match: y := TopK(x, k, sorted=0, **rest)
+  replace: remake(y, sorted=None)
+  exactness: assumed
+  examples:
+    fires:
+      - '(float[4] x) => (v, i) <int64[1] k = {1}> { v, i = TopK<sorted = 0>(x, k) }'
+- pass: indexing.top-k-of-keys
+
+- name: non-zero-of-vector
+  doc: Relay's NonZero takes one to five axes. Search the flattened tensor, and work out the places.
+  stage: legalise
+  match: NonZero(x)
+  when: rank(x) == 0 or rank(x) > 5
+  replace: |
+    found = NonZero(reshape(x, [size(x)]))
+    above = [found] + [found / prod(shape(x)[i:]) for i in reversed(range(1, rank(x)))]
+    places = [a - b * n for a, b, n in zip(above, above[1:], reversed(shape(x)))] + above[-1:]
+    Concat(*reversed(places), axis=0) if rank(x) else found
+  exactness: exact
+  examples:
+    fires:
+      - '(bool[2,1,2,1,3,2] x) => (y) { y = NonZero(x) }'
+
+- name: trim-compress-condition
+  doc: The part of a condition that is longer than the data selects nothing, but TVM reads on.
+  stage: legalise
+  match: Compress(x, condition, axis=optional(a))
+  when: size(condition) > (size(x) if a is None else dim(x, a))
+  replace: Compress(x, slice(tensor(condition), 0, 0, size(x) if a is None else dim(x, a)), axis=a)
+  exactness: exact
+  examples:
+    fires:
+      - '(float[2,3] x, bool[4] c) => (y) { y = Compress<axis = 1>(x, c) }'
+- pass: unique.unique-of-plain-vector
+- pass: unique.unique-by-comparing-pairs
+
+# Masks
+- pass: indexing.one-hot-by-comparison
+- pass: indexing.trilu-by-mask
+
+- name: eye-like-by-comparison
+  doc: Relax cannot change the type, and Relay writes outside a result that the diagonal leaves.
+  stage: legalise
+  match: y := EyeLike(x, k=k, dtype=optional(_))
+  replace: cast(Equal(Unsqueeze(ramp(dim(x, 0)) + k, [1]), ramp(dim(x, 1))), y)
+  exactness: exact
+  examples:
+    fires:
+      - '(int32[n,3] x) => (y) { y = EyeLike<k = -1, dtype = 1>(x) }'
+
+# Running totals
+- pass: cumulative.accumulate-along-every-axis
+- pass: cumulative.cum-sum-forwards
+- pass: cumulative.unroll-cum-prod
+- pass: cumulative.log-cum-sum-exp-by-doubling
+- pass: cumulative.reduce-every-prefix
+
+- pass: determinant.det-by-elimination

@@ -1,1 +1,2 @@
-[]
+- pass: recurrent.unroll-recurrent-layer
+- pass: recurrent.loop-over-recurrent-steps

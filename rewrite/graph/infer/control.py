@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from onnx_rewrite.graph import dims
+import numpy as np
+
+from onnx_rewrite.graph import dims, flow
 from onnx_rewrite.graph.model import Graph, Node, Value
 
 Infer = Callable[[Node], bool]
@@ -43,12 +45,17 @@ def _if(node: Node, infer: Infer) -> Types:
 
 
 def _carry(
-    body: Graph, initial: Sequence[Value], first_in: int, first_out: int, infer: Infer
+    body: Graph,
+    initial: Sequence[Value],
+    first_in: int,
+    first_out: int,
+    infer: Infer,
+    batch_axes: int = 0,
 ) -> None:
     """Give the carried values the types that hold in every iteration."""
     carried = list(zip(initial, body.inputs[first_in:], body.outputs[first_out:], strict=False))
     for start, inside, _ in carried:
-        inside.dtype, inside.shape = start.dtype, start.shape
+        inside.dtype, inside.shape = start.dtype, start.shape and start.shape[batch_axes:]
     settled = False
     while not settled:
         _infer_all(body, infer)
@@ -84,25 +91,29 @@ def _loop(node: Node, infer: Infer) -> Types:
     for value, dtype in zip(body.inputs, ("int64", "bool"), strict=False):
         declared = len(value.info.type.tensor_type.shape.dim) if value.info else 0
         value.dtype, value.shape = dtype, (1,) * declared
+    for condition in body.inputs[1:2]:  # the body runs only while it holds
+        condition.sym = np.ones(condition.sizes, object)
     _carry(body, initial, 2, 1, infer)
-    count = len(initial)
-    return _results(node, body.inputs[2 : 2 + count], body.outputs[1 + count :], None)
+    count, steps = len(initial), flow.trip_count(node) if body.outputs else None
+    return _results(node, body.inputs[2 : 2 + count], body.outputs[1 + count :], steps)
 
 
 def _scan(node: Node, infer: Infer) -> Types:
     body, scanned = node.attrs["body"], node.attrs["num_scan_inputs"]
-    if node.version < 9:  # has a batch axis, and is only ever a blocker
-        return []
-    count, steps = len(node.operands) - scanned, None
+    batched = int(node.version < 9)  # then the lengths come first, and all has a batch axis
+    operands = [value for value in node.inputs[batched:] if value]
+    count, steps = len(operands) - scanned, None
     axes = node.attrs.get("scan_input_axes") or [0] * scanned
-    for whole, part, axis in zip(node.operands[count:], body.inputs[count:], axes, strict=False):
+    for whole, part, axis in zip(operands[count:], body.inputs[count:], axes, strict=False):
         part.dtype, part.shape = whole.dtype, None
-        if whole.shape and -whole.rank <= axis < whole.rank:
-            shape = list(whole.shape)
+        shape = list((whole.shape or ())[batched:])
+        if -len(shape) <= axis < len(shape):
             steps = shape.pop(axis)
             part.shape = tuple(shape)
-    _carry(body, node.operands[:count], 0, 0, infer)
-    return _results(node, body.inputs[:count], body.outputs[count:], steps)
+    _carry(body, operands[:count], 0, 0, infer, batched)
+    types = _results(node, body.inputs[:count], body.outputs[count:], steps)
+    batch = (operands[-1].shape or (None,))[:batched]
+    return [(dtype, None if shape is None else (*batch, *shape)) for dtype, shape in types]
 
 
 TYPES = {"If": _if, "Loop": _loop, "Scan": _scan}

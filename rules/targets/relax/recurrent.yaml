@@ -1,1 +1,5 @@
-ops:
+# The importer has no recurrent layers.
+hints:
+  LSTM GRU RNN: >
+    a recurrent layer is unrolled only where its length is known and that takes at most 20,000
+    nodes; run a longer sequence in pieces, passing the state on

@@ -1,1 +1,70 @@
 ops:
+  If:
+    attrs: then_branch else_branch
+    outputs: 1000000
+    empty: true
+    blurs: any(blurred(v) for v in results(then_branch) + results(else_branch))
+    dynamic: >
+      all([d if is_number(d) and not blurred(a) else -1 for d in shape(a)]
+          == [d if is_number(d) and not blurred(b) else -1 for d in shape(b)]
+          for a, b in zip(results(then_branch), results(else_branch)))
+    needs:
+      the importer compiles both branches, and one cannot run with these shapes: >
+        not fails(then_branch) and not fails(else_branch)
+      the importer needs results of one shape from both branches: >
+        all(not static(a) or not static(b) or shape(a) == shape(b)
+            for a, b in zip(results(then_branch), results(else_branch)))
+
+  Loop:
+    since: 11
+    attrs: body
+    outputs: 1000000
+    blurs: len(outputs) > len(inputs) - 2 or any(blurred(v) for v in inputs)
+    dynamic: >
+      all(shape(a) == shape(b) and not blurred(a) and not blurred(b)
+          for a, b in zip(inputs[2:], results(body)[1:]))
+    needs:
+      the importer needs both a trip count and a condition, as scalars: >
+        M is not None and cond is not None and rank(M) == 0 and rank(cond) == 0
+      the importer needs a body whose counter and condition are scalars: >
+        all(rank(v) == 0 for v in parameters(body)[:2] + results(body)[:1])
+      the importer needs every carried value to keep its shape: >
+        all(rank(a) == rank(b) and (not static(a) or shape(a) == shape(b))
+            for a, b in zip(inputs[2:], results(body)[1:]))
+      the importer loses shapes in the body that unrolling would show: >
+        not const(M) or all(static(v) for v in tensors(body))
+      the importer forgets the dims of the scan outputs, and gets them wrong after no iteration: >
+        all(not is_output(v) and all(op == 'Reshape' for op in readers(v))
+            or not is_read(v) and (prod(shape(v)[1:]) == 1 or trips(y) is not None and trips(y) >= 1)
+            for v in outputs[len(inputs) - 2:])
+  Scan:
+    since: 9
+    attrs: body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions
+    outputs: 1000000
+    needs:
+      the importer needs a body with two outputs or more: len(outputs) >= 2
+      the importer loses shapes in the body that unrolling would show: all(static(v) for v in tensors(body))
+
+hints:
+  If: give both branches results of one shape, or export a model for each branch
+  Loop: >
+    a Loop is unrolled only where its trip count is bounded beforehand and that takes at most
+    20,000 nodes; otherwise export the body alone and loop around it
+  Scan: >
+    a Scan is unrolled only where its length is known and that takes at most 20,000 nodes;
+    otherwise export the body alone and loop around it
+  ? SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength
+    SequenceMap SplitToSequence ConcatFromSequence Optional OptionalGetElement OptionalHasElement
+  : >
+    sequences and optionals are resolved only where their contents are known beforehand; export
+    the model with tensors for inputs and outputs
+  ai.onnx.ml.ZipMap: >
+    export the model without it (zipmap=False in skl2onnx), or cut before it with --outputs
+  ? ai.onnx.ml.CastMap ai.onnx.ml.CategoryMapper ai.onnx.ml.DictVectorizer ai.onnx.ml.LabelEncoder
+    ai.onnx.ml.OneHotEncoder RegexFullMatch StringConcat StringNormalizer StringSplit
+    TfIdfVectorizer
+  : TVM has no strings or maps; turn them into numbers outside the model
+  ? ai.onnx.ml.LinearClassifier ai.onnx.ml.LinearRegressor ai.onnx.ml.SVMClassifier
+    ai.onnx.ml.SVMRegressor ai.onnx.ml.TreeEnsemble ai.onnx.ml.TreeEnsembleClassifier
+    ai.onnx.ml.TreeEnsembleRegressor
+  : export it with integer labels, or as tensor ops with a converter such as Hummingbird

@@ -1,0 +1,124 @@
+"""Questions about branches and loop bodies, which inference, passes and targets all ask."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph.dims import Dim
+from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
+
+INDEXING_OPS = frozenset({
+    "Gather", "GatherElements", "GatherND", "ReverseSequence", "Scatter", "ScatterElements",
+    "ScatterND",
+})  # fmt: skip
+_MOST_READ = 1 << 20  # bytes of a constant
+
+
+def truth(condition: Value | None) -> bool | None:
+    """The one element of a condition, where it is known. An absent one is true."""
+    if condition is None:
+        return True
+    item = _only_element(condition)
+    return bool(item) if isinstance(item, int) else None
+
+
+def _only_element(value: Value | None) -> Any:
+    sym = None if value is None else value.symbolic()
+    return sym.flat[0] if sym is not None and sym.size == 1 else None
+
+
+def trip_limit(loop: Node) -> Dim | None:
+    """The most iterations that a Loop makes, where its first input tells."""
+    item = _only_element(loop.optional(0))
+    return None if item is None else dims.maximum(item, 0)
+
+
+def trip_count(loop: Node) -> Dim | None:
+    """How often a Loop runs, where its condition never ends it."""
+    first = truth(loop.optional(1))
+    if first is False:
+        return 0
+    return trip_limit(loop) if first and truth(loop.attrs["body"].outputs[0]) else None
+
+
+def can_trap(node: Node) -> bool:
+    """Whether some contents of its second input stop the run: a bad index, a zero divisor."""
+    operand = node.optional(1)
+    divides = node.kind in ("Div", "Mod") and node.x.dtype in dtypes.INTS
+    if operand is None or not (divides or node.kind in INDEXING_OPS):
+        return False
+    is_small = operand.const is not None and operand.const.nbytes <= _MOST_READ
+    contents = operand.numpy() if is_small else operand.sym
+    if contents is None or any(item is None for item in contents.flat):
+        return True
+    if divides:
+        return any(dims.same(item, 0) is not False for item in set(contents.ravel().tolist()))
+    try:
+        return not _in_range(node, contents)
+    except (Unknown, IndexError, ValueError):
+        return True
+
+
+def _in_range(node: Node, indices: Any) -> bool:
+    if node.kind.endswith("ND"):
+        sizes = node.x.dims[node.arg("batch_dims", 0) :]
+        columns = [indices[..., i] for i in range(indices.shape[-1])]
+    else:
+        sizes, columns = (node.x.dims[node.arg("axis", 0)],), [indices]
+    return all(
+        index in (0, -1) or (dims.at_most(index + 1, size) and dims.at_most(-size, index))
+        for column, size in zip(columns, sizes, strict=False)
+        for index in set(column.ravel().tolist())
+    )
+
+
+def fails(graph: Graph) -> bool:
+    """Whether no run gets through it, as the operands of a node do not fit together."""
+    return any(n.fault or (n.kind == "If" and all(map(fails, n.subgraphs))) for n in graph)
+
+
+def from_dims(value: Value) -> bool:
+    """Whether it is computed from dynamic dims, in part at least."""
+    todo, seen = [value], {value}
+    while todo:
+        node = todo.pop().producer
+        if node is not None and node.kind in ("Shape", "Size"):
+            if not node.x.static:
+                return True
+        elif node is not None:
+            # Data flows through larger tensors; a test of dims is made of tiny ones.
+            tiny = [v for v in node.operands if v not in seen and len(v.shape or ()) <= 1]
+            seen.update(tiny)
+            todo += tiny
+    return False
+
+
+def tensors(graph: Graph) -> list[Value]:
+    """All that a subgraph reads or makes."""
+    read = (value for node in graph.walk() for value in (*node.operands, *node.outputs))
+    return list(dict.fromkeys([*graph.inputs, *read, *graph.outputs]))
+
+
+def _of_producer(question: Callable[..., Any]) -> Callable[..., Any]:
+    def ask(y: Value, *args: Any) -> Any:
+        if y.producer is None:
+            raise Unknown(f"no node produces {y.name!r}")
+        return question(y.producer, *args)
+
+    return ask
+
+
+# For the expressions of rules and targets.
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "given": _of_producer(lambda node, name: name in node.attrs),
+    "trips": _of_producer(trip_count),
+    "parameters": lambda graph: list(graph.inputs),
+    "results": lambda graph: list(graph.outputs),
+    "tensors": tensors,
+    "can_trap": lambda graph: any(map(can_trap, graph.walk())),
+    "fails": fails,
+    "from_dims": from_dims,
+    "readers": lambda x: [node.kind for node in x.uses],
+}

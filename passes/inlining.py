@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from onnx_rewrite import limits
 from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
@@ -29,42 +30,81 @@ def inline_functions(b: Site, node: Node) -> list[Value | None] | None:
     if "functions checked" not in b.memory:
         b.memory["functions checked"] = True
         _check_growth(b.model)
+    if len(node.inputs) > len(function.input) or len(node.outputs) > len(function.output):
+        raise ModelError(
+            f"node {node.label!r} has more inputs or outputs than the function {node.op!r}"
+        )
+    used = {domain for domain, _, _ in _calls(function.node)}
     for entry in function.opset_import:
-        if any(domain_of(inner.domain) == domain_of(entry.domain) for inner in function.node):
+        if domain_of(entry.domain) in used:
             b.model.opsets.setdefault(domain_of(entry.domain), entry.version)
     return inline(b, read_function(b.model, function, node.attrs), node.inputs)
 
 
 def _calls(nodes: Any) -> list[FunctionKey]:
-    found = []
-    for node in nodes:
-        found.append((domain_of(node.domain), node.op_type, node.overload))
-        for attribute in node.attribute:
-            for graph in (attribute.g, *attribute.graphs):
-                found += _calls(graph.node)
-    return found
+    return [key for key, _ in _nested_calls(nodes)]
+
+
+def _nested_calls(nodes: Any) -> Iterator[tuple[FunctionKey, int]]:
+    """What each node calls, and how many subgraphs lie around it."""
+    todo = [(node, 0) for node in nodes]
+    while todo:
+        node, depth = todo.pop()
+        yield (domain_of(node.domain), node.op_type, node.overload), depth
+        graphs = (graph for a in node.attribute for graph in (a.g, *a.graphs))
+        todo += [(inner, depth + 1) for graph in graphs for inner in graph.node]
+
+
+class _Cost(NamedTuple):
+    """Of a call, once it and all that it calls are inlined."""
+
+    nodes: int = 0
+    nbytes: int = 0
+    calls: int = 0  # functions within functions
+    depth: int = 0  # subgraphs within subgraphs
 
 
 def _check_growth(model: Model) -> None:
-    """Count the nodes that inlining would make, before it makes any."""
-    sizes: dict[FunctionKey, int] = {}
+    """Count what inlining would make, before it makes any of it."""
+    costs: dict[FunctionKey, _Cost] = {}
 
-    def size(key: FunctionKey, callers: tuple[FunctionKey, ...]) -> int:
+    def total(calls: list[tuple[FunctionKey, int]], callers: tuple[FunctionKey, ...]) -> _Cost:
+        inner = [(cost(key, callers), depth) for key, depth in calls]
+        return _Cost(
+            sum(part.nodes for part, _ in inner),
+            sum(part.nbytes for part, _ in inner),
+            max((part.calls for part, _ in inner), default=0),
+            max((part.depth + depth for part, depth in inner), default=0),
+        )
+
+    def cost(key: FunctionKey, callers: tuple[FunctionKey, ...]) -> _Cost:
+        if (function := model.functions.get(key)) is None:
+            return _Cost()
         if key in callers:
             raise ModelError(f"the function {key[1]!r} is recursive, which ONNX does not allow")
-        if len(callers) > limits.NESTING:
+        if len(callers) + costs.get(key, _Cost(calls=1)).calls > limits.NESTING:
             raise ModelError(f"functions are nested deeper than the limit of {limits.NESTING}")
-        if key in model.functions and key not in sizes:
-            inner = _calls(model.functions[key].node)
-            sizes[key] = sum(size(call, (*callers, key)) for call in inner)
-        return sizes.get(key, 1)
+        if key not in costs:
+            calls = list(_nested_calls(function.node))
+            nodes, nbytes, levels, depth = total(calls, (*callers, key))
+            costs[key] = _Cost(nodes + len(calls), nbytes + function.ByteSize(), levels + 1, depth)
+        return costs[key]
 
-    total = sum(size(function_key(node), ()) - 1 for node in model.graph.walk())
-    if total > limits.ADDED_NODES:
-        raise ModelError(
-            f"inlining the model's functions would add {total:,} nodes, "
-            f"past the limit of {limits.ADDED_NODES:,}"
-        )
+    whole = total([(function_key(n), _depth(n)) for n in model.graph.walk() if not n.schema], ())
+    for amount, limit, problem in (
+        (whole.nodes, limits.ADDED_NODES, "add {:,} nodes"),
+        (whole.nbytes, limits.INLINED_BYTES, "add {:,} bytes"),
+        (whole.depth, limits.NESTING, "nest subgraphs {} deep"),
+    ):
+        if amount > limit:
+            raise ModelError(
+                f"inlining the model's functions would {problem.format(amount)}, "
+                f"past the limit of {limit:,}"
+            )
+
+
+def _depth(node: Node) -> int:
+    return 1 + _depth(node.graph.owner) if node.graph.owner else 0
 
 
 @model_pass("finish", fires=[_CALL])
@@ -94,12 +134,14 @@ def drop_unused_functions(editor: Editor, rule: Rule, targets: Targets) -> None:
     fires=[
         """(float[2,n] x) => (y) <int64 zero = {0}, int64 two = {2}> {
           s = Shape(x) d = Gather(s, zero) c = Equal(d, two)
-          y = If(c) <then_branch = a () => (p) { p = Relu(x) }, else_branch = b () => (q) { q = Neg(x) }>
+          y = If(c) <then_branch = a () => (p) { p = Relu(x) },
+                     else_branch = b () => (q) { q = Neg(x) }>
         }"""
     ],
     stays=[
         """(float[2] x, bool c) => (y) {
-          y = If(c) <then_branch = a () => (p) { p = Relu(x) }, else_branch = b () => (q) { q = Neg(x) }>
+          y = If(c) <then_branch = a () => (p) { p = Relu(x) },
+                     else_branch = b () => (q) { q = Neg(x) }>
         }"""
     ],
 )

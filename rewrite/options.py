@@ -12,6 +12,7 @@ from typing import Any
 from onnx_rewrite.errors import UsageError
 
 EXTERNAL_DATA = ("auto", "always", "never")
+_BETWEEN_DIMS = re.compile(r"\s*[,*\u00d7]\s*|(?<=[\d?])\s*[xX]\s*|\s+")
 PinnedShape = tuple[int | None, ...]  # None leaves a dim as it is
 
 
@@ -51,6 +52,8 @@ def names(given: str | Iterable[str] | None) -> tuple[str, ...]:
 
 def size(given: Any, what: str) -> int:
     try:
+        if isinstance(given, bool):
+            raise TypeError
         number = int(given) if isinstance(given, str) else operator.index(given)
     except (TypeError, ValueError):
         raise UsageError(f"{what}: {given!r} is not a whole number") from None
@@ -62,11 +65,14 @@ def size(given: Any, what: str) -> int:
 def shape(given: Any, name: str) -> PinnedShape:
     """From a sequence, or from text such as 1,3,224,224 or 1x3x224x224 or [1, 3, ?, ?]."""
     if isinstance(given, str):
-        given = list(filter(None, re.split(r"[\sx×,]+", given.strip().strip("[]()").lower())))
-    if not isinstance(given, Iterable):
+        inner = given.strip().strip("[]()").strip().removesuffix(",")
+        given = _BETWEEN_DIMS.split(inner) if inner else []
+    if not isinstance(given, Iterable) or isinstance(given, Mapping | bytes):
         raise UsageError(f"the shape of {name!r} must be a list of dims, not {given!r}")
     return tuple(
-        None if dim is None or dim in (-1, "-1", "?") else size(dim, f"the shape of {name!r}")
+        None
+        if dim is None or dim in (-1, "-1", "?", "None")
+        else size(dim, f"the shape of {name!r}")
         for dim in given
     )
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import codecs
+import os
 import shlex
+import stat
 from collections.abc import Iterable
 
 _BOMS = (
@@ -13,6 +15,19 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+def read(path: str | os.PathLike[str], most_bytes: int) -> str:
+    """A rule or config file. Raises OSError, or ValueError with the cause."""
+    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+        raise ValueError("it is not a regular file")
+    with open(path, "rb") as file:
+        data = file.read(most_bytes + 1)
+    if len(data) > most_bytes:
+        raise ValueError(f"it is larger than the limit of {most_bytes:,} bytes")
+    if data.startswith(b"version https://git-lfs"):
+        raise ValueError("it is a Git LFS pointer; run `git lfs pull`")
+    return decode(data)
 
 
 def decode(data: bytes) -> str:
@@ -25,7 +40,7 @@ def decode(data: bytes) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
 
 
 def printable(text: str) -> str:
@@ -40,8 +55,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     import difflib
 
     names = list(known)
-    by_folded = {other.lower(): other for other in names}
-    near = difflib.get_close_matches(name.lower(), by_folded, n=3, cutoff=0.5)
+    by_folded = {str(other).lower(): other for other in names}
+    near = difflib.get_close_matches(str(name).lower()[:200], by_folded, n=3, cutoff=0.5)
     if near:
         return f"; did you mean {' or '.join(repr(by_folded[other]) for other in near)}?"
     return f"; there are: {listing(map(repr, names), 8)}" if names else ""

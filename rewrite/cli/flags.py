@@ -1,19 +1,25 @@
-"""The rewriting options, which every subcommand that rewrites takes."""
+"""The rewriting options, which every subcommand that rewrites takes from flags and the config."""
 
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
+import sys
+from pathlib import Path
 from typing import Any
 
-from onnx_rewrite import options
+from onnx_rewrite import config, options
+from onnx_rewrite.cli import terminal
+from onnx_rewrite.config import Config, Settings
 from onnx_rewrite.options import Options
+
+_MODEL_ARGUMENTS = ("input", "model", "original")
 
 
 def add_rewriting_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("rewriting").add_argument
+    # fmt: off
     add("--rules", action="append", metavar="NAME|PATH,...",
-        help="rule sets, rules and your own YAML files (default: default)")  # fmt: skip
+        help="rule sets, rules and your own YAML files (default: default)")
     add("--skip", action="append", metavar="RULE", help="leave out a rule")
     add("--target", metavar="TARGET", help="tvm (default), relay, relax, onnx, or a target file")
     add("--shape", action="append", metavar="INPUT=1,3,224,224", help="pin an input's shape")
@@ -21,18 +27,37 @@ def add_rewriting_flags(parser: argparse.ArgumentParser) -> None:
     add("--outputs", action="append", metavar="NAME,...", help="cut the model at these values")
     add("--allow", action="append", metavar="OP", help="accept an op that your own TVM has")
     add("--append-softmax", action="append", nargs="?", const="", metavar="OUTPUT",
-        help="add a Softmax after this output, or after the model's logits")  # fmt: skip
+        help="add a Softmax after this output, or after the model's logits")
     add("--external-data", choices=options.EXTERNAL_DATA,
-        help="put weights in OUT.data (auto: if the input did, or the model nears 2 GB)")  # fmt: skip
+        help="put weights in OUT.data (auto: if the input did, or the model nears 2 GB)")
     add("--data-dir", metavar="DIR", help="where the input's weights are, if not beside it")
+    add("--config", type=Path, metavar="FILE",
+        help=f"settings (default: the nearest {config.FILE_NAME} or {config.PYPROJECT})")
+    add("--no-config", action="store_true", help="read no settings")
+    # fmt: on
 
 
-def options_from(args: argparse.Namespace, defaults: Options | None = None) -> Options:
-    """The flags that were given, over `defaults`."""
-    base = defaults or Options()
-    given: dict[str, Any] = {
-        "shapes": {**base.shapes, **dict(map(options.parse_shape, args.shape or ()))},
-        "dims": {**base.dims, **dict(map(options.parse_dim, args.dim or ()))},
+def options_from(args: argparse.Namespace, model: Path | None = None) -> Options:
+    """The flags that were given, over the model's config. Says on stderr that there is one."""
+    named = (getattr(args, name, None) for name in _MODEL_ARGUMENTS)
+    path = Path(model or next(filter(None, named), "-"))
+    found = config_for(args, path)
+    settings = found.settings_for(path) if found else {}
+    if found and settings:
+        terminal.say(f"Using {found.path}", "dim", sys.stderr)
+    return combine(settings, given(args), path)
+
+
+def config_for(args: argparse.Namespace, model: Path) -> Config | None:
+    if args.no_config:
+        return None
+    return config.read(args.config) if args.config else config.find(model)
+
+
+def given(args: argparse.Namespace) -> Settings:
+    flags: dict[str, Any] = {
+        "shapes": dict(map(options.parse_shape, args.shape or ())),
+        "dims": dict(map(options.parse_dim, args.dim or ())),
         "rules": args.rules,
         "skip": options.names(args.skip),
         "target": args.target,
@@ -42,4 +67,38 @@ def options_from(args: argparse.Namespace, defaults: Options | None = None) -> O
         "external_data": args.external_data,
         "data_dir": args.data_dir,
     }
-    return replace(base, **{name: content for name, content in given.items() if content})
+    return {name: content for name, content in flags.items() if content}
+
+
+def combine(settings: Settings, flags: Settings, model: Path) -> Options:
+    has_pins = "shapes" in flags or "dims" in flags
+    if settings.get("dims") or (settings.get("shapes") and has_pins):
+        settings = settings | _pins_that_apply(settings, flags, dim_names(model))
+    merged = config.overlay(settings, flags)
+    return Options(**{name: content for name, content in merged.items() if name != "accept"})
+
+
+def dim_names(model: Path) -> dict[str, list[str]]:
+    """For each input, the name of each dim; empty where it has none."""
+    from onnx_rewrite.storage.load import load
+
+    inputs = load(model).proto.graph.input
+    return {i.name: [dim.dim_param for dim in i.type.tensor_type.shape.dim] for i in inputs}
+
+
+def _pins_that_apply(settings: Settings, flags: Settings, names: dict[str, list[str]]) -> Settings:
+    """The config's pins, less the dims that a flag decides, and those that this model lacks.
+
+    One pattern serves many models, and a model that has been pinned no longer has the name.
+    """
+    decided = set(flags.get("dims", ()))
+    for name, shape in flags.get("shapes", {}).items():
+        pairs = zip(names.get(name, ()), shape, strict=False)
+        decided |= {dim for dim, size in pairs if dim and size is not None}
+    free = {dim for dims in names.values() for dim in dims} - decided
+    shapes = {}
+    for name, shape in settings.get("shapes", {}).items():
+        own = dict(enumerate(names.get(name, ())))
+        shapes[name] = tuple(None if own.get(i) in decided else n for i, n in enumerate(shape))
+    dims = {name: size for name, size in settings.get("dims", {}).items() if name in free}
+    return {"shapes": shapes, "dims": dims}

@@ -8,20 +8,26 @@ from __future__ import annotations
 
 import ast
 import operator
+import warnings
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from onnx_rewrite import limits, text
-from onnx_rewrite.engine import vocabulary
+from onnx_rewrite.engine import mistakes, vocabulary
+from onnx_rewrite.engine.mistakes import check_op
 from onnx_rewrite.engine.yamlfile import Text
 from onnx_rewrite.errors import RuleError
-from onnx_rewrite.graph import dims, schema
+from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.model import Unknown, Value
+
+__all__ = ["BUILDER", "Compiler", "Evaluate", "check_op", "dotted", "op_kind", "parse"]
 
 Scope = dict[str, Any]
 Evaluate = Callable[[Scope], Any]
 BUILDER, STEPS = "$builder", "$steps"
+
+_FAILURES = (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError)
 
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -58,7 +64,7 @@ def parse(source: Text, statements: bool = False) -> list[ast.stmt]:
     # The parentheses let an expression span lines.
     code = source.strip() if statements else f"({source.strip()}\n)"
     try:
-        body = ast.parse(code).body
+        body = (ast.parse(code) if source.is_built_in else _parse_with_care(code, source)).body
     except SyntaxError as error:
         down = min(error.lineno or 1, source.strip().count("\n") + 1) - 1
         raise source.error(f"cannot read the expression: {error.msg}", down) from None
@@ -67,6 +73,19 @@ def parse(source: Text, statements: bool = False) -> list[ast.stmt]:
     if not body or not isinstance(body[-1], ast.Expr) or (len(body) > 1 and not statements):
         raise source.error("expected an expression" + " as the last line" * statements)
     return body
+
+
+def _parse_with_care(code: str, source: Text) -> ast.Module:
+    if not source.strip():
+        raise source.error("the expression is empty")
+    if len(code) > limits.EXPRESSION_LENGTH:
+        limit = f"{limits.EXPRESSION_LENGTH:,}"
+        raise source.error(f"the expression is longer than the limit of {limit} characters")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tree = ast.parse(code)
+    mistakes.check_size(tree, source)
+    return tree
 
 
 def dotted(node: ast.expr) -> str | None:
@@ -116,7 +135,9 @@ class Compiler:
                     result = step(scope)
             except (IndexError, ZeroDivisionError) as error:
                 raise Unknown(str(error)) from None
-            except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
+            except _FAILURES as error:
+                if isinstance(error, OverflowError) and self.source.is_built_in:
+                    raise Unknown(str(error)) from None  # the model is unusual; the rule is right
                 raise self.source.error(f"cannot evaluate the expression: {error}") from None
             return result
 
@@ -159,7 +180,7 @@ class Compiler:
             raise self.error(node, f"nested deeper than the limit of {limits.RULE_FILE_DEPTH}")
         compiled = self._expression(node)
         self.depth -= 1
-        return compiled
+        return compiled if self.source.is_built_in else _metered(compiled)
 
     def _expression(self, node: ast.expr) -> Evaluate:
         match node:
@@ -181,6 +202,8 @@ class Compiler:
             case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
                 return _arithmetic(_ARITHMETIC[type(op)], *map(self.expression, (left, right)))
             case ast.Compare(left, ops, rights):
+                if not self.source.is_built_in:
+                    mistakes.check_comparison(node, self.source)
                 sides = [self.expression(side) for side in (left, *rights)]
                 tests = [
                     _binary(_COMPARISONS[type(op)], *sides[i : i + 2]) for i, op in enumerate(ops)
@@ -201,6 +224,8 @@ class Compiler:
         raise self.error(node, f"`{ast.unparse(node)[:60]}` is not allowed in an expression")
 
     def name(self, node: ast.expr, name: str) -> Evaluate:
+        if name == "_" and name not in self.local:
+            raise self.error(node, "_ matches anything and binds nothing; give the operand a name")
         if name in self.local or name in self.names:
             return lambda scope: scope[name]
         if name in vocabulary.CONSTANTS:
@@ -226,16 +251,25 @@ class Compiler:
         return evaluate
 
     def comprehension(self, item: ast.expr, loop: ast.comprehension) -> Evaluate:
+        outer = set(self.local)
         source, bind = self.expression(loop.iter), self.binder(loop.target)
         tests, make = [self.expression(test) for test in loop.ifs], self.expression(item)
+        # As in Python, the loop's names are its own, and hide those around it only meanwhile.
+        own = [name.id for name in ast.walk(loop.target) if isinstance(name, ast.Name)]
+        self.local = outer
 
         def evaluate(scope: Scope) -> list[Any]:
-            made = []
-            for element in source(scope):
-                bind(scope, element)
-                _charge(scope, 1)
-                if all(test(scope) for test in tests):
-                    made.append(make(scope))
+            made, hidden = [], {name: scope[name] for name in own if name in scope}
+            try:
+                for element in source(scope):
+                    bind(scope, element)
+                    _charge(scope, 1)
+                    if all(test(scope) for test in tests):
+                        made.append(make(scope))
+            finally:
+                for name in own:
+                    scope.pop(name, None)
+                scope.update(hidden)
             _charge(scope, _cost(made))
             return made
 
@@ -252,11 +286,14 @@ class Compiler:
             return found
 
         name, kind = dotted(node.func) or "", op_kind(node.func)
+        if not self.source.is_built_in and (name in self.functions or name in vocabulary.BUILDING):
+            mistakes.check_call(name, self.functions, node, self.source)
         if name in self.functions:
             function = self.functions[name]
             return lambda scope: function(*args(scope), **keywords(scope))
         if not kind and name not in vocabulary.BUILDING:
             known = [*self.functions, *vocabulary.BUILDING]
+            name = name or ast.unparse(node.func)[:60]
             raise self.error(node, f"unknown function {name!r}{text.suggest(name, known)}")
         if not self.builds:
             raise self.error(node, f"{kind or name} makes a node, which only `replace` may do")
@@ -264,6 +301,9 @@ class Compiler:
             helper = vocabulary.BUILDING[name]
             return lambda scope: helper(scope[BUILDER], *args(scope), **keywords(scope))
         check_op(kind, [word.arg for word in node.keywords], self.source, node)
+        if not self.source.is_built_in:
+            bound = self.local | (self.names if isinstance(self.names, set) else set())
+            mistakes.check_new_node(kind, node, self.source, bound)
         if outputs:
             return lambda scope: scope[BUILDER].multi(
                 kind, outputs, *args(scope), **keywords(scope)
@@ -271,18 +311,17 @@ class Compiler:
         return lambda scope: scope[BUILDER].op(kind, *args(scope), **keywords(scope))
 
 
-def check_op(kind: str, keywords: list[str | None], source: Text, call: ast.Call) -> None:
-    """Refuse a standard op that does not exist, or an operand that no version of it has."""
-    domain, _, op = kind.rpartition(".")
-    if source.is_built_in or domain not in schema.newest_opsets():
-        return  # ours may name what only a newer onnx has
-    if schema.newest(domain, op) is None:
-        near = text.suggest(op, schema.standard_ops())
-        raise source.error(f"unknown op {kind!r}{near}", call.lineno - 1)
-    for name in filter(None, keywords):
-        if name not in (known := schema.operand_names(domain, op)):
-            near = text.suggest(name, sorted(known))
-            raise source.error(f"{kind} has no operand {name!r}{near}", call.lineno - 1)
+def _metered(evaluate: Evaluate) -> Evaluate:
+    """Charge for each value that passes, since whatever takes a list may walk it."""
+
+    def metered(scope: Scope) -> Any:
+        result = evaluate(scope)
+        if isinstance(result, int) and result.bit_length() > 256:
+            raise OverflowError("a number is too large")
+        _charge(scope, _cost(result) if type(result) is list else 1)
+        return result
+
+    return metered
 
 
 def _binary(function: Callable[[Any, Any], Any], left: Evaluate, right: Evaluate) -> Evaluate:

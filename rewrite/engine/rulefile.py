@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from typing import Any
 
+from onnx_rewrite import limits
 from onnx_rewrite.engine import pattern
 from onnx_rewrite.engine.expressions import BUILDER, Compiler, Evaluate
 from onnx_rewrite.engine.rule import NODE_STAGES, Rule, Site
@@ -29,6 +31,10 @@ class PatternRule:
     def __init__(self, entry: Table) -> None:
         self.match, self.replace = entry.text("match"), entry.text("replace")
         self.guards = entry.texts("when")
+        if any(
+            g.count("(") > g.count(")") for g in self.guards[:-1] if g.line == self.guards[-1].line
+        ):
+            raise self.guards[0].error("YAML splits a list in [ ] at every comma; quote each guard")
         until = entry.maybe("until")
         self.until = until.integer() if until else None
 
@@ -48,7 +54,7 @@ class PatternRule:
             raise Mismatch(f"it is for opsets up to {self.until}", 0)
         root, _, guards, replace = self.compiled
         attempt = pattern.Attempt(flattened_softmax=self.until is not None)
-        for bound in root.match(node.y, {}, attempt):
+        for bound in itertools.islice(root.match(node.y, {}, attempt), limits.MATCH_WAYS):
             scope = dict(bound)
             failed = next(
                 filter(None, map(_failure, self.guards, guards, [scope] * len(guards))), ""

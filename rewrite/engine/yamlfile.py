@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -92,21 +93,31 @@ def expect(found: Any, kind: type[Any], what: str) -> Any:
 
 
 def load(path: Path) -> Any:
+    source = ""
     try:
-        with path.open("rb") as file:
-            data = file.read(limits.RULE_FILE_BYTES + 1)
-        if len(data) > limits.RULE_FILE_BYTES:
-            raise ValueError(f"it is larger than the limit of {limits.RULE_FILE_BYTES:,} bytes")
-        return _build(yaml.parse(text.decode(data), _Loader), str(path))
+        source = text.read(path, limits.RULE_FILE_BYTES)
+        return _build(yaml.parse(source, _Loader), str(path))
     except OSError as error:
         raise RuleError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise RuleError(
-            f"{path}:{mark.line + 1 if mark else 1}: not YAML: {error.problem}"
-        ) from None
+        line = mark.line if mark else 0
+        cause = f"{error.problem}{_advice(source.split(chr(10))[max(line - 1, 0) : line + 1])}"
+        raise RuleError(f"{path}:{line + 1}: not YAML: {cause}") from None
+    except yaml.reader.ReaderError as error:
+        line = source.count("\n", 0, max(source.find(chr(max(error.character, 0))), 0))
+        raise RuleError(f"{path}:{line + 1}: not YAML: {error.reason}") from None
     except (ValueError, yaml.YAMLError) as error:
         raise RuleError(f"{path}: {' '.join(str(error).split())}") from None
+
+
+def _advice(lines: list[str]) -> str:
+    for line in reversed(lines):
+        if line[: len(line) - len(line.lstrip())].strip(" "):
+            return "; indent with plain spaces, not tabs or no-break spaces"
+        if re.match(r"[ -]*(match|when|replace|doc): +([\[{'\"*&%@`]|.*: )", line):
+            return "; quote text that holds ': ' or starts with a bracket or a quote"
+    return ""
 
 
 def _build(events: Iterable[Any], file: str) -> Any:
@@ -129,7 +140,8 @@ def _build(events: Iterable[Any], file: str) -> Any:
                 item = Table() if kind is yaml.MappingStartEvent else Items()
             is_block = getattr(event, "style", None) in ("|", ">")
             item.file, item.line = file, event.start_mark.line + 1 + is_block  # type: ignore[union-attr]
-            anchor, size, place = event.anchor, 1, item
+            anchor, place = event.anchor, item
+            size = 1 + len(item) // 16  # so that an alias of a long text counts for its length
             if kind is yaml.AliasEvent:
                 if anchor not in anchors:
                     raise item.error(f"the alias *{anchor} has no anchor before it")

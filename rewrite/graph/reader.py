@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from onnx_rewrite import limits
 from onnx_rewrite.errors import ModelError
-from onnx_rewrite.graph import schema, tensor
+from onnx_rewrite.graph import ordering, schema, tensor
 from onnx_rewrite.graph.model import Graph, Model, Node, Value
 from onnx_rewrite.graph.protos import (
     AttributeProto,
@@ -19,11 +18,17 @@ from onnx_rewrite.graph.protos import (
     GraphProto,
     ModelProto,
     NodeProto,
+    SparseTensorProto,
     TensorProto,
 )
 from onnx_rewrite.graph.tensor import Locate, Tensor
 
 Scope = MutableMapping[str, Value]
+_GRAPH_KINDS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
+_WHOLE_FOR_FLOAT = {
+    AttributeProto.INT: AttributeProto.FLOAT,
+    AttributeProto.INTS: AttributeProto.FLOATS,
+}
 
 
 def domain_of(name: str) -> str:
@@ -41,18 +46,37 @@ def read_model(proto: ModelProto, locate: Locate = tensor.inline_bytes) -> Model
     model.opsets = {domain_of(entry.domain): entry.version for entry in proto.opset_import}
     if not model.opsets and proto.ir_version >= 3:
         raise ModelError("the model is incomplete: it does not say which opset it uses")
+    for domain, version in model.opsets.items():
+        if not isinstance(domain, str) or not 0 <= version < 2**31 or (not domain and not version):
+            raise ModelError(f"the model is corrupt: it imports opset {version} of {domain!r}")
     model.functions = {(domain_of(f.domain), f.name, f.overload): f for f in proto.functions}
     # A model of custom ops alone may not import the standard domain; its functions will.
     wanted = [o.version for f in proto.functions for o in f.opset_import if not domain_of(o.domain)]
     model.opsets.setdefault("", max(wanted, default=13 if model.opsets else 1))
     _Reader(model, model.opsets, locate).fill(model.graph, proto.graph, {}, 0)
+    has_subgraphs = False
     for node in model.graph.walk():
         node.id = next(model.node_ids)
         model.names.add(node.name)
+        has_subgraphs = has_subgraphs or bool(node.subgraphs)
         for value in node.inputs:
             if value is not None:
                 value.uses[node] = None
+    if has_subgraphs:
+        _rename_shadows(model.graph, ())
     return model
+
+
+def _rename_shadows(graph: Graph, around: tuple[set[str], ...]) -> None:
+    """A value must not hide one of an outer graph, which a rewrite may come to need, or move up."""
+    values = [*graph.inputs, *graph.initializers, *(v for node in graph for v in node.outputs)]
+    for value in values if around else ():
+        if value.name and any(value.name in names for names in around):
+            value.name = graph.model.fresh_name(value.name)
+    around = (*around, {value.name for value in values})
+    for node in graph:
+        for subgraph in node.subgraphs:
+            _rename_shadows(subgraph, around)
 
 
 def read_function(model: Model, function: FunctionProto, attrs: Mapping[str, Any]) -> Graph:
@@ -78,17 +102,17 @@ class _Reader:
         self.locate = locate
         self.names = model.names if reserve_names else set()
         self.references: Mapping[str, Any] = {}
+        self.dense_bytes = 0
 
     def fill(self, graph: Graph, proto: GraphProto, outer: Scope, depth: int) -> Graph:
-        if depth > limits.NESTING:
-            raise ModelError(f"subgraphs are nested deeper than the limit of {limits.NESTING}")
+        ordering.check_depth(depth)
         scope: Scope = ChainMap({}, outer) if depth else {}
         for info in proto.input:
             graph.inputs.append(self.define(info.name, graph, scope))
             graph.inputs[-1].info = info
         weights = [(t.name, tensor.from_proto(t, self.locate)) for t in proto.initializer]
         for sparse in proto.sparse_initializer:
-            weights.append((sparse.values.name, tensor.from_sparse(sparse, self.locate)))
+            weights.append((sparse.values.name, self.sparse(sparse)))
         inputs = {value.name: value for value in graph.inputs}
         for name, weight in weights:
             if name in inputs:
@@ -106,17 +130,24 @@ class _Reader:
                 value.info = info
         return graph
 
+    def sparse(self, proto: SparseTensorProto) -> Tensor:
+        weight = tensor.from_sparse(proto, self.locate)
+        self.dense_bytes += weight.nbytes
+        if self.dense_bytes > limits.DENSE_BYTES:
+            raise ModelError(
+                f"with {proto.values.name!r}, which is {weight}, the sparse tensors are past the "
+                f"limit of {limits.DENSE_BYTES:,} bytes when dense"
+            )
+        return weight
+
     def define(self, name: str, graph: Graph, scope: Scope, producer: Node | None = None) -> Value:
         value = Value(name, graph, producer)
         if not isinstance(name, str):
             raise ModelError(f"the model is corrupt: the name {name!r} is not UTF-8 text")
         if name:
-            if name in scope:
-                if scope[name].graph is graph:
-                    by = f", the second time by node {producer.label!r}" if producer else ""
-                    raise ModelError(f"the value {name!r} is defined twice{by}")
-                # It hides an outer value, which a rewrite may come to need in here.
-                value.name = self.model.fresh_name(name)
+            if name in scope and scope[name].graph is graph:
+                by = f", the second time by node {producer.label!r}" if producer else ""
+                raise ModelError(f"the value {name!r} is defined twice{by}")
             scope[name] = value
             self.names.add(name)
         return value
@@ -127,7 +158,7 @@ class _Reader:
         value = scope[name]
         if value.graph is not graph:  # a subgraph has to produce its own outputs
             node = Node("", "Identity", [value], {}, self.schema("", "Identity"), graph)
-            value = Value(self.model.fresh_name(name), graph, node)
+            value = Value(name, graph, node)
             node.outputs.append(value)
             graph.link(node)
         value.is_output = True
@@ -140,31 +171,45 @@ class _Reader:
         self, graph: Graph, protos: Sequence[NodeProto], scope: Scope, depth: int
     ) -> None:
         todo = list(protos)
-        for done, proto in enumerate(todo):
-            if not all(name in scope for name in _reads(proto)):
-                todo[done:] = _sorted(todo[done:], scope)
-            graph.link(self.node(graph, todo[done], scope, depth))
+        for done in range(len(todo)):
+            while (node := self.node(graph, todo[done], scope, depth)) is None:
+                todo[done:] = ordering.runnable(todo[done:], scope)
+            graph.link(node)
 
-    def node(self, graph: Graph, proto: NodeProto, scope: Scope, depth: int) -> Node:
+    def node(self, graph: Graph, proto: NodeProto, scope: Scope, depth: int) -> Node | None:
+        """None if it reads what is not defined yet."""
         domain, op, name = domain_of(proto.domain), proto.op_type, proto.name
         if not (isinstance(domain, str) and isinstance(op, str) and isinstance(name, str)):
             raise ModelError(f"the model is corrupt: node {name!r} has a name that is not UTF-8")
-        inputs = [scope[read] if read else None for read in proto.input]
-        attrs = {}
+        try:
+            inputs = [scope[read] if read else None for read in proto.input]
+        except KeyError:
+            return None
+        formal = self.schema(domain, op)
+        if domain and (domain, op, proto.overload) in self.model.functions:
+            formal = None
+        attrs, problem = {}, ""
         for attribute in proto.attribute:
-            if not attribute.ref_attr_name:
-                attrs[attribute.name] = self.attribute(attribute, scope, depth)
-            elif attribute.ref_attr_name in self.references:
-                attrs[attribute.name] = self.references[attribute.ref_attr_name]
-        is_call = (domain, op, proto.overload) in self.model.functions
-        found = self.schema(domain, op)
-        node = Node(domain, op, inputs, attrs, None if is_call and domain else found, graph)
+            key, kind = attribute.name, attribute.type or _untyped_kind(attribute)
+            if attribute.ref_attr_name:
+                if attribute.ref_attr_name in self.references:
+                    attrs[key] = self.references[attribute.ref_attr_name]
+                continue
+            if kind in _GRAPH_KINDS and not all(r in scope for r in ordering.reads(proto, depth)):
+                return None
+            attrs[key] = self.attribute(attribute, scope, depth)
+            wanted = formal.attribute_types.get(key, kind) if formal else kind
+            if wanted != kind and attrs[key] != [] and _WHOLE_FOR_FLOAT.get(kind) != wanted:
+                problem = f"has the attribute {key!r} with the wrong type"
+        node = Node(domain, op, inputs, attrs, formal, graph)
         node.name, node.proto = name, proto
         node.outputs = [self.define(output, graph, scope, node) for output in proto.output]
-        if node.schema is not None:
-            _check_signature(node, node.schema)
-            if node.kind == "Constant":
-                node.y.hold(constant_of(node))
+        if formal is not None and (problem := problem or _signature_problem(node, formal)):
+            if self.opsets.get(domain, 1) <= schema.newest_opsets()[domain]:
+                raise ModelError(f"node {node.label!r} is not valid: {op}-{node.version} {problem}")
+            node.schema = None  # a later version of the op than the installed onnx knows
+        elif node.kind == "Constant":
+            node.y.hold(constant_of(node))
         return node
 
     def attribute(self, proto: AttributeProto, scope: Scope, depth: int) -> Any:
@@ -174,7 +219,7 @@ class _Reader:
         if kind == AttributeProto.TENSOR:
             return tensor.from_proto(proto.t, self.locate)
         if kind == AttributeProto.SPARSE_TENSOR:
-            return tensor.from_sparse(proto.sparse_tensor, self.locate)
+            return self.sparse(proto.sparse_tensor)
         if kind == AttributeProto.TENSORS:
             return [tensor.from_proto(item, self.locate) for item in proto.tensors]
         if kind == AttributeProto.GRAPH:
@@ -190,17 +235,19 @@ def _untyped_kind(proto: AttributeProto) -> int:
     return next((kinds[field.name] for field, _ in proto.ListFields() if field.name in kinds), 0)
 
 
-def _check_signature(node: Node, formal: schema.Schema) -> None:
-    problem = ""
-    if not formal.min_inputs <= len(node.inputs) <= formal.max_inputs:
-        problem = f"cannot take {len(node.inputs)} inputs"
-    elif not 1 <= len(node.outputs) <= formal.max_outputs:
-        problem = f"cannot have {len(node.outputs)} outputs"
+def _signature_problem(node: Node, formal: schema.Schema) -> str:
+    inputs = node.inputs
+    if not formal.min_inputs <= len(inputs) <= formal.max_inputs:
+        return f"cannot take {len(inputs)} inputs"
+    if not 1 <= len(node.outputs) <= formal.max_outputs:
+        return f"cannot have {len(node.outputs)} outputs"
+    for index in formal.required if None in inputs else ():
+        if node.optional(index) is None and node.op != "Resize":  # exporters leave out its roi
+            return f"lacks the input {formal.inputs[index]!r}"
     for name in formal.required_attributes:
         if name not in node.attrs:
-            problem = f"lacks the attribute {name!r}"
-    if problem:
-        raise ModelError(f"node {node.label!r} is not valid: {node.kind}-{node.version} {problem}")
+            return f"lacks the attribute {name!r}"
+    return ""
 
 
 def constant_of(node: Node) -> Tensor:
@@ -217,49 +264,3 @@ def constant_of(node: Node) -> Tensor:
         if name.startswith(("value_int", "value_float")):
             return Tensor.of(np.array(content, np.int64 if "int" in name else np.float32))
     raise ModelError(f"node {node.label!r} is not valid: a Constant needs a value")
-
-
-def _reads(node: NodeProto) -> Iterator[str]:
-    """The names that a node needs from around it, also for its subgraphs."""
-    yield from filter(None, node.input)
-    for attribute in node.attribute:
-        if attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS, 0):
-            for graph in (attribute.g, *attribute.graphs):
-                own = {item.name for item in graph.input} | {t.name for t in graph.initializer}
-                own |= {sparse.values.name for sparse in graph.sparse_initializer}
-                own |= {name for inner in graph.node for name in inner.output}
-                needed = [name for inner in graph.node for name in _reads(inner)]
-                needed += [output.name for output in graph.output]
-                yield from (name for name in needed if name not in own)
-
-
-def _sorted(nodes: list[NodeProto], scope: Scope) -> list[NodeProto]:
-    """An order that can run, as near to the given one as possible."""
-    writers = {name: i for i, node in enumerate(nodes) for name in node.output}
-    readers: list[list[int]] = [[] for _ in nodes]
-    needs: list[set[int]] = [set() for _ in nodes]
-    for i, node in enumerate(nodes):
-        for name in _reads(node):
-            if name in scope:
-                continue
-            if name not in writers:
-                label = node.name or node.op_type
-                raise ModelError(f"node {label!r} reads {name!r}, which nothing defines")
-            if writers[name] not in needs[i]:
-                needs[i].add(writers[name])
-                readers[writers[name]].append(i)
-    ready, order = [i for i, waits in enumerate(needs) if not waits], []
-    while ready:
-        order.append(i := heapq.heappop(ready))
-        for reader in readers[i]:
-            needs[reader].remove(i)
-            if not needs[reader]:
-                heapq.heappush(ready, reader)
-    if len(order) < len(nodes):
-        i, seen = next(i for i, waits in enumerate(needs) if waits), set()
-        while i not in seen:
-            seen.add(i)
-            i = min(needs[i])
-        label = nodes[i].name or nodes[i].output[0]
-        raise ModelError(f"the graph has a cycle through node {label!r}")
-    return [nodes[i] for i in order]

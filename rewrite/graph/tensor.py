@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,8 +27,9 @@ class Source(Protocol):
 class Computed:
     """Bytes that are made anew each time, so that folded weights are never all in memory."""
 
-    def __init__(self, make: Callable[[], bytes]) -> None:
+    def __init__(self, make: Callable[[], bytes], steps: int = 1) -> None:
         self.make = make
+        self.steps = steps  # this computation, and those of its operands
 
     def read(self, start: int, count: int) -> bytes:
         return self.make()[start : start + count]
@@ -54,11 +55,18 @@ class Tensor:
         return cls(array.dtype.name, array.shape, array.tobytes())
 
     @classmethod
-    def lazy(cls, dtype: str, shape: tuple[int, ...], make: Callable[[], Array]) -> Tensor:
-        """A tensor that is computed when it is needed, unless it is small."""
-        source = Computed(lambda: make().astype(dtype, copy=False).tobytes())
+    def lazy(
+        cls,
+        dtype: str,
+        shape: tuple[int, ...],
+        make: Callable[[], Array],
+        operands: Iterable[Tensor] = (),
+    ) -> Tensor:
+        """A tensor that is computed when it is needed, unless it is small or ends a long chain."""
+        steps = 1 + sum(t.source.steps for t in operands if isinstance(t.source, Computed))
+        source = Computed(lambda: make().astype(dtype, copy=False).tobytes(), steps)
         tensor = cls(dtype, shape, source)
-        if tensor.nbytes <= SMALL_BYTES:
+        if tensor.nbytes <= SMALL_BYTES or steps > limits.LAZY_FOLDS:
             tensor.source = source.make()
         return tensor
 
@@ -138,7 +146,7 @@ Locate = Callable[[TensorProto], "bytes | Source | None"]
 
 
 def inline_bytes(proto: TensorProto) -> bytes | None:
-    return proto.raw_data if proto.HasField("raw_data") else None
+    return proto.raw_data or None
 
 
 def from_proto(proto: TensorProto, locate: Locate = inline_bytes) -> Tensor:
@@ -146,8 +154,8 @@ def from_proto(proto: TensorProto, locate: Locate = inline_bytes) -> Tensor:
     dtype, shape = dtypes.NAMES.get(proto.data_type), tuple(proto.dims)
     if dtype is None:
         raise ModelError(f"tensor {proto.name!r} has the unknown element type {proto.data_type}")
-    if shape and min(shape) < 0:
-        raise ModelError(f"tensor {proto.name!r} has a negative dim: {list(shape)}")
+    if shape:
+        _check_dims(shape, proto.name)
     source = locate(proto)
     tensor = Tensor(dtype, shape, _typed_bytes(proto, dtype) if source is None else source)
     tensor.proto = proto
@@ -157,9 +165,21 @@ def from_proto(proto: TensorProto, locate: Locate = inline_bytes) -> Tensor:
     return tensor
 
 
+def _check_dims(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) > limits.RANK:
+        raise ModelError(f"tensor {name!r} has more dims than the limit of {limits.RANK}")
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >> 58:
+        raise ModelError(f"tensor {name!r} is corrupt: no tensor has the dims {list(shape)}")
+
+
 def byte_count(proto: TensorProto) -> int:
     """The bytes that the tensor's dims call for."""
     return (math.prod(proto.dims) * dtypes.BITS[dtypes.NAMES[proto.data_type]] + 7) // 8
+
+
+def check_length(proto: TensorProto, held: int) -> None:
+    if held != byte_count(proto):
+        raise size_mismatch(proto, held)
 
 
 def size_mismatch(proto: TensorProto, held: int) -> ModelError:
@@ -170,6 +190,8 @@ def size_mismatch(proto: TensorProto, held: int) -> ModelError:
 
 
 def _typed_bytes(proto: TensorProto, dtype: str) -> bytes:
+    if dtype == "string":
+        return b""
     if dtype in ("float32", "complex64"):
         return np.array(proto.float_data, np.float32).tobytes()
     if dtype in ("float64", "complex128"):
@@ -185,25 +207,45 @@ def _typed_bytes(proto: TensorProto, dtype: str) -> bytes:
     return words.astype(f"u{max(dtypes.BITS[dtype] // 8, 1)}").tobytes()
 
 
+class _Scattered:
+    """The dense bytes of a sparse tensor, made a range at a time."""
+
+    def __init__(self, places: Array, rows: Array) -> None:
+        order = np.argsort(places, kind="stable")
+        self.places, self.rows = places[order], rows[order]
+
+    def read(self, start: int, count: int) -> bytes:
+        width = self.rows.shape[1]
+        first, last = start // width, -(-(start + count) // width)
+        low, high = np.searchsorted(self.places, [first, last])
+        dense = np.zeros((last - first, width), np.uint8)
+        dense[self.places[low:high] - first] = self.rows[low:high]
+        return dense.ravel()[start % width :][:count].tobytes()
+
+
 def from_sparse(proto: SparseTensorProto, locate: Locate = inline_bytes) -> Tensor:
-    values, indices = from_proto(proto.values, locate), from_proto(proto.indices, locate).numpy()
     shape, name = tuple(proto.dims), proto.values.name
-    size, width = math.prod(shape), dtypes.BITS[values.dtype] // 8
-    if not width or min(shape, default=0) < 0 or size * width > limits.DENSE_BYTES:
-        raise ModelError(
-            f"sparse tensor {name!r} is {values.dtype}{list(shape)}; it must hold whole bytes, "
-            f"and at most {limits.DENSE_BYTES:,} of them when dense"
-        )
-    if indices.ndim == 2 and indices.shape[1] == len(shape):
-        indices = indices @ np.array([math.prod(shape[i + 1 :]) for i in range(len(shape))])
-    if indices.shape != (values.size,) or ((indices < 0) | (indices >= size)).any():
-        raise ModelError(f"sparse tensor {name!r} is corrupt: its indices do not fit its dims")
-
-    def dense() -> bytes:
-        rows = np.zeros((size, width), np.uint8)
-        rows[indices] = np.frombuffer(values.tobytes(), np.uint8).reshape(-1, width)
-        return rows.tobytes()
-
-    tensor = Tensor(values.dtype, shape, Computed(dense))
-    tensor.proto, tensor.sparse = proto.values, proto
+    _check_dims(shape, name)
+    values = from_proto(proto.values, locate)
+    if not (width := dtypes.BITS[values.dtype] // 8):
+        raise ModelError(f"sparse tensor {name!r} is {values.dtype}, which we cannot store densely")
+    whole = SparseTensorProto(dims=shape, values=values.to_proto())  # without external data
+    whole.values.name = name
+    places = np.zeros(0, np.int64)
+    if values.size or proto.HasField("indices"):
+        indices = from_proto(proto.indices, locate)
+        whole.indices.CopyFrom(indices.to_proto())
+        places = _flat_places(indices, values.size, shape, name)
+    rows = np.frombuffer(whole.values.raw_data, np.uint8).reshape(-1, width)
+    tensor = Tensor(values.dtype, shape, _Scattered(places, rows))
+    tensor.proto, tensor.sparse = proto.values, whole
     return tensor
+
+
+def _flat_places(indices: Tensor, count: int, shape: tuple[int, ...], name: str) -> Array:
+    bounds = {(count,): (math.prod(shape),), (count, len(shape)): shape}.get(indices.shape)
+    if bounds and indices.dtype in dtypes.SIGNED:
+        columns = indices.numpy().astype(np.int64).reshape(count, len(bounds))
+        if ((columns >= 0) & (columns < bounds)).all():
+            return columns @ np.array([math.prod(bounds[i + 1 :]) for i in range(len(bounds))])
+    raise ModelError(f"sparse tensor {name!r} is corrupt: its indices do not fit its dims")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -11,24 +12,34 @@ from typing import BinaryIO
 
 from onnx_rewrite.errors import SaveError
 
+_DESCRIPTORS = "/proc/self/fd"
+
 
 @contextmanager
-def staged(path: Path, sync: bool | None = None) -> Iterator[BinaryIO]:
+def staged(path: Path, beside: Path | None = None) -> Iterator[BinaryIO]:
     """A file that takes the name `path` once it is complete. A symlink there is replaced.
 
-    It is synced if it replaces something, unless `sync` says otherwise.
+    It is synced if it replaces something, and keeps its permissions. A data file is `beside` its
+    model: it does both as the model will, and never replaces anything.
     """
     check_writable(path)
-    sync = os.path.lexists(path) if sync is None else sync
-    partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
+    old = beside or path
+    sync = os.path.lexists(old)
+    partial = path.with_name(f".onnx-rewrite-{os.urandom(6).hex()}.partial")
     try:
-        with partial.open("xb") as file:
+        nameless = _open_nameless(path.parent)
+        with nameless or partial.open("xb") as file:
+            if os.path.isfile(old) and os.name == "posix":
+                with suppress(OSError):  # not every file system has permissions
+                    os.fchmod(file.fileno(), stat.S_IMODE(old.stat().st_mode))
             yield file
             file.flush()
             if sync:
                 os.fsync(file.fileno())
-        if path.is_file() and not path.is_symlink():
-            partial.chmod(stat.S_IMODE(path.stat().st_mode))
+            if nameless:
+                _give_name(file, partial)
+        if beside and os.path.lexists(path):
+            raise OSError(errno.EEXIST, "another process has just written it")
         partial.replace(path)
         if sync:
             _sync_folder(path.parent)
@@ -39,13 +50,35 @@ def staged(path: Path, sync: bool | None = None) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def _open_nameless(folder: Path) -> BinaryIO | None:
+    """On Linux, a file that vanishes with the process, so that a kill leaves nothing behind."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_DESCRIPTORS):
+        with suppress(OSError):
+            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
+def _give_name(file: BinaryIO, name: Path) -> None:
+    descriptors = os.open(_DESCRIPTORS, os.O_RDONLY)  # without one, Python links the symlink itself
+    try:
+        os.link(str(file.fileno()), name, src_dir_fd=descriptors)
+    finally:
+        os.close(descriptors)
+
+
 def check_writable(path: Path) -> None:
     """Refuse what can be told before any work is done."""
-    if not path.parent.is_dir():
-        raise SaveError(f"cannot write {path}: the folder {path.parent} does not exist")
-    if path.exists() and not path.is_file() and not path.is_symlink():
-        kind = "a folder" if path.is_dir() else "not a regular file"
-        raise SaveError(f"cannot write {path}: it is {kind}")
+    problem = ""
+    if not os.path.isdir(path.parent):
+        problem = f"the folder {path.parent} does not exist"
+    elif os.path.isdir(path):
+        problem = "it is a folder"
+    elif os.path.exists(path) and (not os.path.isfile(path) or path.parent == Path("/dev")):
+        problem = "it is not a regular file"  # /dev/stdout is a symlink, which we would replace
+    elif not os.access(path.parent, os.W_OK):
+        problem = f"the folder {path.parent} is read-only"
+    if problem:
+        raise SaveError(f"cannot write {path}: {problem}")
 
 
 def write_text(path: str | os.PathLike[str], content: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
+from onnx_rewrite import limits
 from onnx_rewrite.errors import ModelError
 from onnx_rewrite.graph import tensor
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
@@ -22,13 +23,14 @@ def entries(proto: TensorProto) -> dict[str, str]:
 
 def tensors_in(message: Any) -> Iterator[TensorProto]:
     """Every TensorProto anywhere within a message."""
-    if isinstance(message, TensorProto):
-        yield message
-        return
-    for field, content in message.ListFields():
-        if field.message_type is not None and field.message_type.name != "ValueInfoProto":
-            for item in [content] if hasattr(content, "ListFields") else content:
-                yield from tensors_in(item)
+    todo = [message]
+    while todo:
+        if isinstance(message := todo.pop(), TensorProto):
+            yield message
+            continue
+        for field, content in message.ListFields():
+            if field.message_type is not None and field.message_type.name != "ValueInfoProto":
+                todo += [content] if hasattr(content, "ListFields") else content
 
 
 def locations(model: ModelProto) -> set[str]:
@@ -41,14 +43,20 @@ class DataFiles:
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
-        self.files: dict[str, File] = {}
+        self.files: dict[Path, File] = {}
+        self._opened: dict[tuple[Path | None, str], File] = {}
+        self._surplus = 0  # bytes that tensors have asked for, less those that the files have
 
-    def locate(self, proto: TensorProto) -> FileRange:
-        stated = entries(proto)
+    def rewind(self) -> None:
+        """Before all tensors are located again."""
+        self._surplus = -sum(file.size for file in self.files.values())
+
+    def locate(self, proto: TensorProto, folder: Path | None = None) -> FileRange:
+        """`folder` is the tensor's own, which counts unless the user named another."""
+        stated, folder = entries(proto), self.folder or folder
         location, needed = stated.get("location", ""), tensor.byte_count(proto)
-        if location not in self.files:
-            self.files[location] = self._open(location, proto.name)
-        file = self.files[location]
+        if (file := self._opened.get((folder, location))) is None:
+            file = self._opened[folder, location] = self._open(folder, location, proto.name)
         try:
             offset, length = int(stated.get("offset") or 0), int(stated.get("length") or needed)
         except ValueError:
@@ -58,17 +66,19 @@ class DataFiles:
         if length not in (needed, 0):
             raise tensor.size_mismatch(proto, length)
         if offset + needed > file.size:
-            if sniff.is_lfs_pointer(file.read(0, min(file.size, 64))):
-                raise ModelError(
-                    f"the data file {location} is a Git LFS pointer; run `git lfs pull`"
-                )
             raise ModelError(
                 f"the data file {location} is cut short: it has {file.size:,} bytes, "
                 f"and tensor {proto.name!r} ends at {offset + needed:,}"
             )
+        self._surplus += needed
+        if self._surplus > limits.ALIASED_BYTES:
+            raise ModelError(
+                f"the tensors in {location} overlap by more than the limit of "
+                f"{limits.ALIASED_BYTES:,} bytes"
+            )
         return FileRange(file, offset)
 
-    def _open(self, location: Any, name: str) -> File:
+    def _open(self, folder: Path | None, location: Any, name: str) -> File:
         if not isinstance(location, str) or not location or "\0" in location:
             raise ModelError(f"tensor {name!r} is corrupt: it is external, but names no file")
         relative = PurePosixPath(location.replace("\\", "/"))
@@ -77,15 +87,23 @@ class DataFiles:
                 f"tensor {name!r} has its data at {location}, outside the model's folder; "
                 "such a location is never read"
             )
-        if self.folder is None:
+        if folder is None:
             raise ModelError(
                 f"tensor {name!r} has its data in {location}; say which folder with data_dir"
             )
-        path = self.folder / (location if os.path.lexists(self.folder / location) else relative)
+        path = folder / (location if os.path.lexists(folder / location) else relative)
+        if path in self.files:
+            return self.files[path]
         try:
-            return File(path, hold=len(self.files) < _MOST_HELD)
+            file = self.files[path] = File(path, hold=len(self.files) < _MOST_HELD)
         except OSError as error:
             raise ModelError(
-                f"cannot read the data file {location} in {self.folder}: {error.strerror}; "
+                f"cannot read the data file {location} in {folder}: {error.strerror}; "
                 "if the weights are in another folder, name it with --data-dir"
             ) from None
+        if sniff.is_lfs_pointer(file.read(0, min(file.size, 64))):
+            raise sniff.NotPulledError(
+                f"the data file {location} is a Git LFS pointer; run `git lfs pull`"
+            )
+        self._surplus -= file.size
+        return file

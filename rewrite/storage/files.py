@@ -13,6 +13,15 @@ from typing import BinaryIO, NamedTuple
 
 from onnx_rewrite.errors import ModelError
 
+_MOST_READ = 2**31 - 4096  # macOS refuses more, and Linux gives no more
+
+
+def _read_at(handle: BinaryIO, start: int, count: int) -> bytes:
+    if hasattr(os, "pread"):  # leaves alone the position, which a forked child shares
+        return os.pread(handle.fileno(), count, start)
+    handle.seek(start)
+    return handle.read(count)
+
 
 def _identity(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
@@ -37,6 +46,14 @@ class File:
         else:
             handle.close()
 
+    def is_at(self, path: Path) -> bool:
+        """Whether that is the file's only name, and it has not changed."""
+        try:
+            status = path.lstat()
+        except OSError:
+            return False
+        return _identity(status) == _identity(self.status) and status.st_nlink == 1
+
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:
         try:
@@ -55,11 +72,10 @@ class File:
         parts = []
         with self._lock, self.opened() as handle:
             while count:
-                if hasattr(os, "pread"):  # leaves alone the position, which a forked child shares
-                    part = os.pread(handle.fileno(), count, start)
-                else:
-                    handle.seek(start)
-                    part = handle.read(count)
+                try:
+                    part = _read_at(handle, start, min(count, _MOST_READ))
+                except OSError as error:
+                    raise ModelError(f"cannot read {self.path}: {error.strerror}") from None
                 if not part:
                     raise ModelError(f"{self.path} is cut short")
                 parts.append(part)

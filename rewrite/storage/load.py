@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import struct
 from pathlib import Path
@@ -9,17 +10,18 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from onnx_rewrite import text
 from onnx_rewrite.errors import ModelError, UsageError
 from onnx_rewrite.graph import tensor
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.graph.reader import read_model
 from onnx_rewrite.graph.tensor import SMALL_BYTES, Computed, Source
-from onnx_rewrite.storage import external, foreign, sniff, wire
+from onnx_rewrite.storage import external, foreign, sniff, syntax, wire
 from onnx_rewrite.storage.files import File, FileRange
+from onnx_rewrite.storage.syntax import parse_text
 
-TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
+__all__ = ["Loaded", "load", "parse_text", "skeleton"]
+_MOST_FIELDS = 256  # a tensor with more has a field for each element
 _PLACE = struct.Struct("<QQ")
 
 
@@ -30,8 +32,9 @@ class Loaded:
         self.proto = proto
         self.data = external.DataFiles(folder)
         self.file: File | None = None
+        self.is_text = False
         self.token = os.urandom(16)  # starts raw data that we swapped out; no file can hold it
-        self.held: dict[str, Source] = {}  # weights that another library has, by location
+        self.borrowed = foreign.Borrowed()
 
     @property
     def files(self) -> list[File]:
@@ -39,7 +42,7 @@ class Loaded:
 
     @property
     def had_external_data(self) -> bool:
-        return bool(self.data.files or self.held)
+        return bool(self.data.files)
 
     @property
     def nbytes(self) -> int | None:
@@ -48,11 +51,12 @@ class Loaded:
 
     def read(self) -> Model:
         """A new working graph."""
+        self.data.rewind()
         try:
             model = read_model(self.proto, self.locate)
             self._embed_stray_data(model)
         except ModelError as error:
-            raise ModelError(f"{self.file.name}: {error}" if self.file else str(error)) from None
+            raise type(error)(f"{self.file.name}: {error}" if self.file else str(error)) from None
         for node in model.graph.walk():
             model.opsets.setdefault(node.domain, 1)  # exporters forget the import of custom domains
         return model
@@ -60,19 +64,20 @@ class Loaded:
     def locate(self, proto: TensorProto) -> bytes | Source | None:
         found: Source
         if proto.data_location == TensorProto.EXTERNAL:
-            held = self.held.get(external.entries(proto).get("location", ""))
-            found = held or self.data.locate(proto)
-        elif not proto.HasField("raw_data"):
+            location = external.entries(proto).get("location", "")
+            folder = self.borrowed.folders.get((proto.name, location))
+            found = self.borrowed.sources.get(location) or self.data.locate(proto, folder)
+        elif not (raw := proto.raw_data):
             return None
-        elif self.file is None and tensor.byte_count(proto) > SMALL_BYTES:
-            _check_length(proto, len(proto.raw_data))
+        elif self.file is None and len(raw) > SMALL_BYTES:
+            tensor.check_length(proto, len(raw))
             return Computed(lambda: proto.raw_data)  # a copy of it lasts only while it is used
-        elif self.file is not None and proto.raw_data.startswith(self.token):
-            offset, length = _PLACE.unpack(proto.raw_data[len(self.token) :])
-            _check_length(proto, length)
+        elif self.file is not None and raw.startswith(self.token):
+            offset, length = _PLACE.unpack(raw[len(self.token) :])
+            tensor.check_length(proto, length)
             found = FileRange(self.file, offset)
         else:
-            return proto.raw_data
+            return raw
         count = tensor.byte_count(proto)
         return found.read(0, count) if count <= SMALL_BYTES else found
 
@@ -92,22 +97,17 @@ class Loaded:
                     proto.raw_data = content
 
 
-def _check_length(proto: TensorProto, length: int) -> None:
-    if length != tensor.byte_count(proto):
-        raise tensor.size_mismatch(proto, length)
-
-
 def load(source: Any, data_dir: str | os.PathLike[str] | None = None) -> Loaded:
     folder = None if data_dir is None else Path(data_dir)
-    if folder is not None and not folder.is_dir():
+    if folder is not None and not os.path.isdir(folder):
         raise UsageError(f"the data folder {folder} does not exist")
     if isinstance(source, str | os.PathLike):
         return _load_file(Path(source), folder)
     if isinstance(source, ModelProto):
         return Loaded(source, folder)
-    proto, held = foreign.convert(source)
+    proto, borrowed = foreign.convert(source)
     loaded = Loaded(proto, folder)
-    loaded.held = held
+    loaded.borrowed = borrowed
     return loaded
 
 
@@ -115,44 +115,45 @@ def _load_file(path: Path, folder: Path | None) -> Loaded:
     loaded = Loaded(ModelProto(), folder or path.parent)
     try:
         file = loaded.file = File(path)
-    except OSError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
     head = file.read(0, min(file.size, sniff.HEAD_BYTES))
     if not head:
         raise ModelError(f"{path} is empty")
-    problem = "it has no graph"
     try:
-        if path.suffix.lower() in TEXT_SUFFIXES and not sniff.describe(head):
-            loaded.proto = parse_text(file.read(0, file.size), str(path))
+        if path.suffix.lower() in syntax.SUFFIXES and not sniff.is_foreign_to_text(head):
+            loaded.proto, loaded.is_text = parse_text(file.read(0, file.size), str(path)), True
         else:
-            loaded.proto.ParseFromString(skeleton(file.read, file.size, loaded.token))
+            _parse(file, loaded)
         if loaded.proto.HasField("graph"):
             return loaded
+        problem = "it has no graph"
+    except wire.NestingError as error:
+        raise ModelError(f"{path}: {error}") from None
     except (wire.WireError, DecodeError, UnicodeDecodeError) as error:
         problem = str(error)
     if kind := sniff.describe(head):
-        raise ModelError(f"{path} is not an ONNX model: it is {kind}")
+        refusal = sniff.NotPulledError if sniff.is_lfs_pointer(head) else ModelError
+        raise refusal(f"{path} is not an ONNX model: it is {kind}")
     raise ModelError(f"{path} is cut short, corrupt, or not an ONNX model: {problem}")
 
 
-def parse_text(data: bytes, name: str) -> ModelProto:
-    from onnx import parser
-
+def _parse(file: File, loaded: Loaded) -> None:
     try:
-        return parser.parse_model(text.decode(data))
-    except (parser.ParseError, ValueError, RuntimeError, IndexError) as error:
-        cause = (
-            error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
-        )
-        words = " ".join(str(cause).split())
-        raise ModelError(f"{name} is not in ONNX's text syntax: {words[:300]}") from None
+        loaded.proto.ParseFromString(skeleton(file.read, file.size, loaded.token))
+    except DecodeError:
+        # Protobuf does not say where or why; walking the small messages too may.
+        wire.splice(file.read, file.size, 0, lambda _: True, lambda *_: None)
+        raise
 
 
 def skeleton(read: wire.Read, size: int, token: bytes) -> bytes:
     """The model's bytes, with `token`, offset and length in place of each big tensor's data."""
 
     def swap_out(start: int, end: int) -> list[Any] | None:
-        found = list(wire.fields(read, start, end, 0) if end - start else ())
+        found = list(itertools.islice(wire.fields(read, start, end), _MOST_FIELDS))
+        if len(found) == _MOST_FIELDS:
+            return None
         types = [f.content for f in found if f.number == wire.DATA_TYPE and not f.is_delimited]
         # Packed floats are laid out as raw data is.
         typed = {TensorProto.FLOAT: wire.FLOAT_DATA, TensorProto.DOUBLE: wire.DOUBLE_DATA}

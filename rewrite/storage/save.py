@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from google.protobuf.message import EncodeError
+
 from onnx_rewrite import text
 from onnx_rewrite.errors import ModelError, SaveError, UsageError
 from onnx_rewrite.graph.model import Model
@@ -19,13 +21,13 @@ from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.graph.tensor import Tensor
 from onnx_rewrite.graph.writer import write_model
 from onnx_rewrite.options import EXTERNAL_DATA
-from onnx_rewrite.storage import atomic, external, wire
-from onnx_rewrite.storage.files import FileRange
-from onnx_rewrite.storage.load import TEXT_SUFFIXES, Loaded, load
+from onnx_rewrite.storage import atomic, ownership, sniff, syntax, wire
+from onnx_rewrite.storage.files import File, FileRange
+from onnx_rewrite.storage.load import Loaded
 
 PROTOBUF_LIMIT = 2**31 - 1
 NEAR_LIMIT = PROTOBUF_LIMIT - (128 << 20)
-_MARK = b"onnx-rewrite weights, format 1\n".ljust(64, b"\0")  # tells us that a file is ours
+_KEPT_WASTE = 0.125  # of a data file that stays: its unused bytes, and the weights not in it
 
 Placed = list[tuple[Tensor, TensorProto]]
 
@@ -35,68 +37,86 @@ def save(model: Model, origin: Loaded, path: Path, external_data: str = "auto") 
     if external_data not in EXTERNAL_DATA:
         near = text.suggest(external_data, EXTERNAL_DATA)
         raise UsageError(f"external data cannot be {external_data!r}{near}")
-    if path.suffix.lower() in TEXT_SUFFIXES:
-        raise SaveError(f"cannot write {path}: ONNX's text syntax drops details; name it .onnx")
     atomic.check_writable(path)
-    _refuse_harm(origin, path)
+    ownership.refuse_harm(origin, path)
     placed: Placed = []
     proto = write_model(model, lambda tensor, slot, _: placed.append((tensor, slot)))
-    size = proto.ByteSize() + sum(tensor.nbytes + 16 for tensor, _ in placed)
-    if external_data == "auto":
-        external_data = "always" if origin.had_external_data or size > NEAR_LIMIT else "never"
-    if external_data == "never" and size > PROTOBUF_LIMIT:
+    size = _structure_size(proto) + sum(tensor.nbytes + 16 for tensor, _ in placed)
+    is_text = path.suffix.lower() in syntax.SUFFIXES
+    if (external_data == "never" or is_text) and size > PROTOBUF_LIMIT:
         raise UsageError(
             f"the model takes {text.byte_size(size)}, more than one protobuf file can hold; "
-            "use --external-data auto"
+            "write an .onnx file with --external-data auto"
         )
-    replaced = _own_data_files(origin, path)
-    if external_data == "never" or not placed:
+    if is_text:
+        return _save_text(write_model(model), origin, path)
+    replaced = ownership.own_data_files(origin, path)
+    is_split = external_data == "always" or origin.had_external_data or size > NEAR_LIMIT
+    if external_data == "never" or not is_split or not placed:
         written = _save_whole(proto, placed, path)
+    elif external_data == "auto" and (kept := _data_to_keep(origin, placed, path)):
+        written = _save_over_data(proto, placed, path, kept)
     else:
         written = _save_split(proto, placed, path, replaced)
     for old in set(replaced) - set(written):
-        with suppress(OSError):
-            old.unlink()
+        ownership.remove_unless_shared(old, path)
     return written
 
 
-def _entry(path: Path) -> Path:
-    """The name in its real folder: what a rename replaces, be it a symlink or not."""
-    return path.parent.resolve() / path.name
-
-
-def _is_in_place(origin: Loaded, path: Path) -> bool:
-    return origin.file is not None and _entry(origin.file.path) == _entry(path)
-
-
-def _is_read(origin: Loaded, path: Path) -> bool:
-    return any(_entry(path) in (_entry(f.path), f.path.resolve()) for f in origin.files)
-
-
-def _refuse_harm(origin: Loaded, path: Path) -> None:
-    if _is_read(origin, path) and not _is_in_place(origin, path):
-        raise SaveError(f"cannot write {path}: the input model is stored in that file")
-
-
-def _own_data_files(origin: Loaded, path: Path) -> list[Path]:
-    """The data files that we wrote for the model at `path`, and that go when it goes."""
-    if path.is_symlink() or not path.is_file() or path.stat().st_nlink > 1:
-        return []
-    ours = re.compile(re.escape(path.name) + r"(\.\d+)?\.data")
-    if not any(map(ours.fullmatch, os.listdir(path.parent))):
-        return []
+def _structure_size(proto: ModelProto) -> int:
     try:
-        names = external.locations(load(path).proto)
-    except ModelError:
-        return []
-    found = []
-    for data in (path.with_name(name) for name in sorted(names) if ours.fullmatch(name)):
-        if data.is_symlink() or (_is_read(origin, data) and not _is_in_place(origin, path)):
-            continue
-        with suppress(OSError), data.open("rb") as file:
-            if file.read(len(_MARK)) == _MARK:
-                found.append(data)
-    return found
+        size = proto.ByteSize()
+    except (EncodeError, ValueError):
+        size = PROTOBUF_LIMIT
+    if size >= PROTOBUF_LIMIT:
+        raise ModelError("even without its weights the model is larger than protobuf's 2 GB")
+    return int(size)
+
+
+def _save_text(proto: ModelProto, origin: Loaded, path: Path) -> list[Path]:
+    printed = syntax.exact_text(proto)
+    if printed is None:
+        raise SaveError(
+            f"cannot write {path}: ONNX's text syntax would lose details of this model; "
+            "write an .onnx file"
+        )
+    if origin.file and origin.is_text:
+        printed = syntax.comments(text.decode(origin.file.read(0, origin.file.size))) + printed
+    atomic.write_text(path, printed)
+    return [path]
+
+
+def _data_to_keep(origin: Loaded, placed: Placed, path: Path) -> File | None:
+    """In place, the model's data file stays as it is if the rewrite hardly touched the weights."""
+    if not ownership.is_in_place(origin, path) or len(origin.data.files) != 1:
+        return None
+    (file,) = origin.data.files.values()
+    ranges = {s.offset: t.nbytes for t, _ in placed if (s := _range_in(t, file))}
+    others = sum(tensor.nbytes for tensor, _ in placed if not _range_in(tensor, file))
+    waste = file.size - sum(ranges.values()) + others
+    is_beside = file.path.name.startswith(path.name) and file.is_at(path.with_name(file.path.name))
+    return file if is_beside and waste <= min(file.size * _KEPT_WASTE, NEAR_LIMIT // 2) else None
+
+
+def _range_in(tensor: Tensor, file: File) -> FileRange | None:
+    source = tensor.source
+    return source if isinstance(source, FileRange) and source.file is file else None
+
+
+def _save_over_data(proto: ModelProto, placed: Placed, path: Path, data: File) -> list[Path]:
+    inline = []
+    for tensor, slot in placed:
+        if source := _range_in(tensor, data):
+            _point(slot, data.path.name, source.offset, tensor.nbytes)
+        else:
+            inline.append((tensor, slot))
+    return [*_save_whole(proto, inline, path), path.with_name(data.path.name)]
+
+
+def _point(slot: TensorProto, name: str, offset: int, length: int) -> None:
+    slot.data_location = TensorProto.EXTERNAL
+    for key, value in (("location", name), ("offset", offset), ("length", length)):
+        slot.external_data.add(key=key, value=str(value))
 
 
 def _save_whole(proto: ModelProto, placed: Placed, path: Path) -> list[Path]:
@@ -125,8 +145,10 @@ def _save_whole(proto: ModelProto, placed: Placed, path: Path) -> list[Path]:
 
 def _save_split(proto: ModelProto, placed: Placed, path: Path, replaced: list[Path]) -> list[Path]:
     """The weights go to a name that is free, and only then does the model point there."""
-    pieces: list[bytes | Tensor] = [_MARK]
-    offsets, end = [], len(_MARK)
+    if path.name.encode(errors="replace").decode() != path.name:
+        raise SaveError(f"cannot write {path}: a model cannot name a data file that is not UTF-8")
+    pieces: list[bytes | Tensor] = [sniff.DATA_MARK]
+    offsets, end = [], len(sniff.DATA_MARK)
     for tensor, _ in placed:
         padding = -end % (4096 if tensor.nbytes >= 1 << 20 else 64)  # so that it can be mapped
         pieces += [bytes(padding), tensor]
@@ -135,20 +157,22 @@ def _save_split(proto: ModelProto, placed: Placed, path: Path, replaced: list[Pa
     unchanged = next((old for old in replaced if _holds(old, pieces, end)), None)
     data = unchanged or next(name for name in _data_names(path) if not os.path.lexists(name))
     for (tensor, slot), offset in zip(placed, offsets, strict=True):
-        slot.data_location = TensorProto.EXTERNAL
-        for key, value in (("location", data.name), ("offset", offset), ("length", tensor.nbytes)):
-            slot.external_data.add(key=key, value=str(value))
+        _point(slot, data.name, offset, tensor.nbytes)
     content = proto.SerializeToString(deterministic=True)
+    written = None
     try:
         with atomic.staged(path) as model_file:
             model_file.write(content)
             model_file.flush()
             if not unchanged:
-                with atomic.staged(data, sync=os.path.lexists(path)) as data_file:
+                with atomic.staged(data, beside=path) as data_file:
+                    written = os.fstat(data_file.fileno())
                     _write(pieces, data_file)
     except BaseException:
-        if not unchanged and not _holds(path, [content], len(content)):
-            data.unlink(missing_ok=True)
+        with suppress(OSError):  # Ctrl-C can also come just after the model has taken its name
+            is_ours = written and os.path.samestat(written, data.lstat())
+            if is_ours and not _holds(path, [content], len(content)):
+                data.unlink()
         raise
     return [path, data]
 
@@ -183,7 +207,7 @@ def _copy_in_kernel(tensor: Tensor, file: BinaryIO) -> bool:
     done = 0
     with source.file.opened() as handle:
         while done < tensor.nbytes:
-            left, offset = tensor.nbytes - done, source.offset + done
+            left, offset = min(tensor.nbytes - done, 64 << 20), source.offset + done
             try:
                 copied = os.copy_file_range(handle.fileno(), file.fileno(), left, offset)
             except OSError as error:

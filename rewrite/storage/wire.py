@@ -5,6 +5,7 @@ Reading swaps each payload for a short token and notes where it was. Writing doe
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ _PATHS = {
     "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"},
 }
 DATA_TYPE, FLOAT_DATA, RAW_DATA, DOUBLE_DATA = 2, 4, 9, 10
+_LISTS = (7, 8, 9)  # of an attribute: floats, ints and strings, a field for each item
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
 _BLOCK = 1 << 16
@@ -27,6 +29,10 @@ Read = Callable[[int, int], bytes]
 
 class WireError(Exception):
     """The bytes are not a protobuf message, or stop in the middle of one."""
+
+
+class NestingError(WireError):
+    """The message may be whole, but is past our limit."""
 
 
 class Field(NamedTuple):
@@ -109,11 +115,14 @@ def splice(
     def edit(kind: str, start: int, end: int, depth: int) -> list[Any] | None:
         if kind == "tensor":
             return edit_tensor(start, end)
-        if depth > 3 * limits.NESTING + 6:
-            raise WireError(f"subgraphs are nested deeper than the limit of {limits.NESTING}")
+        if kind == "graph" and depth > 3 * limits.NESTING + 1:
+            raise NestingError(f"subgraphs are nested deeper than the limit of {limits.NESTING}")
         pieces: list[Any] = []
         kept = start
-        for field in fields(read, start, end, least):
+        found = fields(read, start, end, 0 if kind == "attribute" else least)
+        if kind == "attribute":  # a tree ensemble has millions of items, and no tensor among them
+            found = itertools.takewhile(lambda field: field.number not in _LISTS, found)
+        for field in found:
             inner = _PATHS[kind].get(field.number) if field.is_delimited else None
             edited = (
                 edit(inner, field.content, field.end, depth + 1)

@@ -39,7 +39,6 @@ _INHERITED = frozenset({"dtype", "dynamic", "empty", "form", "rank"})
     ],
     stays=[
         "(float[2] x) => (y) { y = Bernoulli(x) }",
-        "(float[2] x) => (y) { y = Relu(x) }",
     ],
 )
 def expand_function_body(b: Site, node: Node) -> list[Value | None] | None:

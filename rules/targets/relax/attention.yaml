@@ -1,1 +1,2 @@
-ops:
+# Attention is missing: the converter of that name is for com.microsoft's op.
+ops: {}

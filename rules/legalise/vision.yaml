@@ -1,1 +1,53 @@
-[]
+- name: leave-out-linear-mode
+  doc: Relay knows the default mode of GridSample only as bilinear, its name before opset 20.
+  stage: legalise
+  match: y := GridSample(x, grid, mode='linear', **_)
+  when: 1 == 0
+  replace: remake(y, mode=None)
+  exactness: exact
+  examples:
+    fires:
+      - 'opset 20 (float[1,1,3,3] x, float[1,2,2,2] g) => (y) { y = GridSample<mode = "linear">(x, g) }'
+
+- pass: sampling.grid-sample-by-gather
+- pass: sampling.affine-grid-by-sum
+- pass: sampling.deform-conv-by-gather
+
+- name: scale-regions-first
+  doc: Relax shifts a half_pixel region before it scales it, and not after.
+  stage: legalise
+  match: y := RoiAlign(x, rois, images, spatial_scale=scale, **_)
+  when: scale != 1
+  replace: remake(y, x, rois * scale, spatial_scale=None)
+  only_if_fit: true
+  exactness: close
+
+- pass: sampling.roi-align-by-gather
+- pass: sampling.align-each-bin
+
+- name: depth-to-space-by-transpose
+  doc: Relay's DepthToSpace takes no dynamic dims.
+  stage: legalise
+  match: y := DepthToSpace(x, blocksize=side, mode=order)
+  replace: |
+    batch, _, height, width = shape(x)
+    blocks = [side, side, dim(y, 1)] if order == 'DCR' else [dim(y, 1), side, side]
+    split = reshape(x, [batch, *blocks, height, width])
+    reshape(transpose(split, [0, 3, 4, 1, 5, 2] if order == 'DCR' else [0, 1, 4, 2, 5, 3]), shape(y))
+  exactness: exact
+  examples:
+    fires: ['(float[n,4,1,2] x) => (y) { y = DepthToSpace<blocksize = 2>(x) }']
+
+- name: space-to-depth-by-transpose
+  doc: The importers ignore the mode of SpaceToDepth, and Relay's takes no dynamic dims.
+  stage: legalise
+  match: y := SpaceToDepth(x, blocksize=side, **how)
+  replace: |
+    split = reshape(x, [*shape(x)[:2], dim(y, 2), side, dim(y, 3), side])
+    by_channel = 'mode' in how and how['mode'] == 'CRD'
+    reshape(transpose(split, [0, 1, 3, 5, 2, 4] if by_channel else [0, 3, 5, 1, 2, 4]), shape(y))
+  exactness: exact
+  examples:
+    fires: ['(float[n,2,2,4] x) => (y) { y = SpaceToDepth<blocksize = 2>(x) }']
+
+- pass: suppression.state-suppression-limits

@@ -1,0 +1,181 @@
+"""Pad in all its modes, and the index arithmetic that other lowerings share with it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.graph import dims
+from onnx_rewrite.graph.dims import Dim
+from onnx_rewrite.graph.infer.tensors import pad_widths
+from onnx_rewrite.graph.model import Node, Unknown, Value
+
+Widths = Mapping[int, tuple[Dim, Dim]]  # before and after, by axis
+
+
+def pad(b: Site, x: Value, widths: Widths, fill: Any = None, mode: str | None = None) -> Value:
+    """A Pad, unless there is nothing to do. Widths may be negative or dynamic."""
+    pads = [widths.get(axis, (0, 0))[side] for side in (0, 1) for axis in range(x.rank)]
+    if all(width == 0 for width in pads):
+        return x
+    return b.Pad(x, pads=pads, constant_value=fill, mode=mode)
+
+
+def along(b: Site, vector: Value, axis: int, rank: int) -> Value:
+    """A vector that broadcasts along that axis of a tensor of that rank."""
+    return b.Unsqueeze(vector, list(range(1, rank - axis))) if axis < rank - 1 else vector
+
+
+def clamp(b: Site, x: Value, low: Any, high: Any) -> Value:
+    return b.Min(b.Max(x, low), high)
+
+
+def folded_back(b: Site, index: Value, size: Dim, mode: str) -> Value:
+    """The element that stands at an int64 index beyond the ends: edge, wrap, reflect, or
+    mirror, which repeats the last element where it turns."""
+    if mode == "edge":
+        return clamp(b, index, 0, size - 1)
+    if mode == "wrap":
+        return _modulo(b, index, size)
+    period = dims.maximum(2 * size - 2, 1) if mode == "reflect" else 2 * size
+    phase = _modulo(b, index, period)
+    return b.Min(phase, b.Sub(period - (mode != "reflect"), phase))
+
+
+def _modulo(b: Site, index: Value, period: Dim) -> Value:
+    """Never negative, though Div truncates."""
+    rest = index - index / period * period
+    return b.Where(rest < 0, rest + period, rest)
+
+
+def _widths(node: Node) -> dict[int, tuple[Dim, Dim]]:
+    found = pad_widths(node)
+    if any(None in pair for pair in found):
+        raise Unknown("the pads depend on the data")
+    return {axis: pair for axis, pair in enumerate(found) if pair != (0, 0)}
+
+
+def _are_static(widths: Widths) -> bool:
+    return all(map(dims.is_static, widths.values()))
+
+
+def _pad_like(b: Site, node: Node, x: Value, widths: Widths) -> Value:
+    return pad(b, x, widths, node.operand("constant_value"), node.arg("mode"))
+
+
+@node_pass(
+    "Pad",
+    "legalise",
+    fires=["(float[2,3] x) => (y) <int64[2] p = {2, 1}, int64[1] a = {-1}> { y = Pad(x, p, , a) }"],
+)
+def pad_every_axis(b: Site, node: Node) -> Value | None:
+    """Relay ignores the axes of a Pad, so give the pads for all of them."""
+    if node.operand("axes") is None:
+        return None
+    return _pad_like(b, node, node.x, _widths(node))
+
+
+@node_pass(
+    "Pad",
+    "legalise",
+    fires=['(float[5] x) => (y) <int64[2] p = {-2, 2}> { y = Pad<mode = "reflect">(x, p) }'],
+)
+def crop_before_padding(b: Site, node: Node) -> Value | None:
+    """Negative pads crop first, and the rest is filled from what remains. TVM fills from the
+    whole tensor."""
+    widths, fill = _widths(node), node.optional(2)
+    if node.arg("mode") == "constant" and (fill is None or fill.const is not None):
+        return None
+    if not _are_static(widths) or _clipped(widths, dims.maximum) == widths:
+        return None
+    cropped = pad(b, node.x, _clipped(widths, dims.minimum))
+    return _pad_like(b, node, cropped, _clipped(widths, dims.maximum))
+
+
+def _clipped(widths: Widths, limit: Any) -> Widths:
+    return {axis: (limit(start, 0), limit(end, 0)) for axis, (start, end) in widths.items()}
+
+
+@node_pass(
+    "Pad",
+    "legalise",
+    fires=["(float[2,3] x, float v) => (y) <int64[4] p = {1, 0, 0, 2}> { y = Pad(x, p, v) }"],
+)
+def pad_by_concat(b: Site, node: Node) -> Value | None:
+    """Relax needs the value of a Pad to be constant, so concatenate blocks of it."""
+    widths, fill, x = _widths(node), node.optional(2), node.x
+    if node.arg("mode") != "constant" or fill is None or fill.const is not None:
+        return None
+    if not _are_static(widths):
+        return None
+    fill = b.reshape(fill, [1] * x.rank)
+    for axis, pair in widths.items():
+        before, after = (
+            [b.Expand(fill, [*x.dims[:axis], width, *x.dims[axis + 1 :]])] if width else []
+            for width in pair
+        )
+        x = b.Concat(*before, x, *after, axis=axis)
+    return x
+
+
+@node_pass(
+    "Pad",
+    "legalise",
+    fires=[
+        'opset 19 (float[2,3] x) => (y) <int64[4] p = {0, 4, 1, 1}> { y = Pad<mode = "wrap">(x, p) }',
+        "(float[n] x) => (y) { s = Shape(x) p = Concat<axis = 0>(s, s) y = Pad(x, p) }",
+    ],
+)
+def pad_by_gather(b: Site, node: Node) -> Value | None:
+    """Gather along each axis, for the modes that TVM lacks and for pads that follow dynamic dims."""
+    widths, mode, x = _widths(node), node.arg("mode"), node.x
+    if mode == "constant":
+        moving = {axis: pair for axis, pair in widths.items() if not dims.is_static(pair)}
+        if not moving:
+            return None
+        # A rim of the value, which is then repeated as an edge.
+        rims = {axis: (int(start != 0), int(end != 0)) for axis, (start, end) in moving.items()}
+        x = _pad_like(b, node, x, widths | rims)
+        widths = {i: (p - rims[i][0], q - rims[i][1]) for i, (p, q) in moving.items()}
+    for axis, (before, after) in widths.items():
+        size: Dim = x.dims[axis]
+        if size == 0:
+            raise Unknown("there is nothing to fill from")
+        places = b.ramp(size + before + after)
+        if mode == "constant":
+            index = folded_back(b, _shifted(places, -before), size, "edge")
+        else:
+            first = dims.maximum(-before, 0)
+            kept = size - first - dims.maximum(-after, 0)
+            index = folded_back(b, _shifted(places, -dims.maximum(before, 0)), kept, mode)
+            index = _shifted(index, first)
+        x = b.Gather(x, index, axis=axis)
+    return x
+
+
+def _shifted(index: Value, shift: Dim) -> Value:
+    return index if shift == 0 else index + shift
+
+
+@node_pass(
+    "CenterCropPad",
+    "legalise",
+    fires=["(float[5,2] x) => (y) <int64[2] s = {2, 5}> { y = CenterCropPad(x, s) }"],
+)
+def center_crop_as_pad(b: Site, node: Node) -> Value:
+    """Neither importer has CenterCropPad. It is a Pad whose pads are negative where it crops."""
+    x, widths = node.x, {}
+    axes = node.arg("axes", range(x.rank))
+    for axis, size in zip(map(x.axis, axes), node.input(1).elements(), strict=True):
+        growth = size - x.dims[axis]
+        before = dims.maximum(growth, 0) // 2 - dims.maximum(-growth, 0) // 2
+        widths[axis] = before, growth - before
+    return pad(b, x, widths)
+
+
+def taps(b: Site, count: Dim, stride: int, kernel: int, dilation: int = 1) -> Value:
+    """The indices under each of `count` sliding windows, as [count, kernel]."""
+    return b.Unsqueeze(b.ramp(count) * stride, [1]) + np.arange(kernel) * dilation

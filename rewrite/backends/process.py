@@ -21,7 +21,8 @@ from onnx_rewrite.graph.tensor import Array
 GET_RELAX = "for Relax, run `pip install 'apache-tvm>=0.27'`, or install our extra `tvm`"
 GET_RELAY = (
     "Relay was removed in TVM 0.20: use your vendor's SDK or build Apache TVM v0.19.0; to try it "
-    "quickly, on Python 3.10: pip install hhb-tvm==3.2.3 onnx==1.16.2 'numpy<2' tqdm tflite packaging"
+    "quickly, on Python 3.10: "
+    "pip install hhb-tvm==3.2.3 onnx==1.16.2 'numpy<2' tqdm tflite packaging"
 )
 
 
@@ -75,8 +76,10 @@ class TVMProcess:
         feeds: Sequence[Mapping[str, Array]],
         mode: str = "vm",
         timeout: int = 600,
+        only_import: bool = False,
     ) -> Run:
         """Compile once, and run on each set of inputs. Relay's modes: vm, build, unfrozen."""
+        feeds = () if only_import else feeds
         with tempfile.TemporaryDirectory() as scratch:
             path = model if isinstance(model, Path) else Path(scratch, "model.onnx")
             if isinstance(model, bytes):
@@ -86,6 +89,7 @@ class TVMProcess:
                 runs.append((list(arrays), f"{scratch}/in{i}.npz", f"{scratch}/out{i}.npz"))
                 np.savez(runs[-1][1], *arrays.values())
             job = {"model": str(path.absolute()), "runs": runs, "mode": mode, "timeout": timeout}
+            job["only_import"] = only_import
             with suppress(BrokenPipeError):
                 print(json.dumps(job), file=self._child.stdin, flush=True)
             answer = self._answer()

@@ -89,6 +89,9 @@ def _in_child(job: dict[str, Any], importer: str) -> dict[str, str]:
     if (child := os.fork()) == 0:
 
         def report(stage: str, cause: str = "") -> None:
+            if stage == "compile" and job.get("only_import"):
+                report("done")
+                os._exit(0)
             os.write(writer, json.dumps({"stage": stage, "cause": cause}).encode() + b"\n")
 
         try:

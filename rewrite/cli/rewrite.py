@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import os
 from pathlib import Path
 
-from onnx_rewrite.cli import flags, terminal
+from onnx_rewrite.cli import flags, terminal, verifying
 from onnx_rewrite.cli.exits import Exit
-from onnx_rewrite.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +14,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("output", metavar="OUT", type=Path, help="the result; may be IN")
     flags.add_rewriting_flags(parser)
     parser.add_argument("--trace", type=Path, metavar="FILE.json", help="write every step here")
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="write a page to read")
+    verifying.add_flags(parser).add_argument(
+        "--verify",
+        action="store_true",
+        help="write OUT only if onnxruntime gets the same from it; the flags above imply this",
+    )
 
 
 def run(args: argparse.Namespace) -> Exit:
@@ -24,24 +28,39 @@ def run(args: argparse.Namespace) -> Exit:
     from onnx_rewrite.storage import atomic
 
     options = flags.options_from(args)
-    side_files = [path for path in (args.trace,) if path]
+    is_implied = any(flag is not None for flag in (args.inputs, args.expect, args.rtol, args.atol))
+    request = verifying.request_from(args) if args.verify or is_implied else None
+    side_files = [path for path in (args.trace, args.report) if path]
     for path in (args.output, *side_files):
         atomic.check_writable(path)
+    verifying.refuse_overlap([args.output, *side_files], [args.inputs, args.expect])
+    findings, texts = None, {}
     with terminal.progress(f"reading {args.input}") as status:
         result = api.run(args.input, options, status)
-        _refuse_overlap(side_files, [args.output, *(file.path for file in result._loaded.files)])
-        status(f"writing {args.output}")
-        trace = result.trace.to_json() if args.trace else ""
-        written = result.save(args.output)
-        if args.trace:
-            atomic.write_text(args.trace, trace)
+        verifying.refuse_overlap(side_files, [file.path for file in result._loaded.files])
+        if request:
+            from onnx_rewrite.verify.run import of_result
+
+            findings = of_result(result, request, status)
+        written = []
+        if findings is None or not findings.failed:
+            if args.trace:
+                texts[args.trace] = result.trace.to_json()
+            if args.report:
+                from onnx_rewrite.report.page import render
+
+                status(f"drawing {args.report}")
+                texts[args.report] = render(result, args.input.name, findings)
+            status(f"writing {args.output}")
+            written = result.save(args.output)
+        for path, content in texts.items():
+            atomic.write_text(path, content)
+    if findings is not None and findings.failed:
+        verifying.show(findings, "; nothing is written")
+        return Exit.MISMATCH
     summary.show(result, written)
-    return Exit.FINDINGS if result.blockers else Exit.FIT
-
-
-def _refuse_overlap(side_files: list[Path], models: list[Path]) -> None:
-    taken = set(map(os.path.realpath, models))
-    for path in side_files:
-        if os.path.realpath(path) in taken:
-            raise UsageError(f"{path} is already the name of a model, its data or another output")
-        taken.add(os.path.realpath(path))
+    if findings is not None:
+        verifying.show(findings)
+    if result.blockers:
+        return Exit.FINDINGS
+    return Exit.FIT if findings is None else verifying.exit_code(findings)

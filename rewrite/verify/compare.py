@@ -87,7 +87,7 @@ def compare(
     name: str, got: Any, want: Any, tolerance: Tolerance | None = None, *, may_mend: bool = False
 ) -> Comparison:
     """With `may_mend`, a finite value in the place of a NaN or Inf is no problem."""
-    gots, wants = _arrays(got), _arrays(want)
+    gots, wants = tensors_in(got), tensors_in(want)
     if _describe(gots) != _describe(wants):
         problem = f"is {_describe(gots)}, not {_describe(wants)}"
         return Comparison(name, problem, share=np.inf, compared=1)
@@ -117,16 +117,16 @@ def compare_all(
 
 def not_finite(value: Any) -> tuple[int, int]:
     """How many elements are NaN, and how many are Inf."""
-    floats = [array for array in _arrays(value) if array.dtype.kind == "f"]
+    floats = [array for array in tensors_in(value) if array.dtype.kind == "f"]
     return sum(int(np.isnan(a).sum()) for a in floats), sum(int(np.isinf(a).sum()) for a in floats)
 
 
-def _arrays(value: Any) -> list[Array]:
+def tensors_in(value: Any) -> list[Array]:
     """The tensors in a tensor, a sequence, a map or an optional."""
     if isinstance(value, dict):
         return [np.array([value[key] for key in sorted(value)], np.float32)]
     if value is None or isinstance(value, list):
-        return [array for item in value or () for array in _arrays(item)]
+        return [array for item in value or () for array in tensors_in(item)]
     array = np.asarray(value)
     return [array.astype(object) if array.dtype.kind == "U" else array]
 

@@ -91,7 +91,8 @@ def _values(value: Value, shapes: sizing.Shapes, variant: int, tame: bool) -> Ar
     if math.prod(shape) == 1 and (special := _compared_with(readers)):
         return np.full(shape, special[variant % len(special)]).astype(dtype)
     if tame:
-        return np.full(shape, variant, dtype)
+        divides = any(node.kind in ("Div", "Mod") for node, _ in readers)
+        return np.full(shape, variant + divides, dtype)
     low, high = dtypes.int_range(dtype) if dtypes.BITS[dtype] == 8 else (1, 4)
     return np.asarray(rng.integers(low, high, shape, endpoint=True), dtype)
 

@@ -1,4 +1,4 @@
-"""Sizes to try for a model's dynamic dims. Nothing declares which it takes, so there are several."""
+"""Sizes to try for a model's dynamic dims. Nothing declares which ones it takes."""
 
 from __future__ import annotations
 

@@ -1,0 +1,168 @@
+"""Where two models first part ways, and whether that is a fault.
+
+A rewrite keeps the name of each value that it recomputes, so the values that both models have cut
+them into matching parts. Each part of the rewritten model is run on the original's values. That
+shows the part's own error, free of what it inherits.
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from onnx_rewrite.graph import dtypes
+from onnx_rewrite.graph.model import Node
+from onnx_rewrite.verify import pieces
+from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, not_finite
+from onnx_rewrite.verify.findings import Level, named
+from onnx_rewrite.verify.runtime import RunError, Runnable, Values
+
+_JUMPING_OPS = frozenset({
+    "Round", "Floor", "Ceil", "Sign", "Mod", "ArgMax", "ArgMin", "TopK", "Hardmax", "Greater",
+    "Less", "GreaterOrEqual", "LessOrEqual", "Equal", "NonZero", "NonMaxSuppression", "Unique",
+    "Shrink", "ThresholdedRelu",
+})  # fmt: skip
+
+
+class Divergence(NamedTuple):
+    level: Level
+    words: str
+    value: str = ""  # at fault
+    nodes: Sequence[Node] = ()  # that compute it in the original
+
+
+def quantises(node: Node) -> bool:
+    return node.op.startswith(("QLinear", "QuantizeLinear", "DynamicQuantize", "QGemm", "QAtt"))
+
+
+def jumps(node: Node) -> bool:
+    """Whether the smallest change of an operand can change the result by much."""
+    if node.op == "Cast":
+        return dtypes.is_float(node.x.dtype) and not dtypes.is_float(node.y.dtype)
+    return quantises(node) or (node.op in _JUMPING_OPS and dtypes.is_float(node.x.dtype))
+
+
+def is_one_step(comparison: Comparison) -> bool:
+    """Whether a few quantised values fell on the other side of a rounding boundary."""
+    return comparison.error == 1 and comparison.wrong <= max(1, comparison.size // 50)
+
+
+class Pair:
+    """Two models on one set of inputs, which may hold stand-ins for inner values."""
+
+    def __init__(
+        self,
+        original: Runnable,
+        rewritten: Runnable,
+        feeds: Mapping[str, Any],
+        tolerance: Tolerance,
+        may_mend: bool,
+    ) -> None:
+        self.original, self.rewritten, self.feeds = original, rewritten, feeds
+        self.tolerance, self.may_mend = tolerance, may_mend
+        both = (name for name in pieces.computed(rewritten.nodes) if name in original.values)
+        made = (name for name in both if original.values[name].producer)
+        names = [*made, *(name for name in rewritten.outputs if name in original.values)]
+        self.shared = dict.fromkeys(original.computable(rewritten.computable(names, feeds), feeds))
+
+    def region(self, name: str) -> list[Node]:
+        """The part of the original that computes a value from shared ones."""
+        return self.original.cone([name], {*self.shared, *self.feeds})
+
+    def _compare(self, wants: Values, forced: Values) -> list[Comparison]:
+        gots = self.rewritten.run({**self.feeds, **self.rewritten.feedable(forced)}, self.shared)
+        return compare_all(gots, wants, self.tolerance, may_mend=self.may_mend)
+
+    def diverge(self, differing: Comparison) -> Divergence:
+        """The cause of an output that differs."""
+        try:
+            wants = self.original.run(self.feeds, self.shared)
+            first = next((c for c in self._compare(wants, {}) if c.problem), differing)
+        except RunError:
+            return self._fault(differing)
+        try:
+            return self._by_parts(first, wants)
+        except RunError:  # the original's values do not fit the rewritten model
+            return self._fault(first)
+
+    def _by_parts(self, first: Comparison, wants: Values) -> Divergence:
+        alone, gap = self._compare(wants, wants), None
+        for part in (part for part in alone if part.problem and not self._is_tipped(part)):
+            if not (why := self._incomparable(part)):
+                return self._fault(part)
+            gap = gap or Divergence("gap", why)
+        if gap:
+            return gap
+        edges = (v.name for n in self.original.nodes if jumps(n) for v in (*n.operands, *n.outputs))
+        if steadied := {name: wants[name] for name in edges if name in wants}:
+            left = [c for c in self._compare(wants, steadied) if c.problem]
+            if all(map(self._is_tipped, left)):
+                where = next(filter(jumps, self.region(first.name)), None)
+                return Divergence(
+                    "note",
+                    f"rounding tips {named(where) if where else repr(first.name)} over a step, "
+                    "and the outputs drift from there; with the same values at such steps, "
+                    "both models agree throughout",
+                )
+        before = alone[: list(self.shared).index(first.name) + 1]
+        worst = max(before, key=lambda part: part.share)
+        words = (
+            f"{self._fault(first).words}; no single part is that far off, but small errors grow, "
+            f"the largest of them in {worst.name!r} ({worst})"
+        )
+        return Divergence("fault", words, worst.name, self.region(worst.name))
+
+    def _is_tipped(self, part: Comparison) -> bool:
+        return is_one_step(part) and any(map(quantises, self.region(part.name)))
+
+    def _incomparable(self, part: Comparison) -> str:
+        region = self.region(part.name)
+        if random := next((node for node in region if node in self.original.random), None):
+            return f"{named(random)} is random, and the two models do not draw the same numbers"
+        if not self.may_mend:
+            return ""
+        operands = {value.name for node in region for value in node.operands if not value.const}
+        inner = self.original.run(self.feeds, [*pieces.computed(region), *operands])
+        bad = {name for name, array in inner.items() if any(not_finite(array))}
+        for node in region:
+            has_bad_operand = any(
+                v.name in bad
+                or (v.const and dtypes.is_float(v.dtype) and any(not_finite(v.numpy())))
+                for v in node.operands
+            )
+            if node.y.name in bad and not has_bad_operand and node.y.name != part.name:
+                got = self.rewritten.run(self.feeds, [part.name])[part.name]
+                if not any(not_finite(got)):
+                    return (
+                        f"the original overflows at {named(node)} and the rewritten model does "
+                        f"not, so {part.name!r} cannot be compared on these inputs"
+                    )
+        return ""
+
+    def _fault(self, part: Comparison) -> Divergence:
+        node = self.rewritten.values[part.name].producer
+        source = f", from {named(node)}" if node else ""
+        words = f"the first value that differs is {part.name!r}{source}: {part.problem}"
+        return Divergence("fault", words, part.name, self.region(part.name))
+
+    def breakdown(self, error: RunError) -> Divergence:
+        """The cause of a rewritten model that does not run where the original does."""
+        model = self.rewritten
+
+        def fails(count: int) -> bool:
+            try:
+                names = (value.name for value in model.frontier(count))
+                model.run(self.feeds, model.computable(names, self.feeds))
+            except RunError:
+                return True
+            return False
+
+        place = bisect.bisect_left(range(1, len(model.nodes)), True, key=fails)
+        if not model.nodes:
+            return Divergence("fault", f"the rewritten model does not run: {error}")
+        node = model.nodes[place]
+        affected = model.downstream([node])
+        name = next((name for name in self.shared if name in affected), "")
+        words = f"the rewritten model fails at {named(node)}: {error}"
+        return Divergence("fault", words, name, self.region(name) if name else ())

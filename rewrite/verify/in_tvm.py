@@ -1,0 +1,289 @@
+"""Run a model in the real TVM, and find the first node that it gets wrong."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from onnx_rewrite import text, verdicts
+from onnx_rewrite.backends.process import TVMProcess
+from onnx_rewrite.graph import dtypes
+from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.graph.protos import ModelProto, ValueInfoProto
+from onnx_rewrite.verify import inputs, pieces, repro
+from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, not_finite, tensors_in
+from onnx_rewrite.verify.divergence import is_one_step, jumps, quantises
+from onnx_rewrite.verify.findings import Findings, named, shapes_of
+from onnx_rewrite.verify.in_runtime import against_expected, show
+from onnx_rewrite.verify.inputs import Feeds
+from onnx_rewrite.verify.runtime import RunError, Runnable, Values
+
+_FAILURES = {"import": "cannot import", "compile": "cannot compile", "run": "fails to run"}
+
+
+class Failure(NamedTuple):
+    stage: str  # import, compile, run, or wrong
+    cause: str
+
+    def is_like(self, other: Failure | None) -> bool:
+        """A piece may fail just for being cut out, which must not be taken for the fault."""
+        if other is None or other.stage != self.stage:
+            return False
+        gists = [re.sub(r"[\d\W]+", "", failure.cause)[:30] for failure in (self, other)]
+        return self.stage == "wrong" or gists[0] == gists[1]
+
+
+class Trial(NamedTuple):
+    """A piece with its inputs, and the right answers as far as they are known."""
+
+    proto: ModelProto
+    feeds: Feeds
+    wants: Values
+
+
+class InTVM:
+    def __init__(
+        self,
+        tvm: TVMProcess,
+        model: Runnable,
+        tolerance: Tolerance,
+        findings: Findings,
+        timeout: int,
+        status: Callable[[str], None],
+    ) -> None:
+        self.tvm, self.model, self.tolerance = tvm, model, tolerance
+        self.findings, self.timeout, self.status = findings, timeout, status
+        self.mode = "vm"
+        self._drawn = model.downstream(model.random)  # TVM has random numbers of its own
+        # The importers work these out themselves, so they are never cut off from their readers.
+        self._structural: set[Value] = set()
+        for node in model.nodes:
+            is_fixed = all(v.const or v in self._structural for v in pieces.reads(node))
+            self._structural.update(
+                value
+                for value in node.outputs
+                if (is_fixed and value.name not in self._drawn)
+                or value.sym is not None
+                or value.form
+            )
+
+    def check(
+        self, path: Path | None, feeds: Sequence[Feeds], expected: Values, save_to: Path | None
+    ) -> None:
+        """`path` is the model's own file, if TVM can read it."""
+        model = self.model
+        outputs = [value.name for value in model.model.graph.outputs]
+        path = path or model.scratch.write(self._piece(model.nodes, outputs, self._own_inputs()))
+        feeds = [{v.name: each[v.name] for v in inputs.fed(model.model)} for each in feeds]
+        can_build = self.tvm.importer == "relay" and not verdicts.needs_vm(model.model)
+        for self.mode in ("vm", "build") if can_build else ("vm",):
+            how = "relay.build" if self.mode == "build" else "the VM"
+            title = f"{self.tvm.importer.capitalize()} of TVM {self.tvm.version}, with {how}"
+            self.status(f"compiling in {title}")
+            run = self.tvm.run(path, feeds, self.mode, self.timeout)
+            if run.stage:
+                self.findings.add("heading", title)
+                self._report_failure(Failure(run.stage, run.cause), feeds, save_to)
+                return
+            for each, arrays in zip(feeds, run.outputs, strict=True):
+                self.findings.add("heading", f"{title}, on {shapes_of(each)}")
+                self._judge(each, outputs, arrays, expected, save_to)
+                if self.findings.failed:
+                    return
+
+    def _judge(
+        self, feeds: Feeds, names: list[str], arrays: list[np.ndarray], expected: Values,
+        save_to: Path | None,
+    ) -> None:  # fmt: skip
+        wants = self._answers(feeds, names)
+        gots = _by_name(names, arrays, wants)
+        if gots is None:
+            self.findings.add("fault", f"TVM gives {len(arrays)} tensors for {len(names)} outputs")
+            return
+        own = {name: want for name, want in wants.items() if name not in expected}
+        comparisons = compare_all(gots, own, self.tolerance)
+        comparisons += against_expected(gots, expected, self.tolerance)
+        comparisons = [c for c in comparisons if not (c.problem and c.name in self._drawn)]
+        for name in (name for name in gots if all(c.name != name for c in comparisons)):
+            why = "random ops feed it" if name in self._drawn else "onnxruntime cannot compute it"
+            bad = ", and it holds NaN or Inf" * any(not_finite(gots[name]))
+            self.findings.add("gap", f"{name}: TVM gives an answer, but {why}{bad}")
+        wrong = [c for c in comparisons if c.problem]
+        known = compare_all(
+            gots, {c.name: wants[c.name] for c in wrong if c.name in wants}, self.tolerance
+        )
+        if not any(c.problem for c in known):
+            show(self.findings, comparisons)
+            return
+        node, difference = self._first_wrong(feeds, [c.name for c in known if c.problem])
+        failure = Failure("wrong", difference.problem if difference else "")
+        trial = self._isolate(node, feeds, failure, only_alone=jumps(node)) if node else None
+        if (
+            node
+            and jumps(node)
+            and (not trial or (quantises(node) and difference and is_one_step(difference)))
+        ):
+            show(self.findings, comparisons, "gap")
+            self.findings.add(
+                "gap",
+                f"rounding tips {named(node)} over a step, so what follows cannot be compared; "
+                "--rtol and --atol widen the tolerance",
+            )
+            return
+        show(self.findings, comparisons)
+        self._name(node, failure, trial, save_to)
+
+    def _report_failure(
+        self, failure: Failure, feeds: Sequence[Feeds], save_to: Path | None
+    ) -> None:
+        words = f"TVM {_FAILURES[failure.stage]} the model: {failure.cause}"
+        if failure.cause.startswith("no answer in"):
+            self.findings.add("gap", f"{words}; --timeout gives it longer")
+            return
+        self.findings.add("fault", words)
+        node = trial = None
+        for each in (feeds if failure.stage == "run" else feeds[:1]) or [{}]:
+            if node := self._first_failing(each, failure):
+                trial = self._isolate(node, each, failure)
+                break
+        self._name(node, Failure(failure.stage, ""), trial, save_to)
+
+    def _name(
+        self, node: Node | None, failure: Failure, trial: Trial | None, save_to: Path | None
+    ) -> None:
+        if node is None:
+            self.findings.add("fault", "no single node is at fault: it takes the file as it stands")
+        else:
+            cause = f": {failure.cause}" if failure.cause else ""
+            self.findings.add("fault", f"the first node at fault is {named(node)}{cause}")
+            if reason := repro.known_fault(self.model.model, node, self.tvm.importer):
+                self.findings.add("note", f"this is a known fault, for a rewrite to mend: {reason}")
+        if trial is None:
+            if save_to:
+                self.findings.add("note", f"{save_to} is not written: no part alone fails alike")
+            return
+        count = sum(written.op_type != "Constant" for written in trial.proto.graph.node)
+        if count > 1:
+            self.findings.add("note", f"it shows with {text.plural(count - 1, 'node')} before it")
+        if save_to:
+            piece = self.model.scratch.write(trial.proto)
+            self.findings.add("note", repro.write(piece, trial.feeds, trial.wants, save_to))
+
+    def _answers(self, feeds: Feeds, names: Sequence[str]) -> Values:
+        """From onnxruntime, as far as it has them."""
+        if any(value.name not in feeds for value in inputs.fed(self.model.model)):
+            return {}
+        try:
+            return self.model.run(feeds, self.model.computable(names))
+        except RunError:
+            return {}
+
+    def _own_inputs(self) -> list[ValueInfoProto]:
+        return [value.info for value in inputs.fed(self.model.model) if value.info]
+
+    def _piece(
+        self, nodes: Sequence[Node], outputs: Sequence[str], infos: Sequence[ValueInfoProto]
+    ) -> ModelProto:
+        return pieces.piece(self.model, nodes, outputs, infos, self.model.scratch)
+
+    def _run(self, trial: Trial, only_import: bool = False) -> Failure | list[Comparison]:
+        path = self.model.scratch.write(trial.proto)
+        has_all = all(info.name in trial.feeds for info in trial.proto.graph.input)
+        run = self.tvm.run(path, [trial.feeds] * has_all, self.mode, self.timeout, only_import)
+        if run.stage:
+            return Failure(run.stage, run.cause)
+        names = [output.name for output in trial.proto.graph.output]
+        gots = _by_name(names, run.outputs[0], trial.wants) if run.outputs else None
+        wants = {name: want for name, want in trial.wants.items() if name not in self._drawn}
+        return compare_all(gots or {}, wants, self.tolerance)
+
+    def _shows(self, trial: Trial, failure: Failure) -> bool:
+        outcome = self._run(trial, only_import=failure.stage == "import")
+        if isinstance(outcome, Failure):
+            return failure.is_like(outcome)
+        return failure.stage == "wrong" and any(c.problem for c in outcome)
+
+    def _is_plain(self, value: Value) -> bool:
+        return value not in self._structural and value.dtype in {"", *dtypes.PLAIN}
+
+    def _first_wrong(self, feeds: Feeds, wrong: list[str]) -> tuple[Node | None, Comparison | None]:
+        """One more compilation, with every value as an output, mostly shows it."""
+        self.status("looking for the first value that TVM gets wrong")
+        nodes, values = self.model.cone(wrong), self.model.values
+        names = [n for n in pieces.computed(nodes) if n in wrong or self._is_plain(values[n])]
+        proto = self._piece(nodes, names, self._own_inputs())
+        outcome = self._run(Trial(proto, feeds, self._answers(feeds, names))) if names else []
+        if not isinstance(outcome, Failure):
+            for comparison in (c for c in outcome if c.problem):
+                return values[comparison.name].producer, comparison
+        return self._first_failing(feeds, Failure("wrong", "")), None  # it takes fused nodes
+
+    def _first_failing(self, feeds: Feeds, failure: Failure) -> Node | None:
+        """The node that makes the shortest start of the model fail."""
+        nodes = self.model.nodes
+
+        def fails(count: int) -> bool:
+            self.status(f"trying the first {count:,} of {len(nodes):,} nodes in TVM")
+            ends = [v for v in self.model.frontier(count) if v.is_output or self._is_plain(v)]
+            last = [value for value in nodes[count - 1].outputs if value.name]
+            names = [value.name for value in ends or last]
+            wants = self._answers(feeds, names) if failure.stage == "wrong" else {}
+            proto = self._piece(nodes[:count], names, self._own_inputs())
+            return self._shows(Trial(proto, feeds, wants), failure)
+
+        place = bisect.bisect_left(range(1, len(nodes) + 1), True, key=fails)
+        return nodes[place] if place < len(nodes) else None
+
+    def _isolate(
+        self, node: Node, feeds: Feeds, failure: Failure, only_alone: bool = False
+    ) -> Trial | None:
+        """The node alone on its real inputs, or with as few before it as it takes to fail."""
+        names = pieces.computed([node]) or [node.y.name]
+        size = 0
+        for depth in [1] if only_alone else (2**power for power in itertools.count()):
+            nodes, edge = self._surroundings(node, depth)
+            if len(nodes) == size:
+                break
+            size = len(nodes)
+            self.status(f"trying {named(node)} with {size - 1:,} other nodes in TVM")
+            known = self._answers(feeds, [*(value.name for value in edge), *names])
+            if not all(isinstance(known.get(value.name), np.ndarray) for value in edge):
+                continue
+            wants = {name: known[name] for name in names if name in known}
+            proto = self._piece(nodes, names, [])
+            repro.declare(proto, self.model, edge, known)
+            trial = Trial(proto, {value.name: known[value.name] for value in edge}, wants)
+            if self._shows(trial, failure):
+                return trial
+        return None
+
+    def _surroundings(self, node: Node, depth: int) -> tuple[list[Node], list[Value]]:
+        """The nodes up to `depth` before this one, and the values that have to be fed to them."""
+        found, todo = {node}, [(node, 1)]
+        for current, distance in todo:
+            for value in pieces.reads(current):
+                is_free = not self._is_plain(value)
+                if value.producer and value.producer not in found and (is_free or distance < depth):
+                    found.add(value.producer)
+                    todo.append((value.producer, distance + (not is_free)))
+        nodes = self.model.ordered(found)
+        read = dict.fromkeys(value for inner in nodes for value in pieces.reads(inner))
+        return nodes, [v for v in read if v.producer not in found and not (v.const or v.default)]
+
+
+def _by_name(names: Sequence[str], arrays: list[np.ndarray], wants: Values) -> Values | None:
+    """TVM's tensors come as one flat list, in which a sequence takes several places."""
+    counts = [len(tensors_in(wants[name])) if name in wants else 1 for name in names]
+    if sum(counts) != len(arrays):
+        return None
+    ends = itertools.accumulate(counts)
+    return {
+        name: arrays[end - 1] if count == 1 else arrays[end - count : end]
+        for name, count, end in zip(names, counts, ends, strict=True)
+    }

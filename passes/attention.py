@@ -1,4 +1,4 @@
-"""ONNX's own Attention, RotaryEmbedding and TensorScatter, with batch and sequence left dynamic."""
+"""ONNX's own ops for attention, with batch and sequence left dynamic."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph.copying import inline
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes import heads
@@ -83,6 +84,35 @@ def _bias(b: Site, node: Node, queries: Dim, keys: Dim, dtype: str) -> Value | N
         return mask
     hidden = heads.penalty(b, allowed, dtype)
     return hidden if mask is None else hidden + mask
+
+
+@node_pass(
+    "ai.onnx.preview.FlexAttention",
+    "legalise",
+    "close",
+    fires=[
+        """opset 26 (float[n,2,3,4] q, float[n,1,3,4] k) => (y) {
+          y = ai.onnx.preview.FlexAttention(q, k, k)
+            <score_mod = g (float[n,2,3,3] s) => (float[n,2,3,3] t) { t = Tanh(s) }>
+        }"""
+    ],
+)
+def lower_flex_attention(b: Site, node: Node) -> Value:
+    """Spell out FlexAttention, with its two subgraphs inlined before and after the Softmax."""
+    q, k, v = (node.input(i) for i in range(3))
+    dtype = dtypes.NAMES.get(node.arg("softmax_precision", 0)) or heads.working_dtype(q)
+    if dtype not in dtypes.FLOATS:
+        raise Unknown(f"the importers have no {dtype}")
+
+    def modified(x: Value, name: str) -> Value:
+        (result, *_) = inline(b, node.attrs[name], [x]) if name in node.attrs else [x]
+        if result is None:
+            raise Unknown(f"{name} has no result")
+        return result
+
+    scores = b.cast(heads.score(b, q, k, None, node.arg("scale")).raw, dtype)
+    weights = modified(b.Softmax(modified(scores, "score_mod"), axis=-1), "prob_mod")
+    return b.cast(heads.mix(b, weights, v), q.dtype)
 
 
 @node_pass(

@@ -44,7 +44,7 @@ class _Blocks:
     def codes(
         self, start: int, count: int, bits: int, run: int, meanings: Array | None = None
     ) -> Value:
-        """Each `run` of bytes gives the lowest code of each of its bytes, then the next, and so on."""
+        """A `run` of bytes gives the lowest code of each byte, then the next, and so on."""
         b, table = self.b, code_table(bits)
         found = self.mapped(start, count, table if meanings is None else meanings[table])
         if run > 1:

@@ -18,7 +18,7 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 def along(b: Builder, parameter: Value, trailing: int = 0) -> Value:
-    """A scale or zero point that broadcasts: a vector runs along the axis before `trailing` more."""
+    """A scale or zero point that broadcasts. A vector gets `trailing` axes behind its own."""
     if all(dim == 1 for dim in parameter.dims):
         return b.reshape(parameter, [])
     if parameter.rank > 1:

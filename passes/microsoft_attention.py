@@ -51,10 +51,14 @@ def _unmasked(b: Site, mask: Value, batch: Dim, key: Value) -> list[Value]:
         return [] if mask.rank == 2 and mask.dims[1] == 1 else [flags]
     if mask.dims == (batch,):
         return [key < heads.per_sample(b, mask)]
-    if mask.dims != (2 * batch,):
-        raise Unknown(f"a mask of the dims {list(mask.dims)} is not handled")
-    ends, starts = (heads.per_sample(b, b.Gather(b.reshape(mask, [2, batch]), i)) for i in (0, 1))
-    return [key < ends, ~(key < starts)]
+    (length,) = heads.dims_of(mask, 1)
+    if isinstance(length - batch, int) and isinstance(batch, int) and length != 2 * batch:
+        raise Unknown(f"a mask of {length} numbers for {batch} samples is not handled")
+    # Which of the two it is may only be known when the model runs.
+    sample, has_starts = b.ramp(batch), b.Equal(b.value(length), b.value(2 * batch))
+    ends = heads.per_sample(b, b.Gather(mask, sample))
+    starts = heads.per_sample(b, b.Gather(mask, b.Where(has_starts, sample + batch, sample)))
+    return [key < ends, ~((key < starts) & has_starts)]
 
 
 def _self_attention(

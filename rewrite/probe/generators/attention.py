@@ -21,13 +21,15 @@ def _attention(s: Sketch) -> None:
         shape = [batch, length, heads * width] if flat else [batch, heads, length, width]
         return s.input(shape, dtype, -1, 1)
 
+    cache, outputs = s.pick("", "", "past", "lengths" if s.opset >= 24 else ""), 1
+    if cache == "past":  # onnxruntime lets a single query see every new key, against the spec
+        keys = queries
     inputs: list[str | None] = [
         operand(count, queries, size),
         operand(shared, keys, size),
         operand(shared, keys, value_size),
         None,
     ]
-    cache, outputs = s.pick("", "", "past", "lengths" if s.opset >= 24 else ""), 1
     if cache == "past":
         past = s.dim()
         inputs += [operand(shared, past, width, False) for width in (size, value_size)]

@@ -25,10 +25,11 @@ from onnx_rewrite.graph.tensor import Locate, Tensor
 
 Scope = MutableMapping[str, Value]
 _GRAPH_KINDS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
-_WHOLE_FOR_FLOAT = {
-    AttributeProto.INT: AttributeProto.FLOAT,
-    AttributeProto.INTS: AttributeProto.FLOATS,
-}
+_LIST_KINDS = (AttributeProto.FLOATS, AttributeProto.INTS, AttributeProto.STRINGS)
+_WHOLE_FOR_FLOAT = (
+    (AttributeProto.INT, AttributeProto.FLOAT),
+    (AttributeProto.INTS, AttributeProto.FLOATS),
+)
 
 
 def domain_of(name: str) -> str:
@@ -199,7 +200,7 @@ class _Reader:
                 return None
             attrs[key] = self.attribute(attribute, scope, depth)
             wanted = formal.attribute_types.get(key, kind) if formal else kind
-            if wanted != kind and attrs[key] != [] and _WHOLE_FOR_FLOAT.get(kind) != wanted:
+            if wanted != kind and not _can_stand_for(attrs[key], kind, wanted):
                 problem = f"has the attribute {key!r} with the wrong type"
         node = Node(domain, op, inputs, attrs, formal, graph)
         node.name, node.proto = name, proto
@@ -227,6 +228,11 @@ class _Reader:
         if kind == AttributeProto.GRAPHS:
             return [self.fill(Graph(self.model, g), g, scope, depth + 1) for g in proto.graphs]
         return proto  # types and the like pass through as they are
+
+
+def _can_stand_for(content: Any, kind: int, wanted: int) -> bool:
+    """Models built by hand guess an attribute's type from its value, as in `alpha=1`."""
+    return (kind, wanted) in _WHOLE_FOR_FLOAT or (content == [] and wanted in _LIST_KINDS)
 
 
 def _untyped_kind(proto: AttributeProto) -> int:

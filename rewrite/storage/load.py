@@ -16,7 +16,7 @@ from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.graph.reader import read_model
 from onnx_rewrite.graph.tensor import SMALL_BYTES, Computed, Source
-from onnx_rewrite.storage import external, foreign, sniff, syntax, wire
+from onnx_rewrite.storage import external, foreign, sniff, strings, syntax, wire
 from onnx_rewrite.storage.files import File, FileRange
 from onnx_rewrite.storage.syntax import parse_text
 
@@ -139,12 +139,15 @@ def _load_file(path: Path, folder: Path | None) -> Loaded:
 
 
 def _parse(file: File, loaded: Loaded) -> None:
+    data = skeleton(file.read, file.size, loaded.token)
     try:
-        loaded.proto.ParseFromString(skeleton(file.read, file.size, loaded.token))
+        loaded.proto.ParseFromString(data)
     except DecodeError:
         # Protobuf does not say where or why; walking the small messages too may.
         wire.splice(file.read, file.size, 0, lambda _: True, lambda *_: None)
         raise
+    if problem := strings.first_bad(loaded.proto, data):
+        raise DecodeError(problem)
 
 
 def skeleton(read: wire.Read, size: int, token: bytes) -> bytes:

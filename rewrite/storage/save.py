@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from google.protobuf.message import EncodeError
 
-from onnx_rewrite import text
+from onnx_rewrite import surprises, text
 from onnx_rewrite.errors import ModelError, SaveError, UsageError
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
@@ -40,7 +40,8 @@ def save(model: Model, origin: Loaded, path: Path, external_data: str = "auto") 
     atomic.check_writable(path)
     ownership.refuse_harm(origin, path)
     placed: Placed = []
-    proto = write_model(model, lambda tensor, slot, _: placed.append((tensor, slot)))
+    with surprises.as_errors():
+        proto = write_model(model, lambda tensor, slot, _: placed.append((tensor, slot)))
     size = _structure_size(proto) + sum(tensor.nbytes + 16 for tensor, _ in placed)
     is_text = path.suffix.lower() in syntax.SUFFIXES
     if (external_data == "never" or is_text) and size > PROTOBUF_LIMIT:

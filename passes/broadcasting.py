@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.engine.vocabulary import aligned
 from onnx_rewrite.graph import dims
-from onnx_rewrite.graph.dims import Dim
+from onnx_rewrite.graph.dims import Dim, Shape
 from onnx_rewrite.graph.infer.common import broadcast
 from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Node, Value
@@ -70,7 +70,11 @@ def expand_to_full_shape(b: Site, node: Node) -> Value | None:
     shape, operand = node.y.dims, node.input(1)
     if operand.elements() == list(shape) and aligned(node.x, node.y):
         return None
-    x = stretched(b, node.x, shape)
+    return expanded(b, node.x, shape)
+
+
+def expanded(b: Site, x: Value, shape: Shape) -> Value:
+    x = stretched(b, x, shape)
     if x.rank < len(shape):
         x = b.Unsqueeze(x, list(range(len(shape) - x.rank)))
     return x if x.shape == shape else b.Expand(x, list(shape))

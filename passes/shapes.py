@@ -6,9 +6,10 @@ from typing import Any
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims
-from onnx_rewrite.graph.infer.common import partial
+from onnx_rewrite.graph.infer.common import broadcast, partial
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.sizes import constant_target
+from onnx_rewrite.passes.broadcasting import expanded
 
 _SHAPE_OF_X = "s = Shape(x) n = Gather(s, zero) n1 = Unsqueeze(n, axis)"
 _INDICES = "int64 zero = {0}, int64[1] axis = {0}"
@@ -91,7 +92,7 @@ def read_shape_from_data(b: Site, node: Node) -> list[Value] | None:
     index = 0 if node.op == "ConstantOfShape" else 1
     operand = node.input(index)
     items: list[Any] = partial(operand)
-    is_computed = not operand.form and any(item is None for item in items)
+    is_computed = not operand.form and operand.const is None and (not items or None in items)
     if not is_computed or not any(fault.kind in ("need", "const") for fault in b.faults(node)):
         return None
     if node.op == "Reshape":
@@ -101,6 +102,8 @@ def read_shape_from_data(b: Site, node: Node) -> list[Value] | None:
         b.sizes.of_data(b.Gather(operand, i)) if item is None else item
         for i, item in enumerate(items)
     ]
+    if node.op == "Expand":
+        return [expanded(b, node.x, broadcast([node.x.dims, shape]))]
     return b.remake(node, *node.inputs[:index], shape)
 
 

@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--relay-mode", default="vm", metavar="MODE,...", help=f"any of {', '.join(_MODES)}")
     add("--run-blocked", action="store_true", help="try cases with a blocker too")
     add("--show", default="", metavar="GRADE,...", help="also list the cases with these grades")
+    add("--write-target", type=Path, metavar="FILE", help="make a target for this TVM, and try it")
     add("--cache", type=Path, metavar="DIR", help="keep TVM's verdicts here for the next run")
 
 
@@ -35,7 +36,8 @@ def run(args: argparse.Namespace) -> Exit:
     from onnx_rewrite.backends.process import TVMProcess
     from onnx_rewrite.engine import rulesets
     from onnx_rewrite.engine.target import Targets
-    from onnx_rewrite.probe import grading, sketch, sweep
+    from onnx_rewrite.probe import calibrate, grading, sketch, sweep
+    from onnx_rewrite.storage import atomic
 
     modes = options.names(args.relay_mode)
     if not modes or set(modes) - set(_MODES):
@@ -51,6 +53,12 @@ def run(args: argparse.Namespace) -> Exit:
             )
         wanted = options.Options(rules=rules, target=args.target)
         grader = grading.Grader(tvm, wanted, modes, args.run_blocked, args.cache)
+        if args.write_target:
+            atomic.check_writable(args.write_target)
+            cases = (sketch.draw(kind, seed) for kind, seed in planned)
+            atomic.write_text(args.write_target, calibrate.calibrate(grader, cases, status))
+            terminal.say(f"Wrote {args.write_target}; pass it to --target", "bold")
+            grader.options = options.Options(rules=rules, target=args.write_target)
         for done, (kind, seed) in enumerate(planned):
             status(f"probing {kind}, case {done + 1:,} of {len(planned):,}")
             case = sketch.draw(kind, seed)

@@ -41,9 +41,9 @@ def _check_result(rule: Rule, b: Site, old: Value, new: Value | None) -> None:
         raise Unknown(f"nothing replaces the output {old.name!r}")
     if new.producer is old.producer:
         raise Unknown("the replacement is the node itself")
-    if old.is_output and new.const is None and not can_be_output(new, old.graph):
-        if old.made_by("Identity"):
-            raise Unknown("the output needs a node of its own")
+    is_alias = old.is_output and old.made_by("Identity") and new.const is None
+    if is_alias and not can_be_output(new, old.graph):
+        raise Unknown("the output needs a node of its own")
     if rule.exactness == "requested":
         return
     if old.dtype and new.dtype and old.dtype != new.dtype:
@@ -64,12 +64,12 @@ def _check_fit(rule: Rule, b: Site, node: Node) -> None:
         if not faults:
             continue
         # A node that is at fault anyway may turn into another of its kind.
-        before = {fault.importer for fault in b.targets.faults(node)}
-        is_no_worse = all(fault.importer in before for fault in faults)
+        sources = [value.made_by(built.kind) for value in node.operands]
+        olds = [node, *filter(None, sources)]
+        before = {fault.importer for old in olds for fault in b.targets.faults(old)}
+        is_alike = not rule.only_if_fit and any(old.kind == built.kind for old in olds)
         only_unpinned = all(fault.kind == "dynamic" for fault in faults)
-        if not (
-            is_no_worse and (only_unpinned or (built.kind == node.kind and not rule.only_if_fit))
-        ):
+        if not (before >= {fault.importer for fault in faults} and (is_alike or only_unpinned)):
             raise Unknown(f"the new {built.kind} would be at fault: {faults[0].reason}")
     if rule.only_if_fit:
         _check_gain(b, node)

@@ -48,7 +48,7 @@ class Driver:
         self._stages: Sequence[str] = ()
         self._by_op: dict[str, list[Rule]] = {}
         self._memory: dict[Any, Any] = {}
-        self._unreachable_opsets: set[int] = set()
+        self._put_off: dict[int, list[Node]] = {}  # by the opset that could not be reached
         self._visits = 0
 
     def run(self, through: str | None) -> None:
@@ -60,6 +60,10 @@ class Driver:
         while True:
             before = len(self.editor.steps), len(self.model.equal_dims)
             self.model.sweep += 1
+            for nodes in self._put_off.values():  # what stood in the way may have been rewritten
+                for node in nodes:
+                    node.pending = 1
+            self._put_off.clear()
             try:
                 self._sweep(self.model.graph)
             except _Restart:
@@ -153,10 +157,11 @@ class Driver:
             if self.declined:
                 self.declined(rule, node, unknown)
         except NeedsOpset as need:
-            if rule.stage != "simplify" and need.opset not in self._unreachable_opsets:
-                if raise_opset(self.editor, need.opset, rule.name):
+            if rule.stage != "simplify":
+                is_new = need.opset not in self._put_off
+                if is_new and raise_opset(self.editor, need.opset, rule.name):
                     raise _Restart from None
-                self._unreachable_opsets.add(need.opset)
+                self._put_off.setdefault(need.opset, []).append(node)
             if self.declined:
                 self.declined(rule, node, Unknown(str(need)))
         finally:

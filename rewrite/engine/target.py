@@ -189,7 +189,11 @@ class Targets(list[Target]):
         if not os.path.isfile(name):
             near = text.suggest(os.fspath(name), NAMED_TARGETS)
             raise UsageError(f"{os.fspath(name)!r} is neither a target nor a target file{near}")
-        return cls([Target(targetfile.read(Path(name)), allowed)])
+        target = Target(targetfile.read(Path(name)), allowed)
+        for entry in target.data.ops.values():  # a mistake is reported now, not when an op meets it
+            for condition in (each for each in entry.conditions() if not each.is_built_in):
+                target.condition(condition)
+        return cls([target])
 
     def faults(self, node: Node) -> list[Fault]:
         return [fault for target in self if (fault := target.fault(node))]

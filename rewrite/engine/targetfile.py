@@ -33,6 +33,10 @@ class Entry:
     blurs: Text | None = None  # when the importer forgets the outputs' static dims
     needs: tuple[tuple[str, Text], ...] = ()  # what goes wrong, unless the condition holds
 
+    def conditions(self) -> list[Text]:
+        others = self.shapes, self.empty, self.dynamic, self.blurs
+        return [*filter(None, others), *(need for _, need in self.needs)]
+
 
 @dataclass
 class TargetData:
@@ -42,6 +46,7 @@ class TargetData:
     symbolic_shapes: bool = False
     ops: dict[str, Entry] = field(default_factory=dict)
     hints: dict[str, str] = field(default_factory=dict)
+    included: frozenset[str] = frozenset()
 
 
 @functools.cache
@@ -58,7 +63,7 @@ def read(path: Path, data: TargetData | None = None, including: Sequence[Path] =
     document.check_version()
     data = data or TargetData()
     if extends := document.maybe("extends"):
-        base = built_in(extends.one_of(IMPORTERS, "target"))
+        base = _base(extends, path, including)
         data = replace(base, ops=dict(base.ops), hints=dict(base.hints))
     if importer := document.maybe("importer"):
         data.importer = importer.one_of(IMPORTERS, "importer")
@@ -69,10 +74,12 @@ def read(path: Path, data: TargetData | None = None, including: Sequence[Path] =
     if symbolic := document.maybe("symbolic_shapes"):
         data.symbolic_shapes = symbolic.flag()
     for name in document.texts("include"):
-        included = Path(os.path.normpath(path.parent / name))
-        if included in including or len(including) > limits.RULE_FILE_DEPTH:
-            raise name.error(f"{name} includes itself, or includes are nested too deeply")
-        data = read(included, data, (*including, included))
+        included = os.path.normpath(path.parent / name)
+        if len(including) > limits.RULE_FILE_DEPTH or not os.path.isfile(included):
+            raise name.error(f"there is no file {name!r}, or includes are nested too deeply")
+        if os.path.realpath(included) not in data.included:
+            data.included |= {os.path.realpath(included)}
+            data = read(Path(included), data, (*including, Path(included)))
     for names in document.texts("without"):
         for kind in names.split():
             data.ops.pop(kind, None)
@@ -85,6 +92,15 @@ def read(path: Path, data: TargetData | None = None, including: Sequence[Path] =
     if not including and not (data.importer and data.opset):
         raise document.error("a target file needs `extends`, or `importer` and `opset`")
     return data
+
+
+def _base(name: Text, path: Path, including: Sequence[Path]) -> TargetData:
+    other = path.parent / name
+    if name in IMPORTERS or not os.path.isfile(other):
+        return built_in(name.one_of(IMPORTERS, "target or target file"))
+    if len(including) > limits.RULE_FILE_DEPTH:
+        raise name.error(f"{name} extends itself, or targets are nested too deeply")
+    return read(other, None, (*including, other))
 
 
 def _dtypes(listed: Text) -> frozenset[str]:

@@ -120,7 +120,7 @@ def _with_numpy(node: Node) -> list[Tensor] | None:
             result = np.asarray(kernel(node, *(tensor.numpy() for tensor in tensors)))
             return result.astype(node.y.dtype, copy=False)
 
-    return [Tensor.lazy(node.y.dtype, tuple(node.y.sizes), compute)]
+    return [Tensor.lazy(node.y.dtype, tuple(node.y.sizes), compute, tensors)]
 
 
 def _with_onnxruntime(node: Node) -> list[Tensor] | None:

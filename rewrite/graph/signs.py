@@ -23,8 +23,9 @@ def nonnegative(value: Value | None, depth: int = 12) -> bool:
         return True
     if value.const is not None:
         return value.const.nbytes <= _MOST_READ and bool((value.numpy() >= 0).all())
-    if value.sym is not None and value.dtype != "float32":
-        return all(item is not None and dims.nonnegative(item) for item in value.sym.flat)
+    sym = value.sym if value.dtype != "float32" else None
+    if sym is not None and all(item is not None and dims.nonnegative(item) for item in sym.flat):
+        return True
     return value.producer is not None and _made_nonnegative(value, value.producer, depth - 1)
 
 

@@ -14,6 +14,7 @@ import onnx
 from onnx_rewrite import api, oracle, verdicts
 from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.graph import dtypes
+from onnx_rewrite.graph.schema import SOFTMAX_OPS
 from onnx_rewrite.options import Options
 from onnx_rewrite.probe.sketch import Case
 from onnx_rewrite.result import Result
@@ -45,6 +46,13 @@ class Grader:
             wants, by_runtime = oracle.answers(case.model, case.feeds)
         except oracle.NoAnswer as refusal:
             return Grade("skipped", str(refusal))
+        is_old = case.model.opset_import[0].version < 13
+        if (
+            not by_runtime
+            and is_old
+            and any(n.op_type in SOFTMAX_OPS for n in case.model.graph.node)
+        ):
+            return Grade("skipped", "onnx.reference does not flatten as this version does")
         _declare_outputs(case.model, wants)
         try:
             result = api.run(case.model, self.options_for(case))

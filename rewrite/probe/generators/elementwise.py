@@ -45,9 +45,10 @@ def broadcastable(s: Sketch, count: int) -> list[list[int]]:
     shapes = []
     for _ in range(count):
         tail = whole[s.pick(0, 0, s.between(0, len(whole))) :]
-        shapes.append(
-            [s.pick(dim, dim, dim, 1, s.pick(1, dim, dim) if s.is_first else dim) for dim in tail]
-        )
+        sizes = [
+            s.pick(dim, dim, dim, dim, 1, 1 if s.is_first and s.dynamic else dim) for dim in tail
+        ]
+        shapes.append(sizes)
     return shapes
 
 

@@ -42,3 +42,5 @@ ops:
         all(0 <= n < bits(x) for n in flat(Y)) if const(Y)
         else producer(Y) == 'Mod' and nonnegative(Y) and filled(operand(Y, 1), bits(x))
   Mean: {dtypes: floats}
+  Sign: {dtypes: floats signed}
+  Acos Acosh Asin Asinh Atan Atanh: {dtypes: float32 float64}

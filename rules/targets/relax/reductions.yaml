@@ -16,3 +16,5 @@ ops:
       the importer takes no negative axis at this version: version >= 11 or axis >= 0
   Softmax LogSoftmax Hardmax: {attrs: axis, dynamic: true}
   Hardmax: {dynamic: "static(x, axis) if version >= 13 else static(x, *range(axis(x, axis), rank(x)))"}
+  # These give -1 where every element is the end of the type's range, as narrow ones often are.
+  ArgMin ArgMax: {dtypes: floats int32 int64}

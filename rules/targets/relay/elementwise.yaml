@@ -50,3 +50,5 @@ ops:
   Min Max Sum:
     needs:
       the importer fails on a single operand: len(inputs) >= 2
+  Sign: {dtypes: floats signed}
+  Acos Acosh Asin Asinh Atan Atanh: {dtypes: float32 float64}

@@ -30,3 +30,5 @@ ops:
     attrs: axis
     needs:
       the importer cannot flatten dynamic dims: version >= 13 or static(x) or axis(x, axis) == rank(x) - 1
+  # These give -1 where every element is the end of the type's range, as narrow ones often are.
+  ArgMin ArgMax: {dtypes: floats int32 int64}

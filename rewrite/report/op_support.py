@@ -1,0 +1,69 @@
+"""The page of op support, made from the targets and rules.
+
+python -m onnx_rewrite.report.op_support > docs/ops.md
+"""
+
+from __future__ import annotations
+
+from onnx_rewrite.engine import rulesets, targetfile
+from onnx_rewrite.engine.targetfile import IMPORTERS, Entry
+from onnx_rewrite.graph import schema
+from onnx_rewrite.graph.protos import registry
+
+_HEAD = """# Op support
+
+Made from the targets and rules by `python -m onnx_rewrite.report.op_support`, for opset {opset}.
+
+| word | meaning |
+|---|---|
+| native | the importer gets the op right, and it stays |
+| partly | it stays where the importer gets it right; other cases go to the rules listed |
+| rewritten | the importer never gets it right; the rules listed replace it |
+| blocked | you get a blocker |
+
+What no rule mends is a blocker too. Dtypes, empty tensors and dynamic dims have rules that serve
+every op, which are not listed; `body` is the op's function body in the ONNX spec.
+
+| op | Relay | Relax | rules |
+|---|---|---|---|
+"""
+
+
+def _has_body(kind: str) -> bool:
+    domain, _, op = kind.rpartition(".")
+    formal = schema.newest(domain, op) if domain in schema.newest_opsets() else None
+    return bool(formal and (formal.raw.has_function or formal.raw.has_context_dependent_function))
+
+
+def _status(kind: str, entry: Entry | None, has_rules: bool) -> str:
+    if entry is None or any(need.strip() == "false" for _, need in entry.needs):
+        return "rewritten" if has_rules else "blocked"
+    domain, _, op = kind.rpartition(".")
+    formal = schema.newest(domain, op)
+    lacks_attributes = formal is not None and not entry.attrs >= formal.attribute_types.keys()
+    is_limited = entry.needs or entry.const or entry.dtypes or entry.since > 1
+    return "partly" if is_limited or lacks_attributes else "native"
+
+
+def page() -> str:
+    rules = [rule for rule in rulesets.select("default") if rule.apply]
+    kinds = {
+        f"{raw.domain}.{raw.name}" if raw.domain else raw.name
+        for raw in registry.get_all_schemas()
+        if "training" not in raw.domain
+    }
+    kinds |= {kind for rule in rules for kind in rule.ops} - {"*"}
+    rows = []
+    for kind in sorted(kinds, key=lambda kind: ("." in kind, kind)):
+        entries = [targetfile.built_in(importer).ops.get(kind) for importer in IMPORTERS]
+        stages = ("legalise",) if all(entries) else ("legalise", "convert", "simplify")
+        names = [f"`{rule.name}`" for rule in rules if kind in rule.ops and rule.stage in stages]
+        names += ["body"] * _has_body(kind)
+        statuses = [_status(kind, entry, bool(names)) for entry in entries]
+        shown = "" if set(statuses) == {"native"} else ", ".join(names)
+        rows.append(f"| {kind} | {' | '.join(statuses)} | {shown} |\n")
+    return _HEAD.format(opset=schema.newest_opsets()[""]) + "".join(rows)
+
+
+if __name__ == "__main__":
+    print(page(), end="")

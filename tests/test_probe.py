@@ -1,0 +1,41 @@
+"""The targets against the real TVMs, on a seeded sample of the probe."""
+
+import pytest
+
+from onnx_rewrite.engine import targetfile
+from onnx_rewrite.engine.target import Targets
+from onnx_rewrite.probe import grading, sketch, sweep
+from support import command
+
+SAMPLE = sweep.plan(sample=120)
+
+
+@pytest.mark.parametrize(("kind", "seed"), SAMPLE, ids=[f"{kind}#{seed}" for kind, seed in SAMPLE])
+def test_a_case_is_right_or_blocked(tvm, kind, seed):
+    grade = grading.Grader(tvm).grade(sketch.draw(kind, seed))
+    assert grade.mark not in grading.FAULTY, grade.cause
+
+
+@pytest.mark.parametrize("importer", targetfile.IMPORTERS)
+def test_every_op_that_a_target_vouches_for_has_a_generator(importer):
+    assert set(targetfile.built_in(importer).ops) <= set(sketch.GENERATORS)
+
+
+@pytest.mark.parametrize("importer", targetfile.IMPORTERS)
+def test_every_condition_of_a_target_can_be_read(importer):
+    (target,) = Targets.named(importer)
+    conditions = [each for entry in target.data.ops.values() for each in entry.conditions()]
+    assert all(callable(target.condition(condition)) for condition in conditions)
+
+
+def test_the_probe_catches_a_wrong_target_and_writes_a_right_one(relax, tmp_path):
+    wrong, right = tmp_path / "wrong.yaml", tmp_path / "right.yaml"
+    wrong.write_text(
+        "extends: relax\nwithout: Tanh\nops: {IsInf: {attrs: detect_negative detect_positive}}"
+    )
+    flags = ["--tvm-python", relax.python, "--target", wrong, "--cases", "8"]
+    caught = command("probe", "IsInf", *flags)
+    assert caught.returncode == 1
+    assert "silent: wrong" in caught.stdout
+    assert command("probe", "IsInf", "Tanh", *flags, "--write-target", right).returncode == 0
+    assert "Tanh" in targetfile.read(right).ops

@@ -15,6 +15,8 @@ from onnx_rewrite.errors import (
 
 if TYPE_CHECKING:
     from onnx_rewrite.api import rewrite
+    from onnx_rewrite.extending.graphsurgeon import graphsurgeon_pass
+    from onnx_rewrite.extending.nodes import node_pass
     from onnx_rewrite.result import Result
     from onnx_rewrite.trace import Blocker, Trace
 
@@ -30,11 +32,20 @@ __all__ = [
     "TVMError",
     "Trace",
     "UsageError",
+    "graphsurgeon_pass",
+    "node_pass",
     "rewrite",
 ]
 
 # Loaded on first use, so that `--help` imports neither onnx nor numpy.
-_HOMES = {"rewrite": "api", "Result": "result", "Blocker": "trace", "Trace": "trace"}
+_HOMES = {
+    "Blocker": "trace",
+    "Result": "result",
+    "Trace": "trace",
+    "graphsurgeon_pass": "extending.graphsurgeon",
+    "node_pass": "extending.nodes",
+    "rewrite": "api",
+}
 
 
 def __getattr__(name: str) -> Any:

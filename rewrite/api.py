@@ -43,7 +43,7 @@ def rewrite(
     options = Options(
         shapes={name: spelled.shape(shape, name) for name, shape in (shapes or {}).items()},
         dims={name: spelled.size(size, f"the dim {name!r}") for name, size in (dims or {}).items()},
-        rules=rules,
+        rules=_with_passes(rules),
         skip=spelled.names(skip),
         target=target,
         outputs=spelled.names(outputs) if isinstance(outputs, str) else tuple(outputs or ()),
@@ -55,6 +55,16 @@ def rewrite(
         data_dir=data_dir,
     )
     return run(model, options)
+
+
+def _with_passes(rules: Any) -> Any:
+    """A bare function among the rules is one on a GraphSurgeon graph."""
+    listed = rules if isinstance(rules, list | tuple) else [rules]
+    if not any(map(callable, listed)):
+        return rules
+    from onnx_rewrite.extending.graphsurgeon import graphsurgeon_pass
+
+    return [graphsurgeon_pass(rule) if callable(rule) else rule for rule in listed]
 
 
 def run(

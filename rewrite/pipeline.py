@@ -43,9 +43,11 @@ def run(
                 rule.run(editor, rule, targets)
 
     surgery.pin(editor, options)
-    if options.outputs:
-        surgery.cut(editor, options.outputs)
+    new_outputs = surgery.cut(editor, options.outputs) if options.outputs else []
     run_model_passes("prepare")
+    if options.append_softmax:
+        driver.run(None)
+        surgery.append_softmax(editor, options.append_softmax)
     driver.run("convert")
     if options.shapes or options.dims:
         _refuse_contradiction(model)
@@ -54,6 +56,8 @@ def run(
     driver.run("legalise")
     run_model_passes("tidy")
     run_model_passes("finish")
+    if rules:  # without them, no function is inlined to tell the types of its results
+        surgery.refuse_untyped(model, new_outputs)
     return Outcome(model, editor.steps, blockers.find(model, targets, driver.faults), targets)
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnx_rewrite.graph.fingerprint import fingerprint
 from onnx_rewrite.graph.protos import ModelProto
@@ -17,6 +18,9 @@ from onnx_rewrite.pipeline import Outcome
 from onnx_rewrite.storage.load import Loaded
 from onnx_rewrite.storage.save import save
 from onnx_rewrite.trace import Blocker, Trace
+
+if TYPE_CHECKING:
+    from onnx_rewrite.backends.compiled import Compiled
 
 
 class Result:
@@ -54,6 +58,34 @@ class Result:
         from onnx_rewrite.backends import handoff
 
         return handoff.to_relax(self, force, options)
+
+    def compile(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        tvm_target: str | None = None,
+        tvm_python: str | os.PathLike[str] | None = None,
+        cc: str | None = None,
+        force: bool = False,
+        tune: int = 0,
+        tuning_log: str | os.PathLike[str] | None = None,
+        jobs: int | None = None,
+        rpc_tracker: str | None = None,
+        rpc_key: str | None = None,
+        inputs: str | os.PathLike[str] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> Compiled:
+        """Build, tune and check a library, as `onnx-rewrite compile` does; see `docs/compile.md`."""
+        from onnx_rewrite.backends.compiling import Settings, compile_result
+
+        settings = Settings(
+            tvm_target=tvm_target, tvm_python=tvm_python, cc=cc, force=force,
+            tune=tune, tuning_log=tuning_log, jobs=jobs, rpc_tracker=rpc_tracker, rpc_key=rpc_key,
+            inputs=inputs, rtol=rtol, atol=atol,
+        )  # fmt: skip
+        return compile_result(self, Path(path), settings, progress or (lambda _: None))
 
     def _hashes(self) -> tuple[str, str]:
         skeleton = write_model(self._outcome.model, lambda *_: None)

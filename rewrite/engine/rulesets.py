@@ -96,6 +96,11 @@ def _resolve(spec: RuleSpec) -> tuple[list[Rule], bool]:
     name = os.fspath(spec)
     if isinstance(spec, str) and name in set_names():
         return _built_in_set(name), True
+    if name.endswith(".py"):
+        raise UsageError(
+            f"{name} is Python, and a rule file is never executed; give its passes to rewrite(), "
+            f"or install them under the entry point group {ENTRY_POINTS}"
+        )
     if os.path.isfile(name):
         return read_file(Path(name)), False
     if name in built_in_rules():
@@ -107,7 +112,10 @@ def _resolve(spec: RuleSpec) -> tuple[list[Rule], bool]:
             raise RuleError(f"the installed pass {name!r} failed to load: {error}") from error
         rules = list(found) if isinstance(found, list | tuple) else [found]
         if not all(isinstance(rule, Rule) for rule in rules):
-            raise RuleError(f"the entry point {name!r} is not a pass or a list of passes")
+            raise RuleError(
+                f"the entry point {name!r} is not a pass or a list of passes; decorate its "
+                "function with node_pass or graphsurgeon_pass"
+            )
         return rules, False
     if name.endswith((".yaml", ".yml")) or os.sep in name:
         raise UsageError(f"there is no rule file {name}")
@@ -130,9 +138,11 @@ def select(specs: RuleSpec | Iterable[RuleSpec], skip: Iterable[str] = ()) -> li
     """The user's rules come first, so they win over ours, and replace ours of the same name."""
     resolved = sorted(map(_resolve, split(specs)), key=lambda found: found[1])
     rules: dict[str, Rule] = {}
-    for found, _ in resolved:
+    for found, is_ours in resolved:
         for rule in found:
-            rules.setdefault(rule.name, rule)
+            first = rules.setdefault(rule.name, rule)
+            if first is not rule and not is_ours and not (first.text or rule.text):
+                raise RuleError(f"two passes are named {rule.name!r}, at {rule.source}; rename one")
     for name in skip:
         if rules.pop(name, None) is None and name not in built_in_rules():
             known = [*rules, *built_in_rules()]

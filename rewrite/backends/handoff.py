@@ -1,0 +1,139 @@
+"""Give a rewritten model to the TVM of this process."""
+
+from __future__ import annotations
+
+import inspect
+import io
+import json
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import redirect_stdout
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from onnx_rewrite import text
+from onnx_rewrite.backends import gate
+from onnx_rewrite.backends.process import GET_RELAX, GET_RELAY
+from onnx_rewrite.errors import RewriteError, TVMError, UsageError
+from onnx_rewrite.graph import skeleton
+from onnx_rewrite.graph.model import Model
+from onnx_rewrite.graph.protos import TensorProto
+from onnx_rewrite.graph.writer import write_model
+
+if TYPE_CHECKING:
+    from onnx_rewrite.result import Result
+
+TRACE = "onnx_rewrite.trace"
+INPUT_NAMES = "onnx_rewrite.input_names"
+# Below this a copy costs little, and a true ModelProto suits whatever a vendor's importer does.
+STREAMED_BYTES = 64 << 20
+_LEAST_STREAMED = 4096
+
+
+def to_relay(result: Result, force: bool, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    mod, params = _imported(result, "relay", force, options)
+    names = {name: name for name in gate.input_names(result)}
+    return _annotated(mod, result, names), params
+
+
+def to_relax(result: Result, force: bool, options: Mapping[str, Any]) -> Any:
+    mod = _imported(result, "relax", force, options)
+    # Any parameters past the model's inputs are its weights.
+    pairs = zip(gate.input_names(result), mod["main"].params, strict=False)
+    names = {name: str(getattr(var, "name_hint", None) or var.name) for name, var in pairs}
+    if renamed := [f"{ours!r} is {its!r}" for ours, its in names.items() if ours != its]:
+        warnings.warn(
+            f"Relax renamed inputs: {text.listing(renamed)}; see mod.attrs[{INPUT_NAMES!r}]",
+            stacklevel=3,
+        )
+    return _annotated(mod, result, names)
+
+
+def _annotated(mod: Any, result: Result, names: Mapping[str, str]) -> Any:
+    # Text, because that is the one kind of attribute that every TVM keeps and saves alike.
+    return mod.with_attr(TRACE, result.trace.to_json()).with_attr(INPUT_NAMES, json.dumps(names))
+
+
+def _imported(result: Result, importer: str, force: bool, options: Mapping[str, Any]) -> Any:
+    if not force:
+        gate.refuse_blockers(result, importer, "pass force=True to import it anyway")
+    from_onnx = _frontend(importer)
+    _check_options(from_onnx, options, gate.input_names(result))
+    model = result._outcome.model
+    size = sum(weight.nbytes for weight in skeleton.big_weights(model, _LEAST_STREAMED).values())
+    is_streamed = size >= STREAMED_BYTES and not options.get("export_node_renamed_model_path")
+    try:
+        with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+            warnings.filterwarnings("ignore", "Renaming name ")  # we say it once, for all inputs
+            return from_onnx(_ModelView(model) if is_streamed else write_model(model), **options)
+    except (RewriteError, MemoryError):
+        raise
+    except Exception as error:
+        lines = str(error).strip().splitlines() or [""]
+        cause = f"{type(error).__name__}: {lines[-1 if importer == 'relay' else 0].strip()}"
+        raise TVMError(f"{importer.capitalize()} could not import the model: {cause}") from error
+
+
+def _frontend(importer: str) -> Callable[..., Any]:
+    advice = GET_RELAY if importer == "relay" else GET_RELAX
+    try:
+        tvm = import_module("tvm")
+    except Exception as error:  # a TVM without its shared library raises all sorts
+        raise TVMError(f"TVM cannot be imported ({error}); {advice}") from error
+    try:
+        from_onnx: Callable[..., Any] = import_module(f"tvm.{importer}.frontend.onnx").from_onnx
+    except ImportError as error:
+        if not (error.name or "").startswith(f"tvm.{importer}"):
+            raise TVMError(f"TVM's importer cannot be loaded: {error}") from error
+        other = "relax" if importer == "relay" else "relay"
+        raise TVMError(
+            f"TVM {getattr(tvm, '__version__', '')} has no {importer.capitalize()} importer; "
+            f"call to_{other}(), or get another TVM: {advice}"
+        ) from None
+    return from_onnx
+
+
+def _check_options(
+    from_onnx: Callable[..., Any], options: Mapping[str, Any], inputs: list[str]
+) -> None:
+    parameters = list(inspect.signature(from_onnx).parameters.values())[1:]
+    known = [parameter.name for parameter in parameters]
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
+        for name in (name for name in options if name not in known):
+            raise UsageError(f"TVM's from_onnx has no option {name!r}{text.suggest(name, known)}")
+    for name in options.get("shape_dict") or options.get("shape") or ():
+        if name not in inputs:  # Relax would ignore it
+            raise UsageError(f"the model has no input {name!r}{text.suggest(name, inputs)}")
+
+
+class _ModelView:
+    """Reads as a ModelProto whose big weights exist one at a time, while the importer copies them."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._weights = skeleton.big_weights(model, _LEAST_STREAMED)
+        self._proto = skeleton.without(model, self._weights)
+        self.graph = _GraphView(self._proto.graph, self._initializers)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._proto, name)
+
+    def SerializeToString(self) -> bytes:  # noqa: N802
+        """For onnx's checker, which the importers call, and which needs no weights."""
+        return skeleton.with_inputs_for(self._model, self._weights).SerializeToString()
+
+    def _initializers(self) -> Iterator[TensorProto]:
+        for proto in self._proto.graph.initializer:
+            if proto.name in self._weights:
+                name, proto = proto.name, self._weights[proto.name].to_proto()
+                proto.name = name
+            yield proto
+
+
+class _GraphView:
+    def __init__(self, proto: Any, initializers: Callable[[], Iterator[TensorProto]]) -> None:
+        self._proto = proto
+        self._initializers = initializers
+
+    def __getattr__(self, name: str) -> Any:
+        return self._initializers() if name == "initializer" else getattr(self._proto, name)

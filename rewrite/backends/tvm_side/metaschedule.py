@@ -1,0 +1,204 @@
+"""MetaSchedule: tuning in Relax, and its logs in either importer."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+from typing import Any
+
+from . import budget
+from .budget import Search, Task
+from .flows import Imported
+from .logs import RECORDS, WORKLOADS, Log
+from .machine import chip
+
+_ALL = 1 << 30
+_FAILED = 1e10  # the time that MetaSchedule records for a trial that failed
+
+
+def _package() -> Any:
+    try:
+        from tvm.s_tir import meta_schedule
+    except ImportError:
+        from tvm import meta_schedule
+    return meta_schedule
+
+
+class MetaSchedule:
+    def __init__(self, model: Imported, log: Log, scratch: Path) -> None:
+        ms = _package()
+        if model.executor == "relax_vm":
+            _load_intrinsics(model.target)
+        self.model, self.log, self.folder = model, log, log.copy_to(scratch)
+        self.database = ms.database.JSONDatabase(work_dir=str(self.folder))
+        if model.executor == "relax_vm":
+            model.mod = _fused(model)
+            self._found = ms.relax_integration.extract_tasks(model.mod, model.target)
+        else:
+            self._found = ms.relay_integration.extract_tasks(
+                model.mod, model.target, {}, opt_level=model.opt_level
+            )
+        self._records = [self._recorded(task.dispatched[0]) for task in self._found]
+        self.tasks = [
+            Task(str(task.task_name), int(task.weight), 0, list(map(_seconds, self._records[i])))
+            for i, task in enumerate(self._found)
+        ]
+
+    def _recorded(self, kernel: Any) -> list[Any]:
+        if not self.database.has_workload(kernel):
+            return []
+        records = self.database.get_top_k(self.database.commit_workload(kernel), _ALL)
+        return [record for record in records if _seconds(record) < _FAILED]
+
+    def search(self, trials: int, jobs: int) -> Search:
+        from tvm.s_tir.analysis import estimate_tir_flops
+
+        ms, size = _package(), budget.round_size(trials, len(self.tasks))
+        builder, runner = self._builder(jobs), self._runner()
+        cost_model = ms.cost_model.XGBModel(num_tuning_cores=jobs)
+        contexts = [self._context(task, size, jobs) for task in self._found]
+        for i, records in enumerate(self._records):
+            self.tasks[i].flops = estimate_tir_flops(contexts[i].mod)
+            if records:
+                results = [ms.runner.RunnerResult(record.run_secs, None) for record in records]
+                cost_model.update(contexts[i], [r.as_measure_candidate() for r in records], results)
+        started = set()
+
+        def search(index: int, count: int) -> list[float | str]:
+            context = contexts[index]
+            if index not in started:
+                started.add(index)
+                context.pre_tuning(_ALL, size, database=self.database, cost_model=cost_model)
+            candidates = list(context.generate_measure_candidates() or ())[:count]
+            if not candidates:
+                return []
+            results = self._measure(candidates, builder, runner)
+            self._record(context.mod, candidates, results)
+            context.notify_runner_results(candidates, results)
+            cost_model.update(context, candidates, results)
+            return [str(result.error_msg or "") or _seconds(result) for result in results]
+
+        return search
+
+    def _context(self, task: Any, size: int, jobs: int) -> Any:
+        ms = _package()
+        strategy = ms.search_strategy.EvolutionarySearch(
+            population_size=budget.population(size, 512), init_min_unmeasured=min(50, 4 * size)
+        )
+        return ms.TuneContext(
+            task.dispatched[0],
+            target=self.model.target,
+            space_generator="post-order-apply",
+            search_strategy=strategy,
+            task_name=task.task_name,
+            num_threads=jobs,
+        )
+
+    def _builder(self, jobs: int) -> Any:
+        linker = self.model.machine.linker()
+
+        # Nested, so that they reach the builders' processes by value. TVM's own `default_build`
+        # first parses every tensor intrinsic, which a scheduled kernel no longer needs, and which
+        # is why its builders time out on a busy machine.
+        def build(kernel: Any, target: Any, _: Any) -> Any:
+            import tvm
+            from tvm.s_tir.transform import RemoveWeightLayoutRewriteBlock
+
+            kernel = RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)(kernel)
+            return tvm.driver.build(kernel, target=target)
+
+        def export(module: Any) -> str:
+            import tempfile
+
+            path = f"{tempfile.mkdtemp()}/kernel.{'so' if linker else 'tar'}"
+            module.export_library(path, fcompile=linker)
+            return path
+
+        return _package().builder.LocalBuilder(
+            max_workers=jobs, timeout_sec=budget.BUILD_SECONDS, f_build=build, f_export=export
+        )
+
+    def _runner(self) -> Any:
+        runners, tracker = _package().runner, self.model.machine.tracker
+        if not tracker:
+            return runners.LocalRunner(timeout_sec=budget.RUN_SECONDS)
+        config = runners.RPCConfig(*tracker, session_timeout_sec=budget.RUN_SECONDS)
+        return runners.RPCRunner(config, max_workers=max(1, config.count_num_servers()))
+
+    def _measure(self, candidates: list[Any], builder: Any, runner: Any) -> list[Any]:
+        ms, target = _package(), self.model.target
+        built = builder.build([ms.builder.BuilderInput(c.sch.mod, target) for c in candidates])
+        device = self.model.machine.device_kind  # the runners do not know the target's name, llvm
+        inputs = [
+            ms.runner.RunnerInput(each.artifact_path, device, candidates[i].args_info)
+            for i, each in enumerate(built)
+            if not each.error_msg
+        ]
+        futures = iter(runner.run(inputs))
+        results = [
+            ms.runner.RunnerResult(None, each.error_msg)
+            if each.error_msg
+            else next(futures).result()
+            for each in built
+        ]
+        for each in inputs:
+            shutil.rmtree(os.path.dirname(each.artifact_path), ignore_errors=True)
+        return results
+
+    def _record(self, kernel: Any, candidates: list[Any], results: list[Any]) -> None:
+        """The database writes to our copy of the log; what is new there goes on to the user's."""
+        workload, record = self.database.commit_workload(kernel), _package().database.TuningRecord
+        start = (self.folder / RECORDS).stat().st_size
+        for i, candidate in enumerate(candidates):
+            times = results[i].run_secs or [_FAILED]
+            self.database.commit_tuning_record(
+                record(candidate.sch.trace, workload, times, self.model.target, candidate.args_info)
+            )
+        workloads = (self.folder / WORKLOADS).read_text().splitlines()
+        with (self.log.path / WORKLOADS).open("a") as file:
+            file.writelines(f"{line}\n" for line in workloads[len(self.log.workloads) :])
+        self.log.workloads = workloads
+        with (self.folder / RECORDS).open("rb") as new, self.log.records_file.open("ab") as file:
+            new.seek(start)
+            file.write(new.read())
+
+    def build(self) -> Any:
+        model = self.model
+        if model.executor != "relax_vm":
+            backend = "graph" if model.executor == "graph" else "vm"
+            return _package().relay_integration.compile_relay(
+                self.database, model.mod, model.target, {}, backend=backend, opt_level=model.opt_level
+            )  # fmt: skip
+        from tvm import relax
+
+        with model.target, self.database:
+            model.mod = relax.transform.MetaScheduleApplyDatabase()(model.mod)
+        return model.build()
+
+
+def _load_intrinsics(target: Any) -> None:
+    """Only this CPU's. TVM would parse those of all chips, and the GPUs' take most of a minute."""
+    name, (kind, arch, *_) = "tvm.s_tir.tensor_intrin", chip(str(target))
+    own = {"x86_64": "x86", "aarch64": "arm_cpu"}.get(arch) if kind == "llvm" else None
+    spec = find_spec(name) if own and name not in sys.modules else None
+    if spec is not None:
+        sys.modules[name] = module_from_spec(spec)
+        import_module(f"{name}.{own}")
+
+
+def _fused(model: Imported) -> Any:
+    """The kernels as TVM's tutorials tune them, so that their logs fit too."""
+    from tvm import relax
+
+    with model.target:
+        mod = relax.backend.DispatchSortScan()(relax.backend.DispatchSampling()(model.mod))
+        return relax.get_pipeline("zero")(mod)
+
+
+def _seconds(measured: Any) -> float:
+    times = [float(time) for time in measured.run_secs or [_FAILED]]
+    return sum(times) / len(times)

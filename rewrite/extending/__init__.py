@@ -1,0 +1,1 @@
+"""Make passes of users' own Python functions. See `docs/surgery.md`."""

@@ -181,7 +181,7 @@ def trilu_by_mask(b: Site, node: Node) -> Value:
 def top_k_of_keys(b: Site, node: Node) -> list[Value] | None:
     """The importers sort few types, and Relay only downwards. Take the largest of keys that are
     in the wanted order."""
-    x, is_reversed = node.x, not node.arg("largest")
+    x, is_reversed = node.x, not node.arg("largest", 1)
     wide = x.dtype if dtypes.is_float(x.dtype) or x.dtype == "int32" else "int64"
     if wide == x.dtype and not is_reversed:
         return None

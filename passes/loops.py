@@ -32,6 +32,10 @@ def spend_budget(b: Site) -> None:
     b.memory["unrolled"] = b.memory.get("unrolled", 0) + len(b.nodes)
 
 
+def relay_refuses(b: Site, node: Node) -> bool:
+    return any(fault.importer == "relay" for fault in b.faults(node))
+
+
 def _unrolled_size(graph: Graph) -> int:
     """About as many nodes as one pass through the graph becomes."""
     total = 0
@@ -163,7 +167,8 @@ def _scanned(b: Site, node: Node, operands: Sequence[Value]) -> list[Value]:
             scan_output_directions = [1], body = step (float[n] sum, float[n] item)
             => (float[n] next, float[n] seen) { next = Add(sum, item) seen = Neg(next) }> }""",
         """opset 8 (float[2,2] start, float[2,3,2] x) => (y, all) {
-          y, all = Scan("", start, x) <num_scan_inputs = 1, body = step (float[2] sum, float[2] item)
+          y, all = Scan("", start, x) <num_scan_inputs = 1,
+            body = step (float[2] sum, float[2] item)
             => (float[2] next, float[2] seen) { next = Add(sum, item) seen = Neg(next) }> }""",
     ],
 )
@@ -193,7 +198,9 @@ def unroll_scan(b: Site, node: Node) -> list[Value]:
 def complete_loop_operands(b: Site, node: Node) -> list[Value] | None:
     """Relay needs both the trip count and the condition of a Loop, as scalars."""
     limit, condition, *state = [*node.inputs, None, None][: max(len(node.inputs), 2)]
-    if limit and condition and not limit.rank and not condition.rank:
+    if not relay_refuses(b, node) or (
+        limit and condition and not limit.rank and not condition.rank
+    ):
         return None
     limit = b.reshape(limit, []) if limit else b.const(dtypes.int_range("int64")[1])
     condition = b.reshape(condition, []) if condition else b.const(True)
@@ -223,7 +230,7 @@ def restated(b: Site, results: Sequence[Value], carried: int) -> list[Value]:
 def restate_loop_shapes(b: Site, node: Node) -> list[Value] | None:
     """Relay forgets the dims of a Loop's scan outputs, and gets them wrong if it never runs."""
     carried = max(len(node.inputs) - 2, 0)
-    if not any(fault.importer == "relay" for fault in b.faults(node)) or all(
+    if not relay_refuses(b, node) or all(
         not value.is_output and all(user.kind == "Reshape" for user in value.uses)
         for value in node.outputs[carried:]
     ):

@@ -13,7 +13,7 @@ from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.passes.cells import Cell
-from onnx_rewrite.passes.loops import check_budget, restated, spend_budget
+from onnx_rewrite.passes.loops import check_budget, relay_refuses, restated, spend_budget
 from onnx_rewrite.passes.selecting import concat, split, stack, unstack
 
 # Runs one direction from a state, backwards or not. Gives all of h, and then the last state.
@@ -147,7 +147,7 @@ def loop_over_recurrent_steps(b: Site, node: Node) -> list[Value] | None:
     a Loop over a dynamic one."""
     layer = _Layer(b, node)
     steps, batch = layer.steps, node.x.size(1 - layer.layout)
-    if dims.is_static([steps]) or not any(fault.importer == "relay" for fault in b.faults(node)):
+    if dims.is_static([steps]) or not relay_refuses(b, node):
         return None
     x = b.transpose(node.x, [1, 0, 2] if layer.layout else [0, 1, 2])
 

@@ -61,8 +61,7 @@ def select_between_branches(b: Site, node: Node) -> list[Value]:
     branches = node.attrs["then_branch"], node.attrs["else_branch"]
     shapes = {value.dims for value in branches[0].outputs}
     if not all(v.static or v.shape in shapes for g in branches for v in flow.tensors(g)):
-        if flow.from_dims(node.x) or not any(f.kind == "need" for f in b.faults(node)):
-            raise Unknown("a branch may fail on the dims that are meant for the other")
+        raise Unknown("a branch may fail on dims that are meant for the other")
     taken = b.reshape(node.x, [])
     yes, no = speculated(b, branches[0], [], taken), speculated(b, branches[1], [], ~taken)
     return [chosen(b, taken, *pair) for pair in zip(yes, no, strict=True)]

@@ -116,3 +116,4 @@
 - pass: cumulative.reduce-every-prefix
 
 - pass: determinant.det-by-elimination
+- pass: bits.bit-cast-from-integers

@@ -44,7 +44,7 @@ ops:
     dynamic: true
     needs:
       the importer needs the depth as an integer scalar: is_int(depth) and rank(depth) == 0
-      the importer loses the type of the values: dtype(values) in ('float32', 'int64')
+      the importer loses the type of the values: dtype(values) in ('float64', 'int64')
   NonZero: {dynamic: true}
   Compress:
     attrs: axis

@@ -77,11 +77,11 @@ def _hash(source: str) -> str:
     return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 
-def _list(items: Iterable[str]) -> str:
+def _list(items: Iterable[str], most: int = _MOST_OPEN) -> str:
     rows = [f"<li>{item}</li>" for item in items]
-    rest = rows[_MOST_OPEN:]
+    rest = rows[most:]
     folded = f"<details><summary>{len(rest):,} more</summary><ul>{''.join(rest)}</ul></details>"
-    return f"<ul>{''.join(rows[:_MOST_OPEN])}</ul>{folded if rest else ''}"
+    return f"<ul>{''.join(rows[:most])}</ul>{folded if rest else ''}"
 
 
 def _section(key: str, title: str, items: Iterable[str]) -> str:
@@ -109,7 +109,7 @@ def _blockers(result: Result) -> str:
         items.append(
             f'<b class="bad">{_safe(first.op)} in {_safe(importers)}</b>: {_safe(first.reason)}'
             f'<div class="dim">{_safe(first.hint)}</div>'
-            + _list(f"<code>{_safe(place)}</code>" for place in places)
+            + _list((f"<code>{_safe(place)}</code>" for place in places), most=3)
         )
     return _section("blockers", "Blockers", items)
 

@@ -11,10 +11,13 @@ import bisect
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from onnx_rewrite import oracle
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.verify import pieces
-from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, not_finite
+from onnx_rewrite.verify.compare import Comparison, Tolerance, compare, compare_all, not_finite
 from onnx_rewrite.verify.findings import Level, named
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
 
@@ -23,6 +26,8 @@ _JUMPING_OPS = frozenset({
     "Less", "GreaterOrEqual", "LessOrEqual", "Equal", "NonZero", "NonMaxSuppression", "Unique",
     "Shrink", "ThresholdedRelu",
 })  # fmt: skip
+_WRONG_IN_REFERENCE = ("Softmax", "LogSoftmax", "Hardmax", "MaxPool")
+_MOST_DISPUTED = 1 << 16  # elements; the reference loops in Python
 
 
 class Divergence(NamedTuple):
@@ -89,7 +94,7 @@ class Pair:
     def _by_parts(self, first: Comparison, wants: Values) -> Divergence:
         alone, gap = self._compare(wants, wants), None
         for part in (part for part in alone if part.problem and not self._is_tipped(part)):
-            if not (why := self._incomparable(part)):
+            if not (why := self._incomparable(part) or self._disputed(part, wants)):
                 return self._fault(part)
             gap = gap or Divergence("gap", why)
         if gap:
@@ -139,6 +144,32 @@ class Pair:
                         f"not, so {part.name!r} cannot be compared on these inputs"
                     )
         return ""
+
+    def _disputed(self, part: Comparison, wants: Values) -> str:
+        """onnxruntime has faults of its own, so ONNX's reference is asked about a single op."""
+        import onnx
+
+        region, known = self.region(part.name), {**wants, **self.feeds}
+        ops = [node for node in region if node.kind != "Constant"]
+        if len(ops) != 1 or ops[0].op in _WRONG_IN_REFERENCE or ops[0].subgraphs:
+            return ""
+        given = {v.name: known[v.name] for v in ops[0].operands if v.name in known}
+        if not all(isinstance(a, np.ndarray) and a.size <= _MOST_DISPUTED for a in given.values()):
+            return ""
+        scratch = self.original.scratch
+        infos = [pieces.declare(name, a.dtype.name, a.shape) for name, a in given.items()]
+        path = scratch.write(pieces.piece(self.original, region, [part.name], infos, scratch))
+        try:
+            ((opinion,),) = oracle.in_reference(onnx.load(str(path)), [given])
+        except oracle.NoAnswer:
+            return ""
+        got = self.rewritten.run({**self.feeds, **self.rewritten.feedable(wants)}, [part.name])
+        if compare(part.name, got[part.name], opinion, self.tolerance).problem:
+            return ""
+        return (
+            f"onnxruntime and ONNX's reference disagree on {named(ops[0])} of the original, "
+            "and the rewritten model follows the reference"
+        )
 
     def _fault(self, part: Comparison) -> Divergence:
         node = self.rewritten.values[part.name].producer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -181,10 +182,8 @@ class Comparer:
     ) -> None:
         steps = []
         if cause.level == "fault" and self.steps and cause.value:
-            trial = self.rewrite_without and (
-                lambda rule: self._is_right_without(rule, cause, pair)
-            )
-            steps = blame.culprits(self.steps, cause.nodes, trial)
+            trial = functools.partial(self._is_right_without, cause, pair)
+            steps = blame.culprits(self.steps, cause.nodes, trial if self.rewrite_without else None)
         is_requested = len(steps) == 1 and steps[0].exactness == "requested"
         level: Level = "gap" if is_requested else cause.level
         show(self.findings, comparisons, "agrees" if level == "note" else level)
@@ -192,7 +191,7 @@ class Comparer:
         if steps:
             self.findings.add(level, blame.words(steps))
 
-    def _is_right_without(self, rule: str, cause: Divergence, pair: Pair) -> bool:
+    def _is_right_without(self, cause: Divergence, pair: Pair, rule: str) -> bool:
         assert self.rewrite_without is not None
         try:
             other = Runnable(self.rewrite_without(rule), self.original.scratch)

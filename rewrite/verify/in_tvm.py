@@ -245,17 +245,16 @@ class InTVM:
     ) -> Trial | None:
         """The node alone on its real inputs, or with as few before it as it takes to fail."""
         names = pieces.computed([node]) or [node.y.name]
-        size = 0
+        wants, size = self._answers(feeds, names), 0
         for depth in [1] if only_alone else (2**power for power in itertools.count()):
             nodes, edge = self._surroundings(node, depth)
             if len(nodes) == size:
                 break
             size = len(nodes)
             self.status(f"trying {named(node)} with {size - 1:,} other nodes in TVM")
-            known = self._answers(feeds, [*(value.name for value in edge), *names])
+            known = self._answers(feeds, [value.name for value in edge]) | wants
             if not all(isinstance(known.get(value.name), np.ndarray) for value in edge):
                 continue
-            wants = {name: known[name] for name in names if name in known}
             proto = self._piece(nodes, names, [])
             repro.declare(proto, self.model, edge, known)
             trial = Trial(proto, {value.name: known[value.name] for value in edge}, wants)

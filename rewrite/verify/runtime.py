@@ -18,8 +18,14 @@ from onnx_rewrite.verify import pieces
 from onnx_rewrite.verify.pieces import Parts, Scratch
 
 Values = dict[str, Any]
-_LACKS = re.compile(r"NOT_IMPLEMENTED|not a registered|No Op registered")
-_NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |Load model from \S+ failed:|/\S+\.(cc|h):\d+ ")
+_TOO_NEW = "ValidateOpsetForDomain|official released"
+_LACKS = re.compile(f"NOT_IMPLEMENTED|not a registered|No Op registered|{_TOO_NEW}")
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed:|/\S+\.(cc|h):\d+ "
+    r"|Non-zero status code returned while running |Status Message: "
+    r"|(\w+ )?onnxruntime::[^( ]*\(([^()]|\([^()]*\))*\)( const)?( \[with [^]]*\])? "
+)
+_SETTLED_OPSET = 21  # every onnxruntime that we support has it
 _NUMPY_HAS = dtypes.PLAIN | {"string"}
 
 
@@ -29,8 +35,9 @@ class RunError(Exception):
     def __init__(self, cause: Exception, loaded: bool) -> None:
         words = " ".join(_NOISE.sub("", str(cause)).split())
         super().__init__(words if len(words) < 320 else f"{words[:140]} ... {words[-160:]}")
+        self.is_too_new = bool(re.search(_TOO_NEW, str(cause)))
         self.loaded = loaded  # it took the model, so other inputs may work
-        self.is_lack = bool(_LACKS.search(words))  # of onnxruntime's: the model may be fine
+        self.is_lack = bool(_LACKS.search(str(cause)))  # of onnxruntime's: the model may be fine
 
 
 def is_random(node: Node) -> bool:
@@ -85,7 +92,7 @@ class Runnable(Parts):
     def lacking(self) -> dict[Node, None]:
         """The nodes that onnxruntime has no kernel for. Each kind of node is tried alone."""
         lacks: dict[object, bool] = {}
-        found = {}
+        found: dict[Node, None] = {}
         for node in self.nodes:
             types = tuple(value.dtype for value in (*node.operands, *node.outputs))
             key = node if node.subgraphs else (node.kind, types)
@@ -108,7 +115,7 @@ class Runnable(Parts):
         ]
         outputs = [value.name for value in node.outputs if value.name]
         try:
-            self._load(pieces.piece(self, [node], outputs, inputs, self.scratch))
+            self._load(pieces.piece(self, [node], outputs, inputs, self.scratch), [node])
         except RunError as error:
             return error.is_lack
         return False
@@ -130,7 +137,7 @@ class Runnable(Parts):
             _seed(proto.graph.node)
             for function in proto.functions:
                 _seed(function.node)
-        self._last = key, self._load(proto)
+        self._last = key, self._load(proto, nodes)
         return self._last[1]
 
     def _declare(self, name: str, array: Any) -> ValueInfoProto:
@@ -139,7 +146,20 @@ class Runnable(Parts):
             return pieces.declare(name, value.dtype, _dims(value))
         return pieces.declare(name, array.dtype.name, array.shape)
 
-    def _load(self, proto: ModelProto) -> Any:
+    def _load(self, proto: ModelProto, nodes: Sequence[Node]) -> Any:
+        """An opset that onnxruntime does not know yet is no matter if no node changed in it."""
+        try:
+            return self._open(proto)
+        except RunError as error:
+            is_known = self.model.opset <= schema.newest_opsets()[""] and not proto.functions
+            if not (error.is_too_new and is_known):
+                raise
+        versions = [node.version for node in pieces.with_inner(nodes) if not node.domain]
+        standard = next(entry for entry in proto.opset_import if not entry.domain)
+        standard.version = max([*versions, min(standard.version, _SETTLED_OPSET)])
+        return self._open(proto)
+
+    def _open(self, proto: ModelProto) -> Any:
         path = self.scratch.write(proto)
         try:
             return session(str(path))

@@ -23,16 +23,14 @@ class _Plan(NamedTuple):
     one_token: bool = False  # a decoder's step: only the past is long
 
 
-def _plans(variant: int) -> Iterator[_Plan]:
+def _plans(variant: int, has_image: bool, has_past: bool) -> Iterator[_Plan]:
     for batch in (2, 1) if variant else (1,):
-        small = 8 if variant else 5
-        yield from (
-            _Plan(batch, small, 2),
-            _Plan(batch, small),
-            _Plan(batch, small, 2, False, True),
-        )
-        yield _Plan(batch, 96 if variant else 32, 32)  # what strided convolutions divide
-        for size in (64, 256, 576, 1024) if variant else (32, 224, 512, 1024):
+        size = 8 if variant else 5
+        small = [_Plan(batch, size, 2), _Plan(batch, size)]
+        small += [_Plan(batch, size, 2, one_token=True)] * has_past
+        strided = _Plan(batch, 96 if variant else 32, 32)  # what strided convolutions divide
+        yield from [strided, *small] if has_image else [*small, strided]
+        for size in (64, 256, 576, 2048) if variant else (32, 224, 512, 1024):
             yield from (_Plan(batch, size), _Plan(batch, size, last_only=True))
     yield from (_Plan(size, size) for size in ((2, 3, 12) if variant else (1, 4, 6, 16)))
 
@@ -40,7 +38,10 @@ def _plans(variant: int) -> Iterator[_Plan]:
 def candidates(inputs: Sequence[Value], variant: int) -> Iterator[Shapes]:
     """Shapes for the inputs, the likeliest first. Variants 0 and 1 differ in every dynamic dim."""
     seen: list[Shapes] = []
-    for plan in _plans(variant):
+    every = [declared(value) for value in inputs]
+    has_image = any(len(dims) == 4 and isinstance(dims[-1], str) for dims in every)
+    has_past = any("past" in str(dim) for dims in every for dim in dims)
+    for plan in _plans(variant, has_image and not has_past, has_past):
         shapes = _shapes(inputs, plan)
         is_small = sum(map(math.prod, shapes.values())) <= _MOST_ELEMENTS
         if shapes not in seen and (is_small or not seen):

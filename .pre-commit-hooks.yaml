@@ -1,5 +1,6 @@
 # A data file can have any name, so the hooks get every changed file that could be one, and
 # `--changed` finds the models that they belong to. They run models in parallel themselves.
+# Without `verbose`, pre-commit would hide the notice that an LFS pointer was skipped.
 - id: onnx-rewrite
   name: onnx-rewrite
   description: Stop ONNX models that TVM would refuse or get wrong.
@@ -7,6 +8,7 @@
   language: python
   exclude: &never-weights '\.(py|ipynb|md|rst|txt|json|ya?ml|toml|cfg|ini|lock|sh|html|csv|png|jpe?g|svg)$'
   require_serial: true
+  verbose: true
 
 - id: onnx-rewrite-fix
   name: onnx-rewrite (fix)
@@ -15,3 +17,4 @@
   language: python
   exclude: *never-weights
   require_serial: true
+  verbose: true

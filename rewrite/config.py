@@ -18,6 +18,7 @@ VERSION = 1
 FILE_NAME, PYPROJECT, TOOL = "onnx-rewrite.toml", "pyproject.toml", "onnx-rewrite"
 _LISTS = ("rules", "skip", "allow", "accept")
 _KEYS = ("target", *_LISTS, "shapes", "dims", "external-data")
+_OUR_TABLE = re.compile(rb"(?im)(tool\W{1,4}|^[\"' \t]*)onnx[-_]rewrite[\"' ]*[].=]")
 _SUFFIXES = (".yaml", ".yml")
 
 Settings = dict[str, Any]  # fields of Options, and `accept`
@@ -94,9 +95,7 @@ def _mentions_us(pyproject: Path) -> bool:
         data = pyproject.read_bytes() if pyproject.is_file() else b""
     except OSError:
         return False
-    return bool(
-        re.search(rb"(?im)onnx[-_]rewrite[\"']?\s*(\]|\.|=\s*\{)", data.replace(b"\0", b""))
-    )
+    return bool(_OUR_TABLE.search(data.replace(b"\0", b"")))  # without the zeros of UTF-16
 
 
 def read(path: Path) -> Config:

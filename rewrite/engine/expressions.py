@@ -71,7 +71,8 @@ def parse(source: Text, statements: bool = False) -> list[ast.stmt]:
     except (RecursionError, MemoryError, ValueError):
         raise source.error("the expression is nested too deeply, or is not text") from None
     if not body or not isinstance(body[-1], ast.Expr) or (len(body) > 1 and not statements):
-        raise source.error("expected an expression" + " as the last line" * statements)
+        down = body[-1].lineno - 1 if body else 0
+        raise source.error("expected an expression" + " as the last line" * statements, down)
     return body
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
-import itertools
+import numbers
 import re
+from collections.abc import Callable
+from itertools import islice, pairwise
 from typing import Any
 
 from onnx_rewrite import limits
@@ -12,7 +14,9 @@ from onnx_rewrite.engine import pattern
 from onnx_rewrite.engine.expressions import BUILDER, Compiler, Evaluate
 from onnx_rewrite.engine.rule import NODE_STAGES, Rule, Site
 from onnx_rewrite.engine.yamlfile import Table, Text
-from onnx_rewrite.graph.model import Node, Unknown
+from onnx_rewrite.graph.dims import Expr
+from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.graph.tensor import Tensor
 from onnx_rewrite.trace import EXACTNESS
 
 # Enough of `y := Add|Sub(` to index a rule by, without parsing it.
@@ -31,9 +35,7 @@ class PatternRule:
     def __init__(self, entry: Table) -> None:
         self.match, self.replace = entry.text("match"), entry.text("replace")
         self.guards = entry.texts("when")
-        if any(
-            g.count("(") > g.count(")") for g in self.guards[:-1] if g.line == self.guards[-1].line
-        ):
+        if any(a.line == b.line and a.count("(") > a.count(")") for a, b in pairwise(self.guards)):
             raise self.guards[0].error("YAML splits a list in [ ] at every comma; quote each guard")
         until = entry.maybe("until")
         self.until = until.integer() if until else None
@@ -45,6 +47,13 @@ class PatternRule:
         guards = [Compiler(guard, parser.names).compile() for guard in self.guards]
         return root, kinds, guards, Compiler(self.replace, parser.names, builds=True).compile()
 
+    @functools.cached_property
+    def _quick(self) -> Callable[[Node], bool]:
+        return pattern.quick_test(self.compiled[0])
+
+    def may_match(self, node: Node) -> bool:
+        return self._quick(node)
+
     def root_ops(self) -> tuple[str, ...]:
         quick = _ROOT_OPS.match(self.match) if self.match.is_built_in else None
         return tuple(quick[1].replace("|", " ").split()) if quick else self.compiled[1]
@@ -54,7 +63,7 @@ class PatternRule:
             raise Mismatch(f"it is for opsets up to {self.until}", 0)
         root, _, guards, replace = self.compiled
         attempt = pattern.Attempt(flattened_softmax=self.until is not None)
-        for bound in itertools.islice(root.match(node.y, {}, attempt), limits.MATCH_WAYS):
+        for bound in islice(root.match(node.y, {}, attempt), limits.MATCH_WAYS):
             scope = dict(bound)
             failed = next(
                 filter(None, map(_failure, self.guards, guards, [scope] * len(guards))), ""
@@ -64,10 +73,23 @@ class PatternRule:
                 continue
             scope[BUILDER] = b
             try:
-                return replace(scope)
+                return replace(scope) if self.replace.is_built_in else self._checked(replace(scope))
             except Unknown as unknown:
                 attempt.fail(scope, f"the replacement cannot be made: {unknown}")
         raise Mismatch(attempt.reason, attempt.progress)
+
+    def _checked(self, made: Any) -> Any:
+        for item in made if isinstance(made, list) else [made]:
+            is_plain = item is None or isinstance(item, Value | Tensor | Expr)
+            if not is_plain and not _is_numbers(item):
+                raise self.replace.error(f"the replacement gives {item!r:.60}, which is no tensor")
+        return made
+
+
+def _is_numbers(item: Any) -> bool:
+    if isinstance(item, list):
+        return all(map(_is_numbers, item))
+    return isinstance(item, numbers.Real | Expr)
 
 
 def _failure(source: Text, guard: Evaluate, scope: dict[str, Any]) -> str:
@@ -97,6 +119,7 @@ def read_rule(entry: Table) -> Rule:
         stage=stage.one_of(NODE_STAGES, "stage") if stage else "convert",
         ops=apply.root_ops(),
         apply=apply,
+        may_match=apply.may_match,
         fires=examples.texts("fires"),
         stays=examples.texts("stays"),
         since=since.integer() if since else 0,

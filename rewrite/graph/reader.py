@@ -205,6 +205,8 @@ class _Reader:
         node = Node(domain, op, inputs, attrs, formal, graph)
         node.name, node.proto = name, proto
         node.outputs = [self.define(output, graph, scope, node) for output in proto.output]
+        if not node.outputs and formal is None:  # rules count on a first output, if a nameless one
+            node.outputs.append(Value("", graph, node))
         if formal is not None and (problem := problem or _signature_problem(node, formal)):
             if self.opsets.get(domain, 1) <= schema.newest_opsets()[domain]:
                 raise ModelError(f"node {node.label!r} is not valid: {op}-{node.version} {problem}")
@@ -227,6 +229,8 @@ class _Reader:
             return self.fill(Graph(self.model, proto.g), proto.g, scope, depth + 1)
         if kind == AttributeProto.GRAPHS:
             return [self.fill(Graph(self.model, g), g, scope, depth + 1) for g in proto.graphs]
+        if proto.HasField("t") or proto.HasField("g") or proto.tensors or proto.graphs:
+            raise ModelError(f"the attribute {proto.name!r} is corrupt: it belies its type")
         return proto  # types and the like pass through as they are
 
 

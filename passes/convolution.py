@@ -30,7 +30,8 @@ def fits_attribute(pads: Sequence[Any]) -> bool:
     "Conv ConvTranspose BatchNormalization InstanceNormalization",
     "legalise",
     fires=[
-        "(float[1,c,2,2] x, float[2,2,1,1] w) => (y) <int64[2] start = {0, 0}, int64[2] end = {1, 2}> "
+        "(float[1,c,2,2] x, float[2,2,1,1] w) => (y) "
+        "<int64[2] start = {0, 0}, int64[2] end = {1, 2}> "
         "{ s = Slice(x, start, end) y = Conv(s, w) }",
     ],
 )
@@ -106,11 +107,11 @@ def _output_padding(node: Node) -> list[int]:
     ],
 )
 def spell_out_transposed_padding(b: Site, node: Node) -> list[Value] | None:
-    """The importers ignore output_shape or put SAME padding on the wrong side, so state the pads."""
+    """The importers ignore output_shape or put SAME padding on the wrong side: state the pads."""
     axes, extras = windows(node), _output_padding(node)
-    if not (node.arg("output_shape") or node.arg("auto_pad").startswith("SAME")):
-        if all(extra < w.stride for extra, w in zip(extras, axes, strict=True)):
-            return None
+    is_implied = node.arg("output_shape") or node.arg("auto_pad").startswith("SAME")
+    if not is_implied and all(extra < w.stride for extra, w in zip(extras, axes, strict=True)):
+        return None
     # The padding at the end and output_padding pull against each other.
     growth = [extra - w.after for extra, w in zip(extras, axes, strict=True)]
     pads = [w.before for w in axes] + [dims.maximum(-amount, 0) for amount in growth]

@@ -125,12 +125,13 @@ def pad_by_concat(b: Site, node: Node) -> Value | None:
     "Pad",
     "legalise",
     fires=[
-        'opset 19 (float[2,3] x) => (y) <int64[4] p = {0, 4, 1, 1}> { y = Pad<mode = "wrap">(x, p) }',
+        "opset 19 (float[2,3] x) => (y) <int64[4] p = {0, 4, 1, 1}> "
+        '{ y = Pad<mode = "wrap">(x, p) }',
         "(float[n] x) => (y) { s = Shape(x) p = Concat<axis = 0>(s, s) y = Pad(x, p) }",
     ],
 )
 def pad_by_gather(b: Site, node: Node) -> Value | None:
-    """Gather along each axis, for the modes that TVM lacks and for pads that follow dynamic dims."""
+    """Gather along each axis, for modes that TVM lacks and for pads that follow dynamic dims."""
     widths, mode, x = _widths(node), node.arg("mode"), node.x
     if mode == "constant":
         moving = {axis: pair for axis, pair in widths.items() if not dims.is_static(pair)}

@@ -216,7 +216,7 @@ def global_pool_by_reduction(b: Site, node: Node) -> Value:
     ],
 )
 def unpool_by_scatter(b: Site, node: Node) -> Value:
-    """The importers misread the pads or refuse output_shape. Scatter into a flat tensor of zeros."""
+    """The importers misread the pads or refuse output_shape. Scatter into a vector of zeros."""
     shape = node.y.dims
     values, indices = (b.reshape(each, [dims.product(node.x.dims)]) for each in node.operands[:2])
     zeros = b.full([dims.product(shape)], 0, node.x.dtype)

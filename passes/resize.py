@@ -28,7 +28,8 @@ def _filters(node: Node, stretch: Stretch) -> bool:
     "close",
     fires=[
         "(float[1,1,2,3] x) => (y) <int64[2] s = {6, 4}> { y = Resize<axes = [3, 2]>(x, , , s) }",
-        'opset 10 (float[1,1,2,3] x) => (y) <float[4] s = {1, 1, 2, 2}> { y = Resize<mode = "linear">(x, s) }',
+        "opset 10 (float[1,1,2,3] x) => (y) <float[4] s = {1, 1, 2, 2}> "
+        '{ y = Resize<mode = "linear">(x, s) }',
     ],
 )
 def respell_resize(b: Site, node: Node) -> Value | None:
@@ -168,7 +169,7 @@ def _sources(b: Site, stretch: Stretch, start: Any, end: Any) -> Value:
 
 
 def _nearest(b: Site, stretch: Stretch, sources: Value) -> Value:
-    if sources.const is not None:
+    if sources.const is not None and isinstance(stretch.size, int):
         return b.const(stretch.nearest(sources.numpy()))
     if stretch.rounding in ("floor", "ceil"):
         picked = b.op(stretch.rounding.title(), sources)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims
+from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.infer.nn import windows
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.padding import along, clamp, folded_back, pad, taps
@@ -84,6 +84,8 @@ def _working(b: Site, x: Value, like: Value) -> Value:
 def grid_sample_by_gather(b: Site, node: Node) -> Value:
     """For the ranks, modes and dtypes that an importer lacks: gather and weigh the pixels around
     each point."""
+    if not dtypes.is_float(node.x.dtype):
+        raise Unknown("ONNX does not say how to round the samples of integers")
     x, grid = (_working(b, each, node.x) for each in node.operands)
     mode, corners = node.arg("mode").removeprefix("bi"), node.arg("align_corners")
     grid = b.reshape(grid, [grid.dims[0], dims.product(grid.dims[1:-1]), x.rank - 2])

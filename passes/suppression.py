@@ -26,7 +26,8 @@ def _is_round(threshold: float) -> bool:
     "legalise",
     "close",
     fires=[
-        "(float[1,6,4] boxes, float[1,1,6] scores) => (y) <int64 most = {4}, float overlap = {0.5}> "
+        "(float[1,6,4] boxes, float[1,1,6] scores) => (y) "
+        "<int64 most = {4}, float overlap = {0.5}> "
         "{ y = NonMaxSuppression(boxes, scores, most, overlap) }",
     ],
 )

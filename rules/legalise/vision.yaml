@@ -2,7 +2,7 @@
   doc: Relay knows the default mode of GridSample only as bilinear, its name before opset 20.
   stage: legalise
   match: y := GridSample(x, grid, mode='linear', **_)
-  when: 1 == 0
+  when: given(y, 'mode')
   replace: remake(y, mode=None)
   exactness: exact
   examples:

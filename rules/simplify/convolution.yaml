@@ -22,7 +22,7 @@
   exactness: exact
   examples:
     fires: ['(float[2,3] x) => (y) <int64[2] s = {2, 3}> { r = Resize(x, , , s) y = Neg(r) }']
-    stays: ['(float[3] x) => (y) <float[1] s = {1.2}> { r = Resize<mode = "linear">(x, , s) y = Neg(r) }']
+    stays: ['(float[3] x) => (y) <float[1] s = {1.4}> { r = Resize<mode = "linear">(x, , s) y = Neg(r) }']
 
 - name: drop-idle-pool
   doc: A pool over one element at every position does nothing.

@@ -232,7 +232,7 @@ class Stretch(NamedTuple):
     def sources(self, start: Any = 0, end: Any = 1) -> Array:
         """Where in the input each element of the output lies."""
         if not (isinstance(self.size, int) and isinstance(self.out, int) and self.scale):
-            raise Unknown("the resized dim is dynamic")
+            raise Unknown("the resized dim is dynamic or empty")
         size, out, scale = map(np.float32, (self.size, self.out, self.scale))
         places = np.arange(self.out, dtype=np.float32)
         found = source_of(self.coordinates, places, size, out, scale, start, end)
@@ -340,10 +340,14 @@ def stretches(node: Node) -> list[Stretch]:
     targets = {axis: rest for axis, *rest in zip(*_resize_targets(node), strict=True)}
     mode, found = node.arg("mode").removeprefix("bi"), []
     coordinates = node.arg("coordinate_transformation_mode", "asymmetric")
+    keeps_shape = all(out == node.x.dims[axis] for axis, (out, _) in targets.items())
     for axis, size in enumerate(node.x.dims):
         out, scale = targets.get(axis, (size, 1.0))
         if out is None or not (scale is None or isinstance(scale, float)):
             raise Unknown("the size of the result is only known when the model runs")
+        # onnxruntime copies a tensor that keeps its shape, and with antialias each such axis.
+        if keeps_shape or (out == size and node.arg("antialias")):
+            scale = 1.0
         # Before opset 11 onnxruntime rounds up on an axis that shrinks.
         rounding = node.arg("nearest_mode", "ceil" if scale and scale < 1 else "floor")
         found.append(Stretch(size, out, scale, mode, coordinates, rounding))

@@ -45,7 +45,7 @@ def resize(s: Sketch) -> None:
         elif s.opset >= 18:
             how["keep_aspect_ratio_policy"] = s.maybe("not_larger", "not_smaller")
     else:
-        choices = (1, 2, 2, 3, 1.5, 1.75) + (0.5, 0.6) * (s.op == "Resize")
+        choices = (1, 2, 2, 3, 1.5, 1.75, 2.6 if s.dynamic else 1.1) + (0.5, 0.6) * (s.op == "Resize")
         shared = s.maybe(*choices)
         factors = [(shared or s.pick(*choices)) if moves else 1 for moves in moving]
         how["scales"] = np.array(factors, np.float32)
@@ -62,7 +62,8 @@ def resize(s: Sketch) -> None:
 
 @generates("GridSample", cases=24)
 def grid_sample(s: Sketch) -> None:
-    count, batch, dtype = s.pick(2, 2, 3) if s.opset >= 20 else 2, s.dim(1, 2), s.dtype(usual=0.8)
+    count, batch = s.pick(2, 2, 3) if s.opset >= 20 else 2, s.dim(1, 2)
+    dtype = s.pick("float32", "float32", "float32", "float64", "float16")
     prefix = "" if s.opset >= 20 else "bi"
     s.node(
         s.input([batch, s.dim(1, 2), *(s.dim(1, 5) for _ in range(count))], dtype),

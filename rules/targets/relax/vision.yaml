@@ -54,7 +54,7 @@ ops:
       the importer drops negative scores by default: score_threshold is not None
       TVM sets memory aside for max_output_boxes_per_class: >-
         max_output_boxes_per_class is not None and 0 < scalar(max_output_boxes_per_class) < 2 ** 31
-    dynamic: static(boxes) and static(scores)
+    dynamic: true
   DepthToSpace SpaceToDepth:
     attrs: blocksize mode
     dynamic: true

@@ -15,7 +15,7 @@ ops:
         or (rank(x) == 4 and mode == 'linear' and len(flat(roi)) == 8)
       TVM resizes this dtype by way of float32: >-
         dtype(x) in ['float32', 'float64'] or (mode == 'nearest' and bits(x) <= 16)
-      some importers need the mode to be given: (mode == mode)
+      some importers need the mode to be given: given(y, 'mode')
       the importer rounds down where this version rounds up: >-
         version >= 11 or mode != 'nearest' or min(flat(scales)) >= 1
   Upsample:
@@ -24,7 +24,7 @@ ops:
     attrs: mode scales
     const: scales
     needs:
-      some importers need the mode to be given: (mode == mode)
+      some importers need the mode to be given: given(y, 'mode')
       the importer only repeats the pixels of two spatial axes right: >-
         mode == 'nearest' and rank(x) == 4 and flat(scales)[:2] == [1, 1]
         and all(scale == int(scale) for scale in flat(scales))
@@ -34,7 +34,7 @@ ops:
     needs:
       the importer takes two spatial axes: rank(x) == 4
       the importer knows the modes by their names before opset 20: >-
-        version < 20 or mode == 'nearest' or not (mode == mode)
+        version < 20 or mode == 'nearest' or not given(y, 'mode')
       TVM needs the grid in the dtype of the input: dtype(grid) == dtype(x)
       TVM divides by zero to reflect one pixel: >-
         padding_mode != 'reflection' or not align_corners or min(shape(x)[2:]) > 1
@@ -60,7 +60,7 @@ ops:
       the importer drops negative scores by default: score_threshold is not None
       TVM counts max_output_boxes_per_class in int32, and takes 0 for no limit: >-
         max_output_boxes_per_class is not None and 0 < scalar(max_output_boxes_per_class) < 2 ** 31
-    dynamic: true
+    dynamic: static(boxes) and static(scores)
   DepthToSpace SpaceToDepth:
     attrs: blocksize mode
   SpaceToDepth:

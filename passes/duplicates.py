@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
 
 from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
 from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.graph import schema
+from onnx_rewrite.graph import schema, signature
 from onnx_rewrite.graph.editor import Editor, can_be_output
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.tensor import SMALL_BYTES, Tensor
@@ -57,16 +56,7 @@ def _key(node: Node) -> Hashable:
         if not any(item is None for item in contents):
             return node.graph, y.dtype, y.shape, y.form, y.blurred, contents
     inputs = tuple([value.const.key if value and value.const else value for value in node.inputs])
-    attrs = frozenset((name, _frozen(content)) for name, content in node.attrs.items())
-    return node.graph, node.kind, inputs, attrs, len(node.outputs)
-
-
-def _frozen(content: Any) -> Any:
-    if isinstance(content, list):
-        return tuple(map(_frozen, content))
-    if isinstance(content, Tensor):
-        return content.key
-    return content if isinstance(content, int | str) else repr(content)  # tells 0.0 from -0.0
+    return node.graph, node.kind, inputs, signature.attributes(node), len(node.outputs)
 
 
 @model_pass(
@@ -90,6 +80,9 @@ def merge_duplicate_weights(editor: Editor, rule: Rule, targets: Targets) -> Non
 
 def _is_mergeable(value: Value, tensor: Tensor) -> bool:
     is_plain = tensor.dtype != "string" and tensor.sparse is None and not tensor.documented
+    # Relay's VM broadcasts a scalar to dynamic dims only if no other node reads it.
+    if not tensor.shape and not all(user.y.static and not user.y.blurred for user in value.uses):
+        return False
     return is_plain and bool(value.uses) and not value.is_output
 
 

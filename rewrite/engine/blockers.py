@@ -29,8 +29,6 @@ def find(
                 other = next(t.importer for t in targets if t.importer != faults[0].importer)
                 hint += f"; {other.capitalize()} takes it, with --target {other}"
             origin = node.origin or node
-            if origin.kind != node.kind:
-                reason += f" (it stands for a part of {origin.kind} {origin.label!r})"
             importers = tuple(fault.importer for fault in alike)
             found.append(Blocker(node.label, node.kind, reason, hint, importers, location(origin)))
     return found

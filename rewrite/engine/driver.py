@@ -45,18 +45,17 @@ class Driver:
         self.progress = progress
         self.declined = declined  # hears why each try did not fire
         self.faults: dict[Node, list[Fault]] = {}  # as of the last legalising sweep
-        self._stages: Sequence[str] = ()
-        self._by_op: dict[str, list[Rule]] = {}
+        self._stages: tuple[str, ...] = ()
+        self._untried: tuple[str, ...] = ()  # stages that even settled nodes have yet to meet
+        self._by_op: dict[tuple[str, tuple[str, ...]], list[Rule]] = {}
         self._memory: dict[Any, Any] = {}
         self._put_off: dict[int, list[Node]] = {}  # by the opset that could not be reached
         self._visits = 0
 
     def run(self, through: str | None) -> None:
         """Apply the node stages up to this one. With None, only bring the types up to date."""
-        self._stages = NODE_STAGES[: NODE_STAGES.index(through) + 1] if through else ()
-        self._by_op.clear()
-        for node in self.model.graph.walk():
-            node.pending = 1
+        stages = NODE_STAGES[: NODE_STAGES.index(through) + 1] if through else ()
+        self._untried, self._stages = stages[len(self._stages) :], stages
         while True:
             before = len(self.editor.steps), len(self.model.equal_dims)
             self.model.sweep += 1
@@ -68,6 +67,7 @@ class Driver:
                 self._sweep(self.model.graph)
             except _Restart:
                 continue
+            self._untried = ()
             if len(self.model.equal_dims) > before[1]:
                 for node in self.model.graph.walk():
                     node.stale = True
@@ -79,7 +79,7 @@ class Driver:
             note_homes(value)
         node, sweep = graph.first, self.model.sweep
         while node is not None:
-            if node.stale or node.pending or node.subgraphs:
+            if node.stale or node.pending or node.subgraphs or self._untried:
                 added = self._visit(node)
                 if added is not None:
                     node = added[0] if added else node.next
@@ -96,10 +96,11 @@ class Driver:
         if self.progress and not self._visits % 5000:
             stage = self._stages[-1] if self._stages else "infer"
             self.progress(f"{stage}: {text.plural(len(self.editor.steps), 'step')}")
+        is_settled = not (node.stale or node.pending or node.subgraphs)
         if node.stale or node.subgraphs:
             self._retype(node)
         reach, node.pending = node.pending, 0
-        added = self._try_rules(node)
+        added = self._try_rules(node, self._untried if is_settled else self._stages)
         if added is not None:
             return added
         if node.subgraphs:
@@ -121,15 +122,20 @@ class Driver:
             for inner in subgraph:
                 inner.stale, inner.pending = True, max(inner.pending, 1)
 
-    def _rules_for(self, kind: str) -> list[Rule]:
-        if kind not in self._by_op:
-            staged = (rule for stage in self._stages for rule in self.rules if rule.stage == stage)
-            self._by_op[kind] = [rule for rule in staged if kind in rule.ops or ANY_OP in rule.ops]
-        return self._by_op[kind]
+    def _rules_for(self, kind: str, stages: tuple[str, ...]) -> list[Rule]:
+        if (kind, stages) not in self._by_op:
+            fitting = {kind} if kind == "Constant" else {kind, ANY_OP}
+            staged = (rule for stage in stages for rule in self.rules if rule.stage == stage)
+            self._by_op[kind, stages] = [
+                rule for rule in staged if not fitting.isdisjoint(rule.ops)
+            ]
+        return self._by_op[kind, stages]
 
-    def _try_rules(self, node: Node) -> list[Node] | None:
+    def _try_rules(self, node: Node, stages: tuple[str, ...]) -> list[Node] | None:
         b, faults = None, None
-        for rule in self._rules_for(node.kind):
+        for rule in self._rules_for(node.kind, stages):
+            if rule.may_match and not self.declined and not rule.may_match(node):
+                continue
             if rule.stage == "legalise":
                 if faults is None:
                     faults = self.faults[node] = self.targets.faults(node)

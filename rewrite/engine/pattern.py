@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -198,6 +198,26 @@ class Op(Pattern):
             if formal is None or formal.defaults.get(name) != content:
                 return f"has {name}={content!r}, which the pattern does not mention"
         return pairs
+
+
+def quick_test(pattern: Pattern) -> Callable[[Node], bool]:
+    """Whether a node's operands come from the ops, or are the constants, that the pattern needs."""
+    root = _unnamed(pattern)
+    children = [_unnamed(child) for child in root.inputs] if isinstance(root, Op) else []
+    sources = [child.kinds for child in children if isinstance(child, Op)]
+    needs_constant = any(isinstance(child, Constant) for child in children)
+
+    def may_match(node: Node) -> bool:
+        for kinds in sources:
+            if not any(v and v.producer and v.producer.kind in kinds for v in node.inputs):
+                return False
+        return not needs_constant or any(value and value.const for value in node.inputs)
+
+    return may_match
+
+
+def _unnamed(pattern: Pattern) -> Pattern:
+    return _unnamed(pattern.inner) if isinstance(pattern, Variable) and pattern.inner else pattern
 
 
 def _may_be_absent(pattern: Pattern) -> bool:

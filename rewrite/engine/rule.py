@@ -49,6 +49,7 @@ class Rule:
     stage: str
     ops: tuple[str, ...] = ()
     apply: Apply | None = None  # of a rule on nodes
+    may_match: Callable[[Node], bool] | None = None  # a quick look that spares most tries
     run: Run | None = None  # of a pass over the whole model
     fires: Sequence[str] = ()  # examples, in ONNX's text syntax
     stays: Sequence[str] = ()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from onnx_rewrite.engine.expressions import Compiler, Evaluate
 from onnx_rewrite.engine.targetfile import IMPORTERS, Entry, TargetData
 from onnx_rewrite.engine.yamlfile import Text
 from onnx_rewrite.errors import UsageError
-from onnx_rewrite.graph import dims, dtypes, schema
+from onnx_rewrite.graph import dims, dtypes, fusion, schema, signature
 from onnx_rewrite.graph.model import Node, Unknown, Value
 
 NAMED_TARGETS = {"tvm": IMPORTERS, "relay": ("relay",), "relax": ("relax",), "onnx": ()}
@@ -61,7 +62,6 @@ class Target:
         self.data = data
         self.importer = data.importer
         self.allowed = allowed
-        self.can_blur = any(entry.blurs for entry in data.ops.values())
         self._functions = vocabulary.FUNCTIONS | {
             "static": self.static,
             "const": self.const,
@@ -181,6 +181,13 @@ def _described(dtype: str) -> str:
 class Targets(list[Target]):
     """The importers that a rewrite is for."""
 
+    def __init__(self, targets: Iterable[Target] = ()) -> None:
+        super().__init__(targets)
+        self._blurring = {kind for t in self for kind, entry in t.data.ops.items() if entry.blurs}
+        self._calls: dict[str, frozenset[str]] = {}  # the functions in each op's conditions
+        self._faults: dict[Hashable, list[Fault]] = {}
+        self._blurs: dict[Hashable, tuple[str, ...]] = {}
+
     @classmethod
     def named(cls, name: str | os.PathLike[str], allow: Iterable[str] = ()) -> Targets:
         allowed = frozenset(allow)
@@ -196,14 +203,41 @@ class Targets(list[Target]):
         return cls([target])
 
     def faults(self, node: Node) -> list[Fault]:
-        return [fault for target in self if (fault := target.fault(node))]
+        key = self._cache_key(node, with_outputs=True)
+        found = self._faults.get(key) if key else None
+        if found is None:
+            found = self._faults[key] = [fault for target in self if (fault := target.fault(node))]
+        return found
 
     def note(self, node: Node) -> bool:
         """Mark the outputs whose static dims an importer will forget. True if that is news."""
-        blurred = tuple(t.importer for t in self if t.can_blur and t.blurs(node))
+        if not self._can_blur(node):
+            blurred: tuple[str, ...] = ()
+        elif (key := self._cache_key(node, with_outputs=False)) and key in self._blurs:
+            blurred = self._blurs[key]
+        else:
+            blurred = self._blurs[key] = tuple(t.importer for t in self if t.blurs(node))
         changed = False
         for value in node.outputs:
             marks = blurred if value.shape and value.const is None else ()
             changed |= marks != value.blurred
             value.blurred = marks
         return changed
+
+    def _can_blur(self, node: Node) -> bool:
+        return node.kind in self._blurring or any(v is not None and v.blurred for v in node.inputs)
+
+    def _cache_key(self, node: Node, with_outputs: bool) -> Hashable:
+        """None where the answer may depend on the nodes around this one."""
+        if node.kind not in self._calls:
+            entries = filter(None, (target.data.ops.get(node.kind) for target in self))
+            source = " ".join(condition for entry in entries for condition in entry.conditions())
+            self._calls[node.kind] = frozenset(re.findall(r"(\w+)\(", source))
+        calls = self._calls[node.kind]
+        if node.subgraphs or node.fault or node.kind == "Constant" or not calls <= vocabulary.LOCAL:
+            return None
+        outputs = tuple([(v.dtype, v.shape, v.form, with_outputs and (v.blurred, v.used, v.is_output))
+                         for v in node.outputs])  # fmt: skip
+        with_weights = not calls <= vocabulary.OF_TYPES
+        fusing = with_outputs and "fuses_safely" in calls and not fusion.hazards(node)
+        return signature.of_node(node, with_weights), fusing, outputs, node.graph.model.opset

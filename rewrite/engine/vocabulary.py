@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnx_rewrite import limits
-from onnx_rewrite.graph import dims, dtypes, flow, signs
+from onnx_rewrite.graph import dims, dtypes, flow, fusion, signs
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.infer import common, nn, tensors
@@ -189,6 +189,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "elements": lambda x: x.elements() if isinstance(x, Value) else x,
     # about its place in the graph
     "single": lambda x: x.used_once,
+    "shared": lambda x: len(x.uses) > 1,
+    "fuses_safely": lambda y: not fusion.hazards(_node(y)),
     "used": lambda x: x is not None and x.used,
     "is_read": lambda x: bool(x.uses),
     "is_output": lambda x: x.is_output,
@@ -224,6 +226,19 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sqrt": _number(math.sqrt),
     "log": _number(math.log),
 }
+
+# A condition that calls only these sees no further than the types of its node's tensors; with
+# LOCAL, than those and their constant contents. Its answer then serves for every node alike.
+OF_TYPES = frozenset(
+    """
+    rank shape dim size dtype bits is_float is_int lowest highest largest static blurred aligned axis
+    form const fuses_safely is_empty is_number given version broadcast min max prod range sum sorted reversed zip
+    enumerate len all any abs int float and or not in if else
+""".split()
+)  # noqa: SIM905 - fmt: skip
+LOCAL = OF_TYPES | set(
+    "value flat scalar filled known elements used reduced permutation widths slices window stretch".split()  # noqa: SIM905
+)
 
 # These may make nodes, so only a replacement has them.
 BUILDING: dict[str, Callable[..., Any]] = {

@@ -128,7 +128,10 @@ class Editor:
         """Give a new node, and those of its subgraphs, an id, names and uses."""
         model = self.model
         if source is not None:
-            node.origin, node.depth = node.origin or source.origin or source, source.depth + 1
+            # A Conv that takes in the BatchNorm after it still stands for the Conv.
+            alike = (value.made_by(node.kind) for value in source.operands if value.used_once)
+            parent = source if node.kind == source.kind else next(filter(None, alike), source)
+            node.origin, node.depth = node.origin or parent.origin or parent, source.depth + 1
         stem = node.origin.label if node.origin else node.label
         node.id, node.name = (
             next(model.node_ids),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -350,6 +350,7 @@ class Model:
         self.sweep = 0
         self.equal_dims: dict[Dim, Dim] = {}  # equal in every run that succeeds
         self.homes: dict[Dim, tuple[Value, int]] = {}  # where a dim can be read at run time
+        self.inferred: dict[Hashable, list[Any]] = {}  # output types by node signature
         self._taken: dict[str, int] = {}
 
     @property

@@ -152,7 +152,7 @@ class Sizes:
             raise Unknown("a dim is only known to the node itself")
         b, (p, q) = self.b, atom.args
         if atom.kind == "div":
-            if dims.nonnegative(p):
+            if dims.bounds(p)[0] >= 0:
                 return b.Div(self.scalar(p), self.scalar(q))
             return b.Sub(b.Div(self.scalar(p + q * BIAS), self.scalar(q)), BIAS)  # Div truncates
         if atom.kind == "max":

@@ -191,12 +191,4 @@
   examples:
     fires: ['(uint8[4] x, uint8[4] n) => (y) { y = BitShift<direction = "LEFT">(x, n) }']
 
-- name: sign-of-unsigned
-  doc: TVM's Sign needs a type that has -1.
-  match: Sign(x)
-  when: lowest(x) == 0
-  replace: cast(cast(x, 'bool'), x)
-  exactness: exact
-  stage: legalise
-  examples:
-    fires: ['(uint64[4] x) => (y) { y = Sign(x) }']
+- include: dynamic_math.yaml

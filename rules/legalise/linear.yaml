@@ -22,6 +22,22 @@
   examples:
     fires: ['(float[3] a, float[2,3,4] b) => (y) { y = MatMul(a, b) }']
 
+- name: multiply-as-one-batch
+  doc: Relay fails on a batch times a single matrix, and on matrices with a dynamic inner dim.
+  match: y := MatMul(a, b)
+  when: min(rank(a), rank(b)) == 2
+  replace: |
+    rows = prod(shape(a)[:-1])
+    (Unsqueeze(a, [0]) @ b if rank(b) > 2
+     else reshape(reshape(a, [rows, dim(a, -1)]) @ b, shape(y)) if rank(a) > 2 and static(b) and static(a, -1)
+     else reshape(reshape(a, [1, rows, dim(a, -1)]) @ Unsqueeze(b, [0]), shape(y)))
+  exactness: close
+  stage: legalise
+  examples:
+    fires:
+      - '(float[2,2,2,3] a, float[3,4] b) => (y) { y = MatMul(a, b) }'
+      - '(float[2,k] a, float[k,4] b) => (y) { y = MatMul(a, b) }'
+
 - name: gemm-by-matmul
   doc: The importers' Gemm is for matrices of floats, with a C that plainly fits.
   match: y := Gemm(a, b, optional(c), alpha=alpha, beta=beta, transA=flip_a, transB=flip_b)

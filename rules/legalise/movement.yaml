@@ -12,6 +12,16 @@
     fires: ['(float[4,2] x, int64[3] i) => (y) { n = Neg(i) y = Gather(x, n) }']
     stays: ['(float[4,2] x) => (y) <int64[2] i = {3, 0}> { y = Gather(x, i) }']
 
+- name: slice-shape
+  doc: Relay ignores the start and end of a Shape where a dim is dynamic.
+  match: y := Shape(x, start=start, end=optional(end))
+  when: size(y) != rank(x)
+  replace: slice(Shape(x), 0, start, rank(x) if end is None else end)
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[2,n] x) => (y) { y = Shape<start = 1>(x) }']
+
 - name: unsqueeze-from-the-front
   doc: Relay counts the negative axes of an Unsqueeze from the wrong end.
   match: y := Unsqueeze(x, axes=axes)
@@ -31,6 +41,16 @@
   stage: legalise
   examples:
     fires: ['opset 11 (float[1,3,1] x) => (y) { y = Squeeze(x) }']
+
+- name: reshape-scalar-by-constant
+  doc: All dims of a reshaped scalar are 1, whatever computes them.
+  match: y := Reshape(x, to, **_)
+  when: rank(x) == 0 and not const(to)
+  replace: reshape(x, [1] * rank(y))
+  exactness: exact
+  stage: convert
+  examples:
+    fires: ['(float x, bool[1] c) => (y) <int64[1] a = {1}, int64[1] b = {-1}> { s = Where(c, a, b) y = Reshape(x, s) }']
 
 - name: squeeze-by-reshape
   doc: The importers squeeze only dims that they know to be 1, and Relay flattens only in the middle.

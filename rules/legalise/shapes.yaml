@@ -6,4 +6,5 @@
 - pass: broadcasting.expand-to-full-shape
 - pass: shapes.read-shape-from-data
 - pass: broadcasting.align-broadcast
+- pass: fusion_barriers.end-fused-group
 - pass: broadcasting.align-concat

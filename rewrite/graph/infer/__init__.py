@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
-from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph import dims, dtypes, signature
 from onnx_rewrite.graph.dims import Expr, Shape
 from onnx_rewrite.graph.infer import contents, control, fallback, forms, linear, nn, tensors
 from onnx_rewrite.graph.infer.common import Mismatch
 from onnx_rewrite.graph.model import Node, Unknown, Value
 
 _SHAPES = tensors.SHAPES | nn.SHAPES | linear.SHAPES
+_BLIND_TO_WEIGHTS = frozenset({
+    "Add", "Sub", "Mul", "Div", "MatMul", "Gemm", "Conv", "BatchNormalization", "LayerNormalization",
+})  # fmt: skip
 _MAX_WEIGHT = 48  # a dim more intricate than this helps nobody, and would grow along a chain
 
 
@@ -20,6 +24,32 @@ def infer(node: Node) -> bool:
     if node.kind == "Constant":
         return False
     before = [_state(value) for value in node.outputs]
+    key = _cache_key(node)
+    known = node.graph.model.inferred.get(key) if key else None
+    if known is None:
+        _infer_anew(node)
+        if key and not node.fault and not any(value.own_dims for value in node.outputs):
+            node.graph.model.inferred[key] = [
+                (v.dtype, v.shape, v.form, v.sym) for v in node.outputs
+            ]
+    else:
+        node.fault = ""
+        for value, state in zip(node.outputs, known, strict=True):
+            value.dtype, value.shape, value.form, value.sym = state
+    return before != [_state(value) for value in node.outputs]
+
+
+def _cache_key(node: Node) -> Hashable:
+    if node.schema is None or node.subgraphs:
+        return None
+    follows_contents = any(value is not None and value.sym is not None for value in node.inputs)
+    is_blind = node.kind in _BLIND_TO_WEIGHTS and not follows_contents and node.x.const is None
+    always_runs = node.id >= 0 and node.graph.owner is None  # only then are facts learned from it
+    facts = len(node.graph.model.equal_dims)
+    return signature.of_node(node, with_weights=not is_blind), always_runs, facts
+
+
+def _infer_anew(node: Node) -> None:
     node.fault = ""
     try:
         types = _types(node)
@@ -29,11 +59,10 @@ def infer(node: Node) -> bool:
     for i, value in enumerate(node.outputs):
         value.dtype, shape = types[i] if i < len(types) else ("", None)
         value.shape = None if shape is None else _settled(shape, value)
-        value.sym = None
+        value.sym, value.form = None, ""
     if node.kind in contents.CONTENTS and not node.fault:
         contents.follow(node)
         node.y.form = forms.form_of(node)
-    return before != [_state(value) for value in node.outputs]
 
 
 def _state(value: Value) -> tuple[Any, ...]:

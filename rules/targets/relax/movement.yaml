@@ -1,6 +1,6 @@
 # A computed shape stays symbolic ("form") through the ops that say so under `shapes`.
 ops:
-  Constant: {attrs: value, empty: true}
+  Constant: {attrs: value, empty: "0 not in shape(y)[1:]"}
   Shape: {attrs: start end, dynamic: true, shapes: "form(x) == 'shape'"}
   Size: {dynamic: true}
   Reshape:
@@ -69,6 +69,7 @@ ops:
   ConstantOfShape:
     attrs: value
     reads: input
+    empty: true
     dynamic: true
     shapes: form(x) == 'shape'
     needs:

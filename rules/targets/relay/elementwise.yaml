@@ -1,10 +1,15 @@
 ops:
-  ? Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Elu Erf Exp Floor Gelu HardSigmoid
-    HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu Round Selu Shrink
-    Sigmoid Sign Sin Softsign Sqrt Tan Tanh Cast CastLike Clip
-    Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
-    LessOrEqual Greater GreaterOrEqual Where Min Max Sum
+  # Its VM has no shape function for these, so they take no dynamic dims.
+  Abs Acos Acosh Asin Asinh Atan Atanh Cos Erf Gelu IsInf IsNaN Round Sign Sin Softsign: {}
+  ? BitwiseNot Ceil Celu Elu Exp Floor HardSigmoid HardSwish Identity LeakyRelu Log Mish Neg Not
+    Reciprocal Relu Selu Shrink Sigmoid Sqrt Tan Tanh Cast CastLike Clip
   : {dynamic: true}
+  ? Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
+    LessOrEqual Greater GreaterOrEqual Where Min Max Sum
+  : dynamic: true
+    needs:
+      the VM fails where it fuses this op with a scalar or a Reshape, and dims are dynamic: fuses_safely(y)
+      the VM takes dynamic dims in fused ops to be equal: aligned(*inputs)
 
   Sinh Cosh Softplus:
     needs:

@@ -1,9 +1,11 @@
 ops:
   MatMul:
-    dynamic: rank(A) <= 3 and rank(B) == 2 and static(B) and static(A, -1)
-    blurs: not (static(A) and static(B)) and rank(A) > 2
+    dynamic: min(rank(A), rank(B)) >= 3 or rank(A) >= 2 and rank(B) == 2 and static(B) and static(A, -1)
+    blurs: not (static(A) and static(B)) and max(rank(A), rank(B)) > 2
     needs:
       the importer fails on a vector times a batch of matrices: min(rank(A), rank(B)) >= 2 or max(rank(A), rank(B)) <= 2
+      the importer multiplies a batch by one matrix only if that is constant and the batch has one axis: >
+        rank(B) != 2 or rank(A) <= 2 or rank(A) == 3 and const(B)
   Gemm:
     attrs: alpha beta transA transB
     dynamic: static(B) and static(A, 0 if transA else 1) and static(C)

@@ -2,7 +2,15 @@
 # of its output Any: it `blurs` them.
 ops:
   Constant: {attrs: value, empty: true}
-  Shape: {attrs: start end, dynamic: true, blurs: false}
+  Concat Gather Reshape Flatten Slice Split Tile:
+    needs:
+      the VM fails where it fuses this op with a scalar or a Reshape, and dims are dynamic: fuses_safely(y)
+  Shape:
+    attrs: start end
+    dynamic: true
+    blurs: false
+    needs:
+      the importer ignores start and end where a dim is dynamic: static(x) or size(y) == rank(x)
   Size: {dynamic: true, blurs: false}
   Reshape:
     attrs: allowzero
@@ -12,6 +20,7 @@ ops:
       any(is_number(d) for d in shape(y)) if not const(shape) else not static(x) and any(
         is_number(dim(y, i)) and (n == -1 or n == 0 and not static(x, i)) for i, n in enumerate(flat(shape)))
     needs:
+      the VM cannot reshape a scalar to a computed shape: const(shape) or rank(x) >= 1
       the importer ignores allowzero: not allowzero or known(shape) and not any(is_number(n) and n == 0 for n in elements(shape))
   Flatten:
     attrs: axis
@@ -61,6 +70,7 @@ ops:
   ConstantOfShape:
     attrs: value
     reads: input
+    empty: true
     dynamic: true
     blurs: not const(x)
     needs:

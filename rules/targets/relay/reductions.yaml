@@ -13,6 +13,7 @@ ops:
   ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare:
     needs:
       the importer does not take the axes as an input: len(inputs) == 1
+  ReduceL1: {dynamic: false}
   ReduceMean ReduceL2 ReduceLogSum: {dtypes: floats}
   ReduceLogSumExp: {dtypes: float32 float64}
   ArgMax ArgMin: {attrs: axis keepdims select_last_index, dynamic: true}

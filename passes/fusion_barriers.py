@@ -1,0 +1,40 @@
+"""Keep Relay from fusing what its VM cannot run on dynamic dims."""
+
+from __future__ import annotations
+
+from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.graph import dtypes
+from onnx_rewrite.graph.fusion import INLINED_DTYPES, hazards
+from onnx_rewrite.graph.infer.tensors import BROADCASTING
+from onnx_rewrite.graph.model import Node, Value
+
+
+@node_pass(
+    f"{BROADCASTING} Concat Gather Reshape Flatten Slice Split Tile",
+    "legalise",
+    fires=[
+        "(float[n] x, float c) => (y) { y = Sub(x, c) }",
+        "(float[n,4] x) => (y) <int64[3] s = {0, 2, 2}> { r = Reshape(x, s) y = Concat<axis = 0>(r, r) }",
+    ],
+    stays=["(float[2] x, float c) => (y) { y = Sub(x, c) }"],
+)
+def end_fused_group(b: Site, node: Node) -> list[Value] | None:
+    """With dynamic dims, Relay's VM fails on an op that it has fused with a scalar or a Reshape. Put
+    a sum over one element between them, which it does not fuse; give a constant a copy of its own."""
+    if not any(fault.kind == "need" and "fuses" in fault.reason for fault in b.faults(node)):
+        return None
+    apart = {value: _apart(b, value) for value in hazards(node)}
+    results = b.remake(node, *(apart.get(value, value) if value else None for value in node.inputs))
+    if node.op == "Gather" and results[0].rank > node.y.rank:  # the index has gained an axis
+        return [b.Squeeze(results[0], [node.x.axis(node.arg("axis"))])]
+    return results
+
+
+def _apart(b: Site, x: Value) -> Value:
+    if x.const is not None:
+        own = Value("", b.graph).hold(x.const)
+        return own if x.dtype in INLINED_DTYPES else b.Unsqueeze(own, [0])
+    summable = x.dtype in INLINED_DTYPES and x.dtype != "bool"
+    wide = x.dtype if summable else "float32" if dtypes.is_float(x.dtype) else "int64"
+    column = b.Unsqueeze(b.cast(x, wide), [x.rank])
+    return b.cast(b.ReduceSum(column, axes=[x.rank], keepdims=int(not x.rank)), x.dtype)

@@ -1,0 +1,71 @@
+# Relay's VM has no shape function for these ops. With dynamic dims, say them in ops that have one.
+- name: abs-by-where
+  doc: Relay's VM cannot size the result of an Abs.
+  match: Abs(x)
+  replace: x if lowest(x) == 0 else Max(x, -x) if is_int(x) else Where(x < 0, -x, x)
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[n] x) => (y) { y = Abs(x) }']
+    stays: ['(float[3] x) => (y) { y = Abs(x) }']
+
+- name: sign-by-comparing
+  doc: Relay's VM cannot size the result of a Sign, and TVM's Sign needs a type that has -1.
+  match: Sign(x)
+  replace: cast(cast(x, 'bool'), x) if lowest(x) == 0 else cast(x > 0, x) - cast(x < 0, x)
+  when: lowest(x) == 0 or bits(x) >= 32
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[n] x) => (y) { y = Sign(x) }', '(uint64[4] x) => (y) { y = Sign(x) }']
+
+- name: erf-by-exp
+  doc: >
+    Relay's VM cannot size the result of an Erf. Formula 7.1.26 of Abramowitz and Stegun is within
+    1.5e-7 of it, which is float32's own rounding.
+  match: y := Erf(narrow)
+  when: dtype(y) in ('float16', 'float32')
+  replace: |
+    x = cast(narrow, 'float32')
+    sign = Where(x < 0, -1.0, 1.0)
+    t = 1 / (x * sign * 0.3275911 + 1)
+    tail = ((((t * 1.061405429 - 1.453152027) * t + 1.421413741) * t - 0.284496736) * t + 0.254829592) * t
+    cast((1 - tail * Exp(-(x * x))) * sign, y)
+  exactness: close
+  stage: legalise
+  examples:
+    fires: ['(float[n,9] x) => (y) { y = Erf(x) }']
+
+- name: sine-by-tangent
+  doc: Relay's VM cannot size the result of a Sin or a Cos, but can that of a Tan of half the angle.
+  match: y := Sin|Cos(narrow)
+  when: dtype(y) in ('float16', 'float32')
+  replace: |
+    t = Tan(cast(narrow, 'float32') * 0.5)
+    square = t * t
+    cast((t + t if producer(y) == 'Sin' else 1 - square) / (square + 1), y)
+  exactness: close
+  stage: legalise
+  examples:
+    fires: ['(float[n,9] x) => (y, z) { y = Sin(x) z = Cos(x) }']
+
+- name: is-nan-by-comparing
+  doc: Relay's VM cannot size the result of an IsNaN or an IsInf.
+  match: y := IsNaN|IsInf(x)
+  replace: ~((x < inf) | (x > -inf)) if producer(y) == 'IsNaN' else (x > largest(x)) | (x < -largest(x))
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[n] x) => (y) { r = Sqrt(x) y = IsNaN(r) }']
+
+- name: round-by-floor
+  doc: Relay's VM cannot size the Abs in its Round.
+  match: Round(x)
+  replace: |
+    low = Floor(x)
+    rest = x - low
+    Where((rest > 0.5) | (rest >= 0.5) & (low - Floor(low * 0.5) * 2 > 0), low + 1, low)
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[n] x) => (y) <float h = {0.5}> { f = Floor(x) t = Add(f, h) y = Round(t) }']

@@ -133,7 +133,7 @@ def _parse(path: Path) -> tuple[str, dict[str, Any]]:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: not TOML: {error}") from None
+        raise UsageError(f"{path}: not TOML: {error}{text.paste_damage(source)}") from None
     except RecursionError:
         raise UsageError(f"{path}: it is nested too deeply") from None
     except ValueError as error:
@@ -159,7 +159,7 @@ class _Reader:
 
     def config(self, content: Any) -> Config:
         table = self.table(content, TOOL)
-        if (version := table.pop("version", VERSION)) != VERSION:
+        if (version := table.pop("version", VERSION)) not in (VERSION, str(VERSION)):
             raise self.error("version", f"version {version!r} is not known; update onnx-rewrite")
         models = self.table(table.pop("models", {}), "models")
         for pattern, own in models.items():

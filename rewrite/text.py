@@ -6,6 +6,7 @@ import codecs
 import os
 import shlex
 import stat
+import unicodedata
 from collections.abc import Iterable
 
 _BOMS = (
@@ -41,6 +42,16 @@ def decode(data: bytes) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
+
+
+def paste_damage(source: str) -> str:
+    """The end of a message about a file that does not parse: what copying from a page leaves."""
+    if source.lstrip().startswith("```"):
+        return "; remove the ``` lines around it"
+    for number, line in enumerate(source.split("\n"), 1):
+        if odd := set(line.partition("#")[0]) & set("\u00a0\u200b\u201c\u201d"):
+            return f"; line {number} has a {unicodedata.name(min(odd)).lower()}"
+    return ""
 
 
 def printable(text: str) -> str:

@@ -205,7 +205,7 @@ def test_a_fix_keeps_the_data_file(tmp_path):
     model.opset_import[0].version, model.graph.output[0].name = 11, "p"
     path = write(model, tmp_path / "model.onnx", "model.onnx.data")
     before = snapshot(tmp_path)
-    assert run("check", "--fix", path).code == 1
+    assert check("--fix", path)[1][0]["written"] == [str(path)]
     assert snapshot(tmp_path) == before | {"model.onnx": path.read_bytes()} != before
     assert same_answer(path, model)
 

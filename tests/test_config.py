@@ -120,6 +120,8 @@ def test_patterns_match_as_in_gitignore(pattern, hits):
         ('tvm-python = "sh"', "unknown key"),
         ("version = 2", "update onnx-rewrite"),
         ("target = relay", "not TOML"),
+        ("target = \u201crelay\u201d", "line 1 has a left double quotation mark"),
+        ("```toml\nversion = 1\n```", "remove the ``` lines"),
         ('target = "rleay"', "did you mean 'relay'"),
         ('target = ["relay"]', "must be text"),
         ("skip = [1]", "a list of names"),
@@ -138,7 +140,7 @@ def test_patterns_match_as_in_gitignore(pattern, hits):
     ],
 )
 def test_a_mistake_is_one_line(repo, text, cause):
-    (repo / "onnx-rewrite.toml").write_text(text)
+    (repo / "onnx-rewrite.toml").write_text(text, "utf-8")
     model = saved(repo, MODEL)
     assert cause in refusal(model, "out.onnx")
     assert cause in refusal("check", model)

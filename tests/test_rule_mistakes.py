@@ -41,6 +41,7 @@ def test_another_encoding_is_named(tmp_path):
     ("old", "new", "line", "cause"),
     [
         ("  when", "\twhen", 4, "not tabs"),
+        ("name: ", "name:\u00a0", 3, "line 2 has a no-break space"),
         ("  when", "  wen", 4, "unknown key 'wen'; did you mean 'when'"),
         ("  when", "  match", 4, "given twice"),
         ("  exactness: exact\n", "", 2, "'exactness' is missing"),

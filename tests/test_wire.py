@@ -102,11 +102,15 @@ def test_a_weight_in_an_attribute_of_no_known_type_is_not_passed_on_as_a_token(t
 @pytest.mark.parametrize(
     "source",
     [
-        '(float[1,2,5,5] x) => (y) { y = MaxPool<kernel_shape = [2, 2], strides = [2, 1], auto_pad = "SAME_LOWER">(x) }',
-        "(float[2,4] x, int64[2] i) => (y) { g = Gather<axis = 1>(x, i) y = LpNormalization<p = 1, axis = 1>(g) }",
-        "(float[n,3] x) => (y) <int64[2] s = {0, -1}> { h = Shape(x) e = Expand(x, h) y = Reshape(e, s) }",
+        """(float[1,2,5,5] x) => (y) {
+            y = MaxPool<kernel_shape = [2, 2], strides = [2, 1], auto_pad = "SAME_LOWER">(x) }""",
+        """(float[2,4] x, int64[2] i) => (y) {
+            g = Gather<axis = 1>(x, i) y = LpNormalization<p = 1, axis = 1>(g) }""",
+        """(float[n,3] x) => (y) <int64[2] s = {0, -1}> {
+            h = Shape(x) e = Expand(x, h) y = Reshape(e, s) }""",
     ],
-)  # fmt: skip
+    ids=["pool", "gather", "shapes"],
+)
 def test_a_damaged_model_is_rewritten_or_refused_with_our_own_error(tmp_path, source):
     rng, data, outcomes = random.Random(0), parse(source).SerializeToString(), set()
     for _ in range(400):

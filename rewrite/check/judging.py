@@ -14,6 +14,7 @@ from onnx_rewrite.engine.rule import Rule
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.options import Options
 from onnx_rewrite.result import Result
+from onnx_rewrite.storage import ownership
 from onnx_rewrite.trace import Blocker, Step
 
 # These only do what the importers do themselves, so a model that needs no more is fit.
@@ -39,7 +40,8 @@ def judge(path: Path, options: Options, accepted: Collection[str], fix: bool) ->
         return Report(str(path), "fit", _verdicts(before))
     if not fix or not any(finding.mendable for finding in findings):
         return Report(str(path), "findings", _verdicts(before), findings)
-    written = [str(file) for file in after.result.save(path)]
+    old = {ownership.entry(data) for data in before._loaded.data.files}
+    written = [str(file) for file in after.result.save(path) if ownership.entry(file) not in old]
     assumed = verdicts.assumptions(after.result.trace)
     return Report(str(path), "fixed", _verdicts(after.result), findings, assumed, written)
 

@@ -86,7 +86,7 @@ class Table(Located, dict[Text, Any]):
 
 def expect(found: Any, kind: type[Any], what: str) -> Any:
     if not isinstance(found, kind):
-        wanted = {Text: "text", Table: "a mapping of keys to values", Items: "a list"}[kind]
+        wanted = "text" if kind is Text else "a list" if kind is Items else "a mapping of keys"
         quote = "; quote text that holds ': ' or starts with [ or {" if kind is Text else ""
         raise found.error(f"{what} must be {wanted}{quote}")
     return found
@@ -102,7 +102,8 @@ def load(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
-        cause = f"{error.problem}{_advice(source.split(chr(10))[max(line - 1, 0) : line + 1])}"
+        advice = _advice(source.split("\n")[max(line - 1, 0) : line + 1])
+        cause = f"{error.problem}{advice or text.paste_damage(source)}"
         raise RuleError(f"{path}:{line + 1}: not YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = source.count("\n", 0, max(source.find(chr(max(error.character, 0))), 0))

@@ -247,5 +247,6 @@ def _flat_places(indices: Tensor, count: int, shape: tuple[int, ...], name: str)
     if bounds and indices.dtype in dtypes.SIGNED:
         columns = indices.numpy().astype(np.int64).reshape(count, len(bounds))
         if ((columns >= 0) & (columns < bounds)).all():
-            return columns @ np.array([math.prod(bounds[i + 1 :]) for i in range(len(bounds))])
+            strides = [math.prod(bounds[i + 1 :]) for i in range(len(bounds))]
+            return np.asarray(columns @ np.array(strides, np.int64))
     raise ModelError(f"sparse tensor {name!r} is corrupt: its indices do not fit its dims")

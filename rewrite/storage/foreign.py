@@ -119,7 +119,7 @@ def _from_surgeon(library: Any, model: Any, borrowed: Borrowed) -> ModelProto:
     return proto
 
 
-def _stub(weight: Any, lazy: type, borrowed: Borrowed) -> TensorProto | None:
+def _stub(weight: Any, lazy: Any, borrowed: Borrowed) -> TensorProto | None:
     values: Any = weight._values  # `values` would load a lazy one, and lose types that numpy lacks
     stub = TensorProto(dims=values.shape)
     if isinstance(values, np.ndarray):

@@ -124,7 +124,7 @@ def _save_whole(proto: ModelProto, placed: Placed, path: Path) -> list[Path]:
     token = os.urandom(16)
     for index, (_, slot) in enumerate(placed):
         slot.raw_data = token + index.to_bytes(8, "little")
-    data = proto.SerializeToString(deterministic=True)
+    data: bytes = proto.SerializeToString(deterministic=True)
     marks = [found.start() for found in re.finditer(re.escape(token), data)]
 
     def read(start: int, count: int) -> bytes:

@@ -46,7 +46,7 @@ def exact_text(proto: ModelProto) -> str | None:
 
 
 def _normal(proto: ModelProto) -> bytes:
-    return write_model(read_model(proto)).SerializeToString(deterministic=True)
+    return bytes(write_model(read_model(proto)).SerializeToString(deterministic=True))
 
 
 def comments(source: str) -> str:

@@ -77,7 +77,7 @@ class Result:
         atol: float | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> Compiled:
-        """Build, tune and check a library, as `onnx-rewrite compile` does; see `docs/compile.md`."""
+        """Build, tune and check a library, as the command does; see `docs/compile.md`."""
         from onnx_rewrite.backends.compiling import Settings, compile_result
 
         settings = Settings(

@@ -72,11 +72,17 @@ def append_softmax(editor: Editor, which: bool | Sequence[str]) -> None:
         axis, source = _class_axis(value, model.opset), value.producer
         if source is None:
             raise UsageError(f"cannot append a Softmax to {value.name!r}: no node computes it")
-        if value.made_by("Softmax"):  # so that rewriting the output changes nothing
+        if _is_softmax(value):  # so that rewriting the output changes nothing
             continue
         b, formal = Builder(model.graph), schema.find("", "Softmax", model.opset)
         b.note = f"on axis {axis} of {value.name!r}"
         editor.append(value, b.add("", "Softmax", [value], {"axis": axis}, formal).y, b, SOFTMAX)
+
+
+def _is_softmax(value: Value) -> bool:
+    while node := value.made_by("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Cast", "Identity"):
+        value = node.x  # legalising may have put these after it
+    return value.made_by("Softmax") is not None
 
 
 def _logits(model: Model, which: bool | Sequence[str]) -> list[Value]:

@@ -45,7 +45,7 @@ class Compiled:
     importer: str
     tvm_version: str
     tvm_target: str
-    is_run: bool = False
+    is_cross: bool = False  # it is for a machine that was out of reach
     verified: bool = False  # every output agrees with onnxruntime's
     checks: list[str] = field(default_factory=list)
     is_tuned: bool = False

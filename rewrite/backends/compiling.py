@@ -139,12 +139,12 @@ class _Build:
         self.jobs.common["inputs"] = built["inputs"]
         made = Compiled([], self.importer, built["version"], built["target"], notes=self.jobs.notes)
         if why := built["out_of_reach"]:
-            made.checks = [f"the library was not run, as {why}"]
+            made.is_cross, made.checks = True, [f"the library was not run, as {why}"]
         else:
             self._check_untuned(made)
         if self.log:
             self._tune(made, self.log)
-        if made.is_run:
+        if made.latency:
             self.status("timing onnxruntime")
             if (seconds := self.reference.seconds(self.scratch)) is not None:
                 made.latency["onnxruntime"] = seconds
@@ -169,7 +169,10 @@ class _Build:
         try:
             comparisons, (seconds,) = self._run([self.untuned])
         except JobError as error:
+            if error.stage != "run":
+                raise
             if "SIGILL" in error.cause and self.settings.tvm_target:
+                made.is_cross = True
                 made.checks = ["the library was not run, as this CPU lacks its instructions"]
             elif not self.reference.answers[0]:  # nothing shows that the inputs were valid
                 made.checks = [f"{self.reference.gap}, and {error}"]
@@ -181,7 +184,7 @@ class _Build:
                 f"the library differs from {self.reference.subject} in onnxruntime, so nothing was "
                 f"written: {wrong}; `onnx-rewrite verify --in-tvm` finds the node"
             )
-        made.is_run, made.latency["untuned"] = True, seconds
+        made.latency["untuned"] = seconds
         self._note_checks(made, comparisons)
 
     def _note_checks(self, made: Compiled, comparisons: list[Comparison]) -> None:
@@ -201,7 +204,7 @@ class _Build:
         return self.reference.compare(runs), answer["seconds"]
 
     def _tune(self, made: Compiled, log: Path) -> None:
-        if self.settings.tune and not made.is_run and not self.settings.rpc_tracker:
+        if self.settings.tune and not made.latency:  # nothing could show that it had helped
             raise TVMError(f"cannot tune: {made.checks[0]}")
         try:
             made.tuning = Tuning(log=log, **self.jobs.do("tune", library=str(self.tuned)))
@@ -219,7 +222,7 @@ class _Build:
 
     def _against_tuned(self, made: Compiled) -> str:
         """What speaks against handing over the tuned library; empty if nothing does."""
-        if not made.is_run:
+        if not made.latency:
             made.notes.append("the log was applied, but its gain could not be measured here")
             return ""
         comparisons, (untuned, tuned) = self._run([self.untuned, self.tuned])

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import redirect_stdout
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from onnx_rewrite import text
@@ -51,13 +52,15 @@ def to_relax(result: Result, force: bool, options: Mapping[str, Any]) -> Any:
 
 def _annotated(mod: Any, result: Result, names: Mapping[str, str]) -> Any:
     # Text, because that is the one kind of attribute that every TVM keeps and saves alike.
-    return mod.with_attr(TRACE, result.trace.to_json()).with_attr(INPUT_NAMES, json.dumps(names))
+    convert = import_module("tvm.runtime").convert
+    mod = mod.with_attr(TRACE, convert(result.trace.to_json()))
+    return mod.with_attr(INPUT_NAMES, convert(json.dumps(names)))
 
 
 def _imported(result: Result, importer: str, force: bool, options: Mapping[str, Any]) -> Any:
     if not force:
         gate.refuse_blockers(result, importer, "pass force=True to import it anyway")
-    from_onnx = _frontend(importer)
+    from_onnx = _frontend(importer, force)
     _check_options(from_onnx, options, gate.input_names(result))
     model = result._outcome.model
     size = sum(weight.nbytes for weight in skeleton.big_weights(model, _LEAST_STREAMED).values())
@@ -74,12 +77,17 @@ def _imported(result: Result, importer: str, force: bool, options: Mapping[str, 
         raise TVMError(f"{importer.capitalize()} could not import the model: {cause}") from error
 
 
-def _frontend(importer: str) -> Callable[..., Any]:
+def _frontend(importer: str, force: bool) -> Callable[..., Any]:
     advice = GET_RELAY if importer == "relay" else GET_RELAX
     try:
         tvm = import_module("tvm")
     except Exception as error:  # a TVM without its shared library raises all sorts
         raise TVMError(f"TVM cannot be imported ({error}); {advice}") from error
+    if importer == "relax" and not force and find_spec("tvm.relay"):
+        raise TVMError(
+            f"TVM {tvm.__version__} has an early Relax, whose faults we do not know; call "
+            f"to_relay(), pass force=True, or get another TVM: {advice}"
+        )
     try:
         from_onnx: Callable[..., Any] = import_module(f"tvm.{importer}.frontend.onnx").from_onnx
     except ImportError as error:
@@ -107,7 +115,7 @@ def _check_options(
 
 
 class _ModelView:
-    """Reads as a ModelProto whose big weights exist one at a time, while the importer copies them."""
+    """Reads as a ModelProto whose big weights exist one at a time, as the importer copies them."""
 
     def __init__(self, model: Model) -> None:
         self._model = model

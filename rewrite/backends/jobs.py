@@ -114,7 +114,7 @@ class Jobs:
         raise JobError(stage, self._crash(child.wait()), partial)
 
     def _crash(self, code: int) -> str:
-        if code < 0:
-            return f"it was ended by {signal.Signals(-code).name}"
-        lines = (self.scratch / "output").read_text(errors="replace").strip().splitlines()
-        return f"it exited with {code}" + "".join(f": {line[:300]}" for line in lines[-1:])
+        how = f"it was ended by {signal.Signals(-code).name}" if code < 0 else "it exited"
+        output = (self.scratch / "output").read_text(errors="replace").strip()
+        has_last_words = output and code not in (-signal.SIGSEGV, -signal.SIGKILL, -signal.SIGILL)
+        return f"{how}: {output.splitlines()[-1].strip()[:300]}" if has_last_words else how

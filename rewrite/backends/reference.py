@@ -48,11 +48,11 @@ class Reference:
         if self._given is None and (why := inputs.unfeedable(rewritten)):
             self.gap = why
             return
-        for self.subject, model in self._models():
+        for subject, model in self._models():
             with pieces.scratch() as scratch:
                 self._answer(Runnable(model, scratch))
             if self.feeds:
-                self._model = model
+                self.subject, self._model = subject, model
                 return
         # Without an answer to compare with, it can still be seen to load and run.
         self.feeds = [self._given or next(inputs.candidates(rewritten, 0))]
@@ -69,19 +69,18 @@ class Reference:
 
     def _answer(self, model: Runnable) -> None:
         def runs(feeds: Feeds) -> bool:
-            if is_refused:
+            if failures and not failures[-1].loaded:  # no inputs would help
                 return False
             try:
                 answers = model.run(feeds)
             except RunError as error:
-                self.gap = f"onnxruntime cannot run the model: {error}"
-                is_refused.extend([] if error.loaded else [error])
+                failures.append(error)
                 return False
             self.feeds.append(feeds)
             self.answers.append({name: a for name, a in answers.items() if name not in drawn})
             return True
 
-        is_refused: list[RunError] = []
+        failures: list[RunError] = []
         drawn = [name for name in model.outputs if name in model.downstream(model.random)]
         if self._given is None:
             inputs.seeded(self._result._outcome.model, runs)
@@ -89,6 +88,8 @@ class Reference:
             runs(self._given)
         if self.feeds:
             self.gap = f"random ops feed {text.listing(map(repr, drawn))}" if drawn else ""
+        elif failures:
+            self.gap = f"onnxruntime cannot run the model: {failures[0]}"
 
     def compare(self, runs: Sequence[Sequence[Any]]) -> list[Comparison]:
         """For each output, the worst of the runs."""

@@ -69,15 +69,14 @@ def run(args: argparse.Namespace) -> Exit:
         summary.show_blockers(blockers)
         return Exit.FINDINGS
     # Whoever builds for another machine does not expect a check, unless they bring inputs for one.
-    is_cross = not (compiled.is_run or settings.rpc_tracker) and bool(settings.tvm_target)
-    return Exit.FIT if compiled.verified or (is_cross and not args.inputs) else Exit.UNVERIFIED
+    is_done = compiled.verified or (compiled.is_cross and not args.inputs)
+    return Exit.FIT if is_done else Exit.UNVERIFIED
 
 
 def _show(compiled: Compiled, is_remote: bool) -> None:
     say(f"Wrote {', '.join(map(str, compiled.files))}", "bold")
-    say(
-        f"  {compiled.importer.capitalize()} of TVM {compiled.tvm_version}, for {compiled.tvm_target}"
-    )
+    importer = compiled.importer.capitalize()
+    say(f"  {importer} of TVM {compiled.tvm_version}, for {compiled.tvm_target}")
     if tuning := compiled.tuning:
         say(f"Tuning, with {tuning.tuner}", "bold")
         say(f"  {tuning.log} covers {tuning.covered} of {text.plural(tuning.tasks, 'task')}")

@@ -33,8 +33,26 @@ def built_in_rules() -> dict[str, Rule]:
     return {rule.name: rule for name in set_names() for rule in _built_in_set(name)}
 
 
-def read_file(path: Path, including: Sequence[Path] = ()) -> list[Rule]:
+def read_file(path: Path) -> list[Rule]:
     """A list of entries, or a mapping with `version` and `rules`."""
+    return _read_once(path, (), {})
+
+
+def _read_once(path: Path, including: Sequence[Path], done: dict[Path, list[Rule]]) -> list[Rule]:
+    """Files that each include the next twice would otherwise take for ever."""
+    real = Path(os.path.realpath(path))
+    if real not in done:
+        done[real] = _read(_spelled(path, real), (*including, real), done)
+    return done[real]
+
+
+def _spelled(path: Path, real: Path) -> Path:
+    """One of our own files counts as built in, however the user names it."""
+    home = os.path.realpath(BUILT_IN)
+    return BUILT_IN / real.relative_to(home) if real.is_relative_to(home) else path
+
+
+def _read(path: Path, including: Sequence[Path], done: dict[Path, list[Rule]]) -> list[Rule]:
     document = yamlfile.load(path)
     if isinstance(document, Table) and "match" not in document:
         document.allow("version", "doc", "rules")
@@ -44,13 +62,15 @@ def read_file(path: Path, including: Sequence[Path] = ()) -> list[Rule]:
         entries = [document] if isinstance(document, Table) else expect(document, Items, "the file")
     rules: dict[str, Rule] = {}
     for entry in entries:
-        for rule in _read_entry(expect(entry, Table, "a rule"), (*including, path.resolve())):
+        for rule in _read_entry(expect(entry, Table, "a rule"), including, done):
             if rules.setdefault(rule.name, rule).source != rule.source:
                 raise entry.error(f"{rule.name!r} is already the name of {rules[rule.name].source}")
     return list(rules.values())
 
 
-def _read_entry(entry: Table, including: Sequence[Path]) -> list[Rule]:
+def _read_entry(
+    entry: Table, including: Sequence[Path], done: dict[Path, list[Rule]]
+) -> list[Rule]:
     if "pass" in entry:
         entry.allow("pass")
         return [_built_in_pass(entry)]
@@ -61,11 +81,11 @@ def _read_entry(entry: Table, including: Sequence[Path]) -> list[Rule]:
     if name in set_names():
         return _built_in_set(str(name))
     path = Path(entry.file).parent / name
-    if path.resolve() in including or len(including) > limits.RULE_FILE_DEPTH:
-        raise name.error(f"{name} includes itself, or includes are nested too deeply")
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise name.error(f"there is no rule set or file {name!r}")
-    return read_file(Path(os.path.normpath(path)), including)
+    if Path(os.path.realpath(path)) in including or len(including) > limits.RULE_FILE_DEPTH:
+        raise name.error(f"{name} includes itself, or includes are nested too deeply")
+    return _read_once(Path(os.path.normpath(path)), including, done)
 
 
 def _built_in_pass(entry: Table) -> Rule:

@@ -20,6 +20,7 @@ from onnx_rewrite.graph.protos import AttributeProto, GraphProto, ModelProto, No
 from onnx_rewrite.graph.skeleton import Shelf
 
 Function = Callable[[Any], Any]
+Place = tuple[str, ...]
 _FRAMES_PER_NODE = 4
 _BYTES_PER_FRAME = 1024
 
@@ -66,6 +67,8 @@ def _round_trip(function: Function, model: ModelProto, shelf: Shelf) -> ModelPro
     del model.functions[:]  # GraphSurgeon would not bring them back whole; ours stay as they are
     hidden = {_identity(node): _take_unsupported(node) for node in _nodes(model.graph)}
 
+    homes = {place: {t.name for t in g.initializer} for place, g in _graphs(model.graph)}
+
     def work() -> ModelProto:
         graph = gs.import_onnx(model)
         made = function(graph)
@@ -83,20 +86,46 @@ def _round_trip(function: Function, model: ModelProto, shelf: Shelf) -> ModelPro
     except Exception as error:
         raise foreign_code.failure(function, error) from error
     result.ir_version = model.ir_version  # GraphSurgeon may stamp the newest that onnx knows
+    _send_weights_home(result.graph, homes, {})
     for node in _nodes(result.graph):
         present = {attribute.name for attribute in node.attribute}
         node.attribute.extend(a for a in hidden.get(_identity(node), ()) if a.name not in present)
     return result
 
 
-def _nodes(graph: GraphProto) -> Iterator[NodeProto]:
+def _children(graph: GraphProto) -> Iterator[tuple[Place, GraphProto]]:
     for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from _nodes(attribute.g)
+        yield from (((*_identity(node), a.name), a.g) for a in node.attribute if a.HasField("g"))
 
 
-def _identity(node: NodeProto) -> tuple[str, ...]:
+def _graphs(graph: GraphProto, place: Place = ()) -> Iterator[tuple[Place, GraphProto]]:
+    yield place, graph
+    for inner, child in _children(graph):
+        yield from _graphs(child, inner)
+
+
+def _nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    return (node for _, each in _graphs(graph) for node in each.node)
+
+
+def _send_weights_home(
+    graph: GraphProto, homes: dict[Place, set[str]], outer: dict[str, GraphProto], place: Place = ()
+) -> None:
+    """GraphSurgeon puts a copy of a weight in each subgraph that reads it."""
+    own = homes.get(place, set())
+    for index, weight in reversed(list(enumerate(graph.initializer))):
+        if weight.name in outer and weight.name not in own:
+            home = outer[weight.name].initializer
+            if all(other.name != weight.name for other in home):
+                home.append(weight)
+            del graph.initializer[index]
+    computed = {name for node in graph.node for name in node.output}
+    visible = outer | dict.fromkeys(own - computed, graph)
+    for inner, child in _children(graph):
+        _send_weights_home(child, homes, visible, inner)
+
+
+def _identity(node: NodeProto) -> Place:
     return node.op_type, node.name or " ".join(node.output)
 
 

@@ -30,7 +30,7 @@ class Shelf:
 
 
 def reread(model: Model) -> Model:
-    """A working graph of its own, as if the model had been saved and loaded. No weight is copied."""
+    """A working graph of its own, as if the model were saved and loaded. No weight is copied."""
     shelf = Shelf()
     return read_model(write_model(model, shelf.place), shelf.locate)
 

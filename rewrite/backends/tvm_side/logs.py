@@ -1,4 +1,4 @@
-"""Read a tuning log of any of TVM's three tuners, and keep from TVM the lines that it would trip on."""
+"""Read a log of any of TVM's three tuners, and keep from TVM the lines that it would trip on."""
 
 from __future__ import annotations
 

@@ -65,8 +65,9 @@ def _check_tuning(machine: Machine) -> None:
 def _log(job: dict[str, Any], machine: Machine) -> logs.Log:
     log, is_relax = logs.Log(job["log"], str(machine.target)), job["executor"] == "relax_vm"
     own = logs.META_SCHEDULE if is_relax else logs.AUTO_SCHEDULER
-    log.kind = log.kind or (logs.META_SCHEDULE if log.path.is_dir() else "")
-    log.kind = log.kind or (own if not (is_relax and log.path.exists()) else logs.AUTO_SCHEDULER)
+    if not log.kind and log.path.exists():  # it is empty
+        log.kind = logs.META_SCHEDULE if log.path.is_dir() else logs.AUTO_SCHEDULER
+    log.kind = log.kind or own
     if job["trials"] and log.kind != own:
         raise Refusal(f"{log.path} is not a log of {own}, which tunes here; name another one")
     return log
@@ -113,8 +114,9 @@ def run(job: dict[str, Any], machine: Machine) -> dict[str, Any]:
         with np.load(path) as data:
             return [data[f"arr_{i}"] for i in range(len(data.files))]
 
-    send(stage="run", status="running the library")
+    send(status="waiting for the device" if machine.tracker else "loading the library")
     session, weights = machine.session(), arrays(job["weights"])
+    send(stage="run", status="running the library")
     device = machine.device(session)
     libraries = [Library(path, job["executor"], device, session) for path in job["libraries"]]
     for number, feeds in reversed(list(enumerate(job["feeds"]))):

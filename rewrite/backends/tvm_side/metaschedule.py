@@ -171,8 +171,13 @@ class MetaSchedule:
         if model.executor != "relax_vm":
             backend = "graph" if model.executor == "graph" else "vm"
             return _package().relay_integration.compile_relay(
-                self.database, model.mod, model.target, {}, backend=backend, opt_level=model.opt_level
-            )  # fmt: skip
+                self.database,
+                model.mod,
+                model.target,
+                {},
+                backend=backend,
+                opt_level=model.opt_level,
+            )
         from tvm import relax
 
         with model.target, self.database:

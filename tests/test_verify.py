@@ -10,6 +10,7 @@ from inprocess import cli, rules  # noqa: F401
 from onnx import numpy_helper
 from support import command, parse, saved
 
+from onnx_rewrite import oracle
 from onnx_rewrite.verify import pieces
 
 # ruff: noqa: F811
@@ -283,6 +284,15 @@ def test_a_fault_of_onnxruntime_is_not_laid_on_the_rewrite(cli):
         model(pool.format(f"dilations = [2], pads = {pads}"), f"{pads[0]}.onnx")
         for pads in ([1, 1], [0, 2])
     )
+    ((opinion,),) = oracle.in_reference(onnx.load(same), [{"x": np.ones((1, 1, 5), np.float32)}])
+    if opinion.shape != (1, 1, 5):
+        pytest.skip("the reference of this onnx has the same fault")
     ran = cli("verify", same, right)
     assert ran.code == 0 or (ran.code == 4 and "follows the reference" in ran.out)
     assert cli("verify", same, wrong).code == 3
+
+
+def test_an_output_that_the_seeded_inputs_do_not_move_is_pointed_out(cli):
+    source = """(float[3] x) => (y, z) <float far = {50}> {
+        a = Add(x, far) y = Tanh(a) z = Tanh(x) }"""
+    assert "both seeded sets give the same y;" in cli(model(source), "o.onnx", "--verify").out

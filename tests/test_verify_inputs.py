@@ -32,12 +32,11 @@ def test_each_dynamic_dim_takes_two_sizes_and_the_seed_is_fixed():
     assert np.array_equal(inputs.seeded(model)[1]["x"], second)
 
 
-@pytest.mark.parametrize("total", ['"past_seq + seq"', "total_seq"])
+@pytest.mark.parametrize("total", ["past_seq + seq", "total_seq"])
 def test_a_dim_that_is_named_as_a_sum_is_one(total):
-    model = typed(
-        f"(float[b,seq] x, float[b,past_seq] p, float[b,{total}] t) => (y) {{y = Neg(x)}}"
-    )
-    for feeds in inputs.seeded(model):
+    proto = parse("(float[b,seq] x, float[b,past_seq] p, float[b,all] t) => (y) { y = Neg(x) }")
+    proto.graph.input[2].type.tensor_type.shape.dim[1].dim_param = total
+    for feeds in inputs.seeded(as_requested(load(proto), Options())):
         assert feeds["t"].shape[1] == feeds["x"].shape[1] + feeds["p"].shape[1]
 
 

@@ -13,9 +13,10 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-Report = Callable[[str], None]
+if TYPE_CHECKING:  # vendors' SDKs still come with Python 3.8, which cannot evaluate this
+    Report = Callable[[str], None]
 
 
 def host_target() -> str:

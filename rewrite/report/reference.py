@@ -69,7 +69,10 @@ def _entry(rule: Rule, sets: dict[str, set[str]]) -> Iterator[str]:
         yield _prose(rule.doc)
     shown = [(key, rule.text.get(key, "").splitlines()) for key in ("match", "when")]
     if rule.fires:
-        shown += zip(("before", "after"), _example(rule), strict=True)
+        try:
+            shown += zip(("before", "after"), _example(rule), strict=True)
+        except RewriteError as error:
+            raise RuleError(f"{rule.name}: {error}") from None
     rows = [f"{'' if i else key:7} {line}" for key, part in shown for i, line in enumerate(part)]
     if rows:
         yield "\n".join(["```", *rows, "```"])

@@ -124,11 +124,8 @@ class InTVM:
         node, difference = self._first_wrong(feeds, [c.name for c in known if c.problem])
         failure = Failure("wrong", difference.problem if difference else "")
         trial = self._isolate(node, feeds, failure, only_alone=jumps(node)) if node else None
-        if (
-            node
-            and jumps(node)
-            and (not trial or (quantises(node) and difference and is_one_step(difference)))
-        ):
+        is_step = node and difference and quantises(node) and is_one_step(difference)
+        if node and jumps(node) and (is_step or not trial):  # alone, it is right or all but
             show(self.findings, comparisons, "gap")
             self.findings.add(
                 "gap",
@@ -163,7 +160,7 @@ class InTVM:
             cause = f": {failure.cause}" if failure.cause else ""
             self.findings.add("fault", f"the first node at fault is {named(node)}{cause}")
             if reason := repro.known_fault(self.model.model, node, self.tvm.importer):
-                self.findings.add("note", f"this is a known fault, for a rewrite to mend: {reason}")
+                self.findings.add("note", f"this fault is known: {reason}")
         if trial is None:
             if save_to:
                 self.findings.add("note", f"{save_to} is not written: no part alone fails alike")

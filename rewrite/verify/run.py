@@ -167,6 +167,12 @@ def _verify(
             findings.add(
                 "gap", "nothing to compare with: give a second model, --expect or --in-tvm"
             )
+        if seeds.unmoved and not findings.failed:
+            findings.add(
+                "note",
+                f"both seeded sets give the same {text.listing(seeds.unmoved)}; if real inputs "
+                "would not, verify on those with --inputs",
+            )
     return findings
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.verify import inputs
-from onnx_rewrite.verify.compare import not_finite, tensors_in
+from onnx_rewrite.verify.compare import compare_all, not_finite, tensors_in
 from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.runtime import RunError, Values
 
@@ -18,11 +18,13 @@ class Seeds(NamedTuple):
     sets: list[Feeds]
     wild: list[Feeds]  # that gave NaN or Inf, where their tame twins in `sets` do not
     refusal: RunError | None  # of the likeliest inputs, if none ran
+    unmoved: Sequence[str] = ()  # outputs that are the same for both sets
 
 
 def choose(model: Model, answer: Callable[[Feeds], Values]) -> Seeds:
     """Two sets if they can be found. If none runs, the likeliest are given all the same."""
     sets, wild, refusals = [], [], list[RunError]()
+    answers = []
     for variant in (0, 1):
         if found := _running(model, variant, answer, refusals):
             feeds, outputs = found
@@ -37,7 +39,11 @@ def choose(model: Model, answer: Callable[[Feeds], Values]) -> Seeds:
                 except RunError:
                     pass
             sets.append(feeds)
-    return Seeds(sets, wild[:1], None) if sets else Seeds(inputs.seeded(model), [], refusals[0])
+            answers.append(outputs)
+    if not sets:
+        return Seeds(inputs.seeded(model), [], refusals[0])
+    across = compare_all(answers[0], answers[1]) if len(sets) == 2 and sets[0] else []
+    return Seeds(sets, wild[:1], None, [c.name for c in across if not c.problem and not c.hollow])
 
 
 def _running(

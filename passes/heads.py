@@ -49,7 +49,7 @@ def merge_heads(b: Builder, x: Value) -> Value:
 
 def pieces(b: Builder, x: Value, widths: Sequence[int]) -> list[Value]:
     """`x` cut along its last axis."""
-    if sum(widths) != x.size(-1) or min(widths) <= 0:
+    if not x.rank or sum(widths) != x.size(-1) or min(widths) <= 0:
         raise Unknown(f"{x.name!r} cannot be cut into {list(widths)}")
     ends = np.cumsum(widths).tolist()
     return [b.slice(x, -1, end - width, end) for width, end in zip(widths, ends, strict=True)]
@@ -139,6 +139,7 @@ def rotate_heads(
 ) -> Value:
     """Rotate a 3-D or 4-D `x` by angles of the dims [batch, sequence, pairs]."""
     dims_of(cos, 3)
+    dims_of(sin, 3)
     if x.rank == 4:
         return rotate(b, x, b.Unsqueeze(cos, [1]), b.Unsqueeze(sin, [1]), interleaved)
     cos, sin = b.Unsqueeze(cos, [2]), b.Unsqueeze(sin, [2])

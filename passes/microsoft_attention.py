@@ -69,6 +69,7 @@ def _self_attention(
     past: Value | None,
     bias: Value | None = None,
 ) -> list[Value]:
+    heads.dims_of(projected, 3)
     widths = how.get("qkv_hidden_sizes") or [projected.size(-1) // 3] * 3
     if len(widths) != 3:
         raise Unknown("qkv_hidden_sizes does not have three sizes")
@@ -142,7 +143,8 @@ def lower_multi_head_attention(b: Site, node: Node) -> list[Value]:
     """Spell out the attention between separate queries, keys and values."""
     how = attributes(node, **_COMMON)
     given, past_key = required(node, 3, 5), node.optional(6)
-    heads.dims_of(given[0], 3)
+    if [x.rank for x in given] not in ([3, 3, 3], [3, 4, 4]):
+        raise Unknown("packed queries, keys or values are not handled")
     if shift := node.optional(3):
         widths = [x.size(-1) * (x.size(1) if x.rank == 4 else 1) for x in given]
         # Keys and values that come split into heads have had their bias.
@@ -240,8 +242,8 @@ def lower_group_query_attention(b: Site, node: Node) -> list[Value | None]:
 
 def _grouped_heads(b: Site, node: Node, count: int, shared: int) -> list[Value]:
     counts = (count, shared, shared)
-    if min(counts) <= 0:
-        raise Unknown("it has no heads")
+    if min(counts) <= 0 or node.x.rank != 3:
+        raise Unknown("it has no heads, or its queries are not 3-D")
     if node.optional(1):
         given = [node.input(i) for i in range(3)]
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from onnx_rewrite.engine.rule import Site, node_pass
@@ -10,9 +9,9 @@ from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.copying import flattened_softmax
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.foreign_operands import at_default, attributes, required
-from onnx_rewrite.passes.heads import dims_of, working_dtype
+from onnx_rewrite.passes.heads import dims_of
 from onnx_rewrite.passes.integer_products import along, centred, integer_product, requantise
-from onnx_rewrite.passes.narrow_types import as_float, unpack
+from onnx_rewrite.passes.narrow_types import as_float
 from onnx_rewrite.passes.quantisation import dequantised, quantised
 
 _POOL: dict[str, Any] = {
@@ -28,47 +27,6 @@ _WRAPPED: dict[str, tuple[int, dict[str, Any]]] = {
     "AveragePool": (1, _POOL),
     "Softmax": (1, {"axis": -1, "opset": 0}),
 }
-
-
-@node_pass(
-    "com.microsoft.MatMulNBits",
-    "legalise",
-    "close",
-    fires=[
-        """(float[n,16] x) => (y) <float[2] s = {0.5, 0.25},
-          uint8[2,1,8] w = {1, 35, 69, 103, 137, 171, 205, 239, 9, 8, 7, 6, 250, 40, 30, 20}> {
-          y = com.microsoft.MatMulNBits<K = 16, N = 2, bits = 4, block_size = 16>(x, w, s)
-        }"""
-    ],
-)
-def lower_matmul_n_bits(b: Site, node: Node) -> Value:
-    """Unpack and scale the weight in the graph, so that it stays packed in the file. The input is
-    not quantised, whatever accuracy_level would allow."""
-    idle = at_default(node, weight_prepacked=0)
-    how = attributes(node, K=0, N=0, bits=4, block_size=0, accuracy_level=0, **idle)
-    x, packed, scales = required(node, 3, 3)
-    inner, columns, bits, block = (how[name] for name in ("K", "N", "bits", "block_size"))
-    if bits not in (2, 4, 8) or min(inner, columns, block) <= 0 or block * bits % 8:
-        raise Unknown("its sizes are not handled")
-    if packed.dtype != "uint8" or node.optional(4):
-        raise Unknown("a weight that is not uint8, or has g_idx, is not handled")
-    blocks = math.ceil(inner / block)
-    codes = unpack(b, b.reshape(packed, [columns, blocks, block * bits // 8]), bits)
-    zero: Value | int = 2 ** (bits - 1)
-    if given := node.optional(3):
-        if given.dtype == "uint8":
-            given = unpack(b, b.reshape(given, [columns, math.ceil(blocks * bits / 8)]), bits)
-            given = given if given.size(1) == blocks else b.slice(given, 1, 0, blocks)
-        zero = as_float(b, b.reshape(given, [columns, blocks, 1]))
-    weight = (codes - zero) * as_float(b, b.reshape(scales, [columns, blocks, 1]))
-    weight = b.reshape(weight, [columns, blocks * block])
-    if inner < blocks * block:
-        weight = b.slice(weight, 1, 0, inner)
-    dtype = working_dtype(x)
-    y = b.cast(x, dtype) @ b.transpose(b.cast(weight, dtype), (1, 0))
-    if bias := node.optional(5):
-        y = y + b.cast(bias, dtype)
-    return b.cast(y, x.dtype)
 
 
 @node_pass(

@@ -53,7 +53,8 @@
 - pass: microsoft_attention.lower-multi-head-attention
 - pass: microsoft_attention.lower-group-query-attention
 - pass: microsoft_attention.lower-microsoft-rotary-embedding
-- pass: microsoft_quantised.lower-matmul-n-bits
+- pass: microsoft_blocks.lower-matmul-n-bits
+- pass: microsoft_blocks.lower-gather-block-quantised
 - pass: microsoft_quantised.lower-matmul-to-float
 - pass: microsoft_quantised.lower-q-gemm
 - pass: microsoft_quantised.lower-microsoft-quantize

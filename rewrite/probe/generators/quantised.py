@@ -38,7 +38,7 @@ def scales(s: Sketch, shape: Sequence[int] = (), around: float = 0.05) -> str:
     return s.weight(shape, "float32", around / 2, around * 2)
 
 
-def _narrow(s: Sketch, shape: Sequence[int], dtype: str, is_zero: bool = False) -> str:
+def narrow(s: Sketch, shape: Sequence[int], dtype: str, is_zero: bool = False) -> str:
     """A constant of a type that numpy lacks."""
     content = s.array([math.ceil(math.prod(shape) * dtypes.BITS[dtype] / 8)], "uint8", 0, 255)
     if dtype.startswith("float8"):
@@ -79,7 +79,7 @@ def _quantize(s: Sketch) -> None:
     else:
         x, scale = s.input(shape, low=-9, high=9), scales(s, scale_shape)
     if dtype not in dtypes.PLAIN:
-        zero = _narrow(s, scale_shape, dtype, is_zero="float" in dtype)
+        zero = narrow(s, scale_shape, dtype, is_zero="float" in dtype)
         s.node(s.node(x, scale, zero, **attrs), scale, zero, op="DequantizeLinear", **attrs)
     elif s.chance(0.7):
         s.node(x, scale, stored(s, scale_shape, dtype), **attrs)
@@ -98,8 +98,8 @@ def _dequantize(s: Sketch) -> None:
     )
     zero = None
     if "int" in dtype and dtype != "int32" and s.chance(0.7):
-        zero = stored(s, scale_shape, dtype) if is_plain else _narrow(s, scale_shape, dtype)
-    x = s.input(shape, dtype, -128, 127) if is_plain else _narrow(s, shape, dtype)
+        zero = stored(s, scale_shape, dtype) if is_plain else narrow(s, scale_shape, dtype)
+    x = s.input(shape, dtype, -128, 127) if is_plain else narrow(s, shape, dtype)
     y = s.node(x, scale, zero, **attrs)
     if not s.feeds:
         s.node(s.node(y, op="Cast", to=1), s.input([1]), op="Add")

@@ -67,8 +67,8 @@ def lower_matmul_n_bits(b: Site, node: Node) -> Value:
     "legalise",
     "close",
     fires=[
-        """(int64[n] i) => (y) <float[3,1] s = {0.5, 0.25, 2}, uint8[3,8] w = {
-          1, 35, 69, 103, 137, 171, 205, 239, 9, 8, 7, 6, 250, 40, 30, 20, 1, 2, 3, 4, 5, 6, 7, 8}> {
+        """(int64[n] i) => (y) <float[3,1] s = {0.5, 0.25, 2}, uint8[3,8] w = {1, 35, 69, 103,
+          137, 171, 205, 239, 9, 8, 7, 6, 250, 40, 30, 20, 1, 2, 3, 4, 5, 6, 7, 8}> {
           y = com.microsoft.GatherBlockQuantized<block_size = 16>(w, i, s)
         }"""
     ],

@@ -18,7 +18,9 @@ def test_query_that_sees_no_key_gives_zeros(tvm):
 def test_one_module_serves_any_cache_and_a_mask_whose_length_has_its_own_name(relax):
     model = parse(
         """opset 24 (float[n,2,s,2] q, float[n,1,s,2] k, float[n,1,p,2] past, bool[n,1,s,t] m)
-          => (y, keys, values) { y, keys, values = Attention<is_causal = 1>(q, k, k, m, past, past) }"""
+          => (y, keys, values) {
+          y, keys, values = Attention<is_causal = 1>(q, k, k, m, past, past)
+        }"""
     )
     rng = np.random.default_rng(0)
 
@@ -48,7 +50,7 @@ def test_operand_that_is_not_handled_leaves_a_blocker(call):
 
 
 def _damaged(model):
-    """The model with one input or attribute of its first node missing, or an input of another rank."""
+    """The model without one input or attribute of its node, or with an input of a lower rank."""
     node = model.graph.node[0]
     for kind, count in (("input", len(node.input)), ("attribute", len(node.attribute))):
         for index in range(count):

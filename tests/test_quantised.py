@@ -72,7 +72,7 @@ def test_narrow_weight_keeps_its_size(code, bits):
 
 def test_narrow_output_is_a_blocker_that_says_what_to_do():
     model = parse(
-        "opset 21 (float[2] x) => (y) <float s = {1}> { y = QuantizeLinear<output_dtype = 22>(x, s) }"
+        "opset 21 (float[2] x, float s) => (y) { y = QuantizeLinear<output_dtype = 22>(x, s) }"
     )
     assert ["straight into a DequantizeLinear" in b.hint for b in rewrite(model).blockers] == [True]
 

@@ -101,6 +101,18 @@ def test_a_hazard_counts_for_any_target_unless_its_rule_is_skipped(tmp_path):
     assert run("check", model, "--skip", "fuse-softmax").code == 0
 
 
+@pytest.mark.parametrize("dim", [0, -1])
+def test_an_unknown_dim_that_tvm_takes_as_a_size_is_a_finding(tmp_path, dim):
+    model = saved(tmp_path, f"(float[{dim},3] x) => (y) {{ y = Relu(x) }}")
+    assert findings(model) == {("blocker", "x", True)}
+    assert [run("check", "--fix", model).code for _ in range(2)] == [1, 0]
+
+
+def test_a_dim_that_is_meant_to_be_0_is_no_finding(tmp_path):
+    model = saved(tmp_path, "(float[0,3] x) => (y) { y = Relu(x) }")
+    assert run("check", model, "--shape=x=0,3").code == 0
+
+
 def test_an_allowed_op_is_no_finding(tmp_path):
     model = saved(tmp_path, FOREIGN)
     assert "a rewrite does not mend it" in run("check", model).out

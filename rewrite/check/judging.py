@@ -11,6 +11,7 @@ from onnx_rewrite import api, text, verdicts
 from onnx_rewrite.check.findings import Finding, Report
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.rule import Rule
+from onnx_rewrite.graph import interface
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.options import Options
 from onnx_rewrite.result import Result
@@ -34,6 +35,7 @@ def judge(path: Path, options: Options, accepted: Collection[str], fix: bool) ->
     if guesses := tuple(sorted(unaccepted & {step.rule for step in hopeful.result.trace})):
         after = _Rewrite(api.run(path, replace(options, skip=(*options.skip, *unaccepted))))
 
+    before.blockers += _zero_dims(before, after.result)
     findings = list(_blockers(before, after, hopeful, guesses))
     findings += _hazards(before, after, hopeful, rules, guesses)
     if not findings:
@@ -48,6 +50,18 @@ def judge(path: Path, options: Options, accepted: Collection[str], fix: bool) ->
 
 def _verdicts(result: Result) -> str:
     return "; ".join(map(str, verdicts.of(result)))
+
+
+def _zero_dims(before: Result, after: Result) -> Iterator[Blocker]:
+    """Old exporters wrote 0 for an unknown dim, and a rewrite reads it so, unless it is pinned."""
+    importers = tuple(target.importer for target in before._outcome.targets)
+    new = {value.name: interface.slots(value) for value in after._outcome.model.graph.inputs}
+    for value in before._outcome.model.graph.inputs if importers else ():
+        pairs = zip(interface.slots(value), new.get(value.name, ()), strict=False)
+        for axis, (old, slot) in enumerate(pairs):
+            if old.HasField("dim_value") and old.dim_value == 0 and slot != old:
+                reason = f"dim {axis} is 0, which the importer takes as a size"
+                yield Blocker(value.name, "input", reason, "", importers)
 
 
 def _places(result: Result) -> Iterator[tuple[Blocker, Place]]:

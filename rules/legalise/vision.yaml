@@ -19,8 +19,10 @@
   match: y := RoiAlign(x, rois, images, spatial_scale=scale, **_)
   when: scale != 1
   replace: remake(y, x, rois * scale, spatial_scale=None)
-  only_if_fit: true
   exactness: close
+  examples:
+    fires:
+      - '(float[3,1,4,4] x, int64[1] i) => (y) <float[1,4] r = {0, 1, 4, 6}> { y = RoiAlign<spatial_scale = 0.5>(x, r, i) }'
 
 - pass: sampling.roi-align-by-gather
 - pass: sampling.align-each-bin
@@ -51,3 +53,4 @@
     fires: ['(float[n,2,2,4] x) => (y) { y = SpaceToDepth<blocksize = 2>(x) }']
 
 - pass: suppression.state-suppression-limits
+- pass: suppression.make-scores-positive

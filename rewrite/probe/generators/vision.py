@@ -45,7 +45,9 @@ def resize(s: Sketch) -> None:
         elif s.opset >= 18:
             how["keep_aspect_ratio_policy"] = s.maybe("not_larger", "not_smaller")
     else:
-        choices = (1, 2, 2, 3, 1.5, 1.75, 2.6 if s.dynamic else 1.1) + (0.5, 0.6) * (s.op == "Resize")
+        choices = (1, 2, 2, 3, 1.5, 1.75, 2.6 if s.dynamic else 1.1) + (0.5, 0.6) * (
+            s.op == "Resize"
+        )
         shared = s.maybe(*choices)
         factors = [(shared or s.pick(*choices)) if moves else 1 for moves in moving]
         how["scales"] = np.array(factors, np.float32)
@@ -121,7 +123,7 @@ def non_max_suppression(s: Sketch) -> None:
     boxes = _boxes(s, [batch, count], 3)
     chosen = s.node(
         s.feed(np.ceil(boxes) if s.chance() else boxes),  # whole numbers tie with the threshold
-        s.input([batch, s.between(1, 2), count], low=-0.5, high=1),
+        s.input([batch, s.between(1, 2), count], low=-2, high=2),
         max_output_boxes_per_class=s.pick([2], [3], [20], [2**63 - 1], [0], None),
         iou_threshold=s.pick([0.5], [0.25], [0.1234], [0.0], None),
         score_threshold=s.maybe([0.2], [-0.1]),

@@ -51,9 +51,10 @@ ops:
         iou_threshold is not None
         and all(abs(near - int(near + 0.5)) > near * 2 ** -24
                 for near in [scalar(iou_threshold) * count for count in range(1, 101)])
-      the importer drops negative scores by default: score_threshold is not None
+      TVM suppresses only boxes with a positive score: >-
+        score_threshold is not None and scalar(score_threshold) >= 0
       TVM sets memory aside for max_output_boxes_per_class: >-
-        max_output_boxes_per_class is not None and 0 < scalar(max_output_boxes_per_class) < 2 ** 31
+        max_output_boxes_per_class is not None and 0 < scalar(max_output_boxes_per_class) <= 2 ** 20
     dynamic: true
   DepthToSpace SpaceToDepth:
     attrs: blocksize mode
@@ -68,6 +69,6 @@ hints:
   AffineGrid: Make the size constant, or take it from the shape of a tensor.
   RoiAlign: With mode max, give a sampling_ratio above 0.
   NonMaxSuppression: >
-    Make its thresholds constant, with iou_threshold below 1, or cut the model before it with
-    --outputs and suppress the boxes in your own code.
+    Give it a constant iou_threshold below 1 and a constant, modest max_output_boxes_per_class,
+    or cut the model before it with --outputs and suppress the boxes in your own code.
   ImageDecoder: Decode the image in your own code, and give the model its pixels.

@@ -50,14 +50,14 @@ ops:
     attrs: pooled_shape spatial_scale
   NonMaxSuppression:
     attrs: center_point_box
-    const: iou_threshold
-    reads: max_output_boxes_per_class score_threshold
+    const: max_output_boxes_per_class iou_threshold score_threshold
     needs:
       TVM also drops a box whose overlap equals iou_threshold: >-
         iou_threshold is not None
         and all(abs(near - int(near + 0.5)) > near * 2 ** -24
                 for near in [scalar(iou_threshold) * count for count in range(1, 101)])
-      the importer drops negative scores by default: score_threshold is not None
+      TVM suppresses only boxes with a positive score: >-
+        score_threshold is not None and scalar(score_threshold) >= 0
       TVM counts max_output_boxes_per_class in int32, and takes 0 for no limit: >-
         max_output_boxes_per_class is not None and 0 < scalar(max_output_boxes_per_class) < 2 ** 31
     dynamic: static(boxes) and static(scores)
@@ -73,6 +73,6 @@ hints:
   AffineGrid: Make the size constant, or take it from the shape of a tensor.
   RoiAlign: With mode max, give a sampling_ratio above 0.
   NonMaxSuppression: >
-    Make its thresholds constant, with iou_threshold below 1, or cut the model before it with
-    --outputs and suppress the boxes in your own code.
+    Give it a constant iou_threshold below 1 and a constant, modest max_output_boxes_per_class,
+    or cut the model before it with --outputs and suppress the boxes in your own code.
   ImageDecoder: Decode the image in your own code, and give the model its pixels.

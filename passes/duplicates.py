@@ -51,7 +51,7 @@ def _can_stand_in(new: Value, old: Value) -> bool:
 
 def _key(node: Node) -> Hashable:
     y = node.y
-    if y.sym is not None and len(node.outputs) == 1:
+    if y.sym is not None and len(node.outputs) == 1 and node.op != "ReduceSum":  # may end a fusion
         contents = tuple(y.sym.flat)
         if not any(item is None for item in contents):
             return node.graph, y.dtype, y.shape, y.form, y.blurred, contents

@@ -10,7 +10,7 @@ from onnx_rewrite.graph.model import Node, Value
 
 
 @node_pass(
-    f"{BROADCASTING} Concat Gather Reshape Flatten Slice Split Tile",
+    f"{BROADCASTING} Concat Gather GatherND Reshape Flatten Slice Split Tile",
     "legalise",
     fires=[
         "(float[n] x, float c) => (y) { y = Sub(x, c) }",

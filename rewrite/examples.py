@@ -20,7 +20,7 @@ from onnx_rewrite.result import Result
 from onnx_rewrite.storage.load import parse_text
 
 DEFAULT_OPSET = 18
-_SHORT = re.compile(r"\s*(?:opset (\d+)\s*)?(\(.*)", re.DOTALL)
+_SHORT = re.compile(r"\s*(?:target \w+\s*)?(?:opset (\d+)\s*)?(\(.*)", re.DOTALL)
 
 
 @dataclass
@@ -32,6 +32,11 @@ class Example:
 
     def __str__(self) -> str:
         return f"{self.rule.name}, {'fires' if self.fires else 'stays'} example {self.number}"
+
+    @property
+    def target(self) -> str:
+        named = re.match(r"\s*target (\w+)", self.source)
+        return named[1] if named else "tvm"
 
     def model(self) -> ModelProto:
         return parse(self.source, "the example")
@@ -45,7 +50,7 @@ class Example:
 
         is_default = self.rule in rulesets.select("default")
         rules = "default" if is_default else [self.rule, "default"]
-        return api.run(model, Options(rules=rules), declined=declined)
+        return api.run(model, Options(rules=rules, target=self.target), declined=declined)
 
 
 def of(rule: Rule) -> list[Example]:

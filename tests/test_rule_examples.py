@@ -1,6 +1,7 @@
 """Every built-in rule's examples, against onnxruntime and against both real importers."""
 
 import pytest
+from onnx_rewrite.engine.target import NAMED_TARGETS
 from support import assert_right_in_tvm
 
 from onnx_rewrite import examples, oracle
@@ -26,9 +27,13 @@ def test_in_onnxruntime(example):
     assert examples.check(example) == ""
 
 
-@pytest.mark.parametrize("example", FIRING, ids=name)
-def test_in_tvm(example, tvm):
-    original = example.model()
+@pytest.mark.parametrize(
+    ("example", "importer"),
+    [(e, importer) for e in FIRING for importer in NAMED_TARGETS[e.target]],
+    ids=lambda item: item if isinstance(item, str) else name(item),
+)
+def test_in_tvm(example, importer, request):
+    tvm, original = request.getfixturevalue(importer), example.model()
     result = example.rewrite(original)
     blockers = [blocker for blocker in result.blockers if tvm.importer in blocker.importers]
     if blockers and tvm.importer == "relay":  # it takes few dynamic models, and has to say so

@@ -206,6 +206,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "window": lambda y, field: [w._asdict()[field] for w in nn.windows(_node(y))],
     **flow.FUNCTIONS,
     # on numbers and lists
+    "offset": dims.offset,
     "is_number": lambda item: isinstance(item, int | float),
     "broadcast": _broadcast,
     "min": _extreme(min, dims.minimum),
@@ -232,7 +233,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 OF_TYPES = frozenset(
     """
     rank shape dim size dtype bits is_float is_int lowest highest largest static blurred aligned axis
-    form const fuses_safely is_empty is_number given version broadcast min max prod range sum sorted reversed zip
+    form const fuses_safely is_empty is_number offset given version broadcast min max prod range sum sorted reversed zip
     enumerate len all any abs int float and or not in if else
 """.split()
 )  # noqa: SIM905 - fmt: skip

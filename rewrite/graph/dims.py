@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 ENDLESS = 2**31 - 1  # no dim reaches this, so a slice that ends here runs to the end
 BIAS = 2**32  # larger than any difference of dims
+_JUST_INT = frozenset({int})
 _serials = itertools.count()
 
 
@@ -165,7 +166,7 @@ def symbols(dim: Dim) -> Iterator[Atom]:
 
 
 def is_static(shape: Iterable[Any] | None) -> bool:
-    return shape is not None and all(type(dim) is int for dim in shape)
+    return shape is not None and _JUST_INT.issuperset(map(type, shape))
 
 
 def product(shape: Iterable[Dim]) -> Dim:

@@ -22,6 +22,19 @@
   examples:
     fires: ['(float[2,n] x) => (y) { y = Shape<start = 1>(x) }']
 
+- name: transpose-with-second-dynamic-dim
+  doc: Relax fails to compile some Transposes with one dynamic dim, but none with two. Add a 1 in disguise.
+  match: y := Transpose(x, **_)
+  when: rank(x) >= 3 and len([d for d in shape(x) if not is_number(d) and abs(offset(d)) >= 2]) == 1
+  replace: |
+    one = [d for d in shape(x) if not is_number(d)][0] // 2147483648 + 1
+    reshape(transpose(Reshape(x, [one, *shape(x)]), [0, *[i + 1 for i in permutation(y)]]), shape(y))
+  exactness: exact
+  stage: legalise
+  examples:
+    fires:
+      - '(float[3,n,5] x, float[3,2,5] z) => (y) { c = Concat<axis = 1>(x, z) t = Transpose<perm = [0, 2, 1]>(c) y = Neg(t) }'
+
 - name: unsqueeze-from-the-front
   doc: Relay counts the negative axes of an Unsqueeze from the wrong end.
   match: y := Unsqueeze(x, axes=axes)

@@ -11,9 +11,16 @@ ops:
     blurs: blurred(x) and not form(shape)
     needs:
       the importer needs a constant shape, or one computed plainly from Shape nodes: const(shape) or form(shape)
-      the importer does not read 0 and -1 in a computed shape: const(shape) or elements(shape) == shape(y)
+      the importer does not read 0 and -1 in a computed shape: >
+        const(shape) or static(x) and static(y) and not allowzero or elements(shape) == shape(y)
   Flatten: {attrs: axis, dynamic: true}
-  Transpose: {attrs: perm, dynamic: true}
+  Transpose:
+    attrs: perm
+    dynamic: true
+    needs:
+      the compiler fails where the one dynamic dim is a size plus or minus 2 or more: >
+        rank(x) < 3 or len([d for d in shape(x) if not is_number(d)]) != 1
+        or all(is_number(d) or abs(offset(d)) < 2 for d in shape(x))
   Squeeze:
     attrs: axes
     const: axes

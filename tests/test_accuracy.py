@@ -1,0 +1,34 @@
+"""Lowered functions stay right at the edges, where an example's random inputs never go."""
+
+import math
+
+import numpy as np
+import pytest
+
+from onnx_rewrite import oracle, rewrite
+from support import assert_right_in_tvm, ops, parse
+
+EDGES = [0, 1e-10, 1e-4, 0.5, 1.5, 2.5, 4, 20, 89.2, 100, 1e4, 1e20, np.inf]
+BOTH_SIGNS = np.array([*EDGES, *(-x for x in EDGES), np.nan], np.float32)
+
+
+def test_erf_for_dynamic_relay_is_as_close_as_float32_allows():
+    result = rewrite(parse("(float[n] x) => (y) { y = Erf(x) }"))
+    x = np.concatenate([np.linspace(-6, 6, 20001, dtype=np.float32), BOTH_SIGNS])
+    ((got,),) = oracle.in_onnxruntime(result.model, [{"x": x}])
+    assert "Erf" not in ops(result.model)
+    np.testing.assert_allclose(got, [math.erf(v) for v in x], rtol=1e-6, atol=4e-7)
+
+
+@pytest.mark.parametrize("op", ["Sinh", "Cosh", "Softplus", "ThresholdedRelu", "Round", "IsNaN"])
+def test_at_the_edges_in_tvm(op, tvm):
+    model = parse(f"(float[n] x) => (y) {{ y = {op}(x) }}")
+    assert_right_in_tvm(tvm, rewrite(model), model, [{"x": BOTH_SIGNS}])
+
+
+@pytest.mark.parametrize("op", ["Relu", "Elu", "HardSigmoid", "Sign"])
+def test_the_strict_rules_keep_nan_and_settle(op, tvm):
+    model = parse(f"(float[{len(BOTH_SIGNS)}] x) => (y) {{ y = {op}(x) }}")
+    result = rewrite(model, rules="default,strict")
+    assert_right_in_tvm(tvm, result, model, [{"x": BOTH_SIGNS}])
+    assert not rewrite(result.model, rules="default,strict").trace

@@ -14,7 +14,7 @@ def mismatch(gots: Sequence[np.ndarray], data, rtol: float, atol: float) -> str:
         return f"{len(gots)} outputs, want {len(wants)}"
     if "rtol" in data:  # a quantised or half-precision model brings its own tolerance
         rtol, atol = float(data["rtol"]), float(data["atol"])
-    for got, want in zip(gots, wants):
+    for got, want in zip(gots, wants, strict=False):
         if got.shape != want.shape or got.dtype != want.dtype:
             return f"got {got.dtype}{list(got.shape)}, want {want.dtype}{list(want.shape)}"
         if want.dtype.kind == "f" or "rtol" in data:

@@ -19,7 +19,6 @@ from pathlib import Path
 
 os.environ.setdefault("TVM_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-warnings.simplefilter("ignore")
 
 import numpy as np
 import onnx
@@ -87,6 +86,7 @@ def judge(path, args):
 
 
 def main():
+    warnings.simplefilter("ignore")
     parser = argparse.ArgumentParser()
     parser.add_argument("models", type=Path)
     parser.add_argument("--data", type=Path, help="folder of the .npz files (default: MODEL_DIR)")

@@ -25,6 +25,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -159,7 +160,7 @@ def score(cases: list[Path], folder: Path, args) -> dict[str, tuple[str, str]]:
             source = folder / "parsed" / source.name
             onnx.save(onnx.parser.parse_model(case.with_suffix(".onnxtxt").read_text()), source)
         shutil.copyfile(case, folder / case.name)
-        claim, cause = in_child(lambda: run_rewrite(source, result, args), args.timeout)
+        claim, cause = in_child(partial(run_rewrite, source, result, args), args.timeout)
         if claim not in ("fit", "blocked"):
             claim = "error"
         elif harm := damage(source, result, args):

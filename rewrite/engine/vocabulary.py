@@ -230,16 +230,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 # A condition that calls only these sees no further than the types of its node's tensors; with
 # LOCAL, than those and their constant contents. Its answer then serves for every node alike.
-OF_TYPES = frozenset(
-    """
-    rank shape dim size dtype bits is_float is_int lowest highest largest static blurred aligned axis
-    form const fuses_safely is_empty is_number offset given version broadcast min max prod range sum sorted reversed zip
-    enumerate len all any abs int float and or not in if else
-""".split()
-)  # noqa: SIM905 - fmt: skip
-LOCAL = OF_TYPES | set(
-    "value flat scalar filled known elements used reduced permutation widths slices window stretch".split()  # noqa: SIM905
-)
+_OF_TYPES = """rank shape dim size dtype bits is_float is_int lowest highest largest static blurred
+    aligned axis form const fuses_safely is_empty is_number offset given version broadcast min max
+    prod range sum sorted reversed zip enumerate len all any abs int float and or not in if else"""
+_OF_CONTENTS = """value flat scalar filled known elements used reduced permutation widths slices
+    window stretch"""
+OF_TYPES = frozenset(_OF_TYPES.split())
+LOCAL = OF_TYPES.union(_OF_CONTENTS.split())
 
 # These may make nodes, so only a replacement has them.
 BUILDING: dict[str, Callable[..., Any]] = {

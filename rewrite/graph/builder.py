@@ -118,6 +118,7 @@ class Builder:
             for i, operand in enumerate(operands)
             if isinstance(operand, Value) and operand.dtype
         }
+        untyped = {formal.input_type(i) for i, o in enumerate(operands) if isinstance(o, Value)}
         inputs: list[Value | None] = []
         for i, operand in enumerate(operands):
             if operand is not None and not isinstance(operand, Value):
@@ -126,9 +127,8 @@ class Builder:
                 dtype = typed.get(type_name) or (min(allowed) if len(allowed) == 1 else None)
                 if formal.op == "Pow" and i == 1:
                     dtype = typed.get(formal.input_type(0))
-                if dtype is None and any(isinstance(o, Value) and not o.dtype for o in operands):
-                    if type_name in map(formal.input_type, set(range(len(operands))) - {i}):
-                        raise Unknown(f"the dtype of an operand of {formal.op} is not known")
+                if dtype is None and type_name in untyped:
+                    raise Unknown(f"the dtype of an operand of {formal.op} is not known")
                 operand = self.value(operand, dtype)
             inputs.append(operand)
         return inputs

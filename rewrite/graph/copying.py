@@ -1,4 +1,4 @@
-"""Copy nodes into a builder: to inline a branch, a loop body or a function, or to raise the opset."""
+"""Copy nodes into a builder: to inline a branch, a loop or a function, or to raise the opset."""
 
 from __future__ import annotations
 

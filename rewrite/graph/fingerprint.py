@@ -9,7 +9,7 @@ from onnx_rewrite.graph.writer import write_model
 
 
 def fingerprint(model: Model) -> str:
-    """The model must be freshly read, so that the hash is that of its file and of nothing inferred."""
+    """The model must be freshly read, so that nothing inferred goes into the hash."""
     proto = write_model(model, lambda *_: None)
     digest = hashlib.sha256(repr(sorted(model.opsets.items())).encode())
     for part in (proto.graph, *proto.functions):

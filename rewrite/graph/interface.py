@@ -98,7 +98,7 @@ def misread_dims(model: Model) -> Iterator[tuple[Value, int, str, tuple[str, ...
 def pin(
     model: Model, shapes: Mapping[str, Sequence[int | None]], sizes: Mapping[str, int]
 ) -> tuple[list[str], frozenset[Value]]:
-    """Write the user's dims into the inputs. Gives what changed, and the inputs pinned as empty."""
+    """Write the user's dims into the inputs. Gives the changes, and those pinned as empty."""
     inputs = {value.name: value for value in model.graph.inputs}
     fed = [name for name, value in inputs.items() if value.default is None]
     known = {name for value in inputs.values() for name in declared_names(value) if name}

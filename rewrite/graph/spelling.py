@@ -20,6 +20,7 @@ _FIRST_OPSET = {
     "Resize": 13, "Scan": 9, "RoiAlign": 16, "GroupNormalization": 21, "GridSample": 20, "DFT": 20,
     "Max": 8, "Min": 8, "Sum": 8, "Mean": 8,
 }  # fmt: skip
+_TEXT_KINDS = (AttributeProto.STRING, AttributeProto.STRINGS)
 _NEGATIVE_AXES_OPSET = 11
 _OLDEST_OPSET = 7  # before it, ops did not broadcast as numpy does
 
@@ -127,7 +128,6 @@ def attribute(name: str, content: Any, kind: int = 0) -> Any:
         items = [float(np.float32(item)) for item in items]
     elif kind in (AttributeProto.INT, AttributeProto.INTS):
         items = [int(item) for item in items]
-    elif kind in (AttributeProto.STRING, AttributeProto.STRINGS):
-        if not all(isinstance(item, str) for item in items):
-            raise TypeError(f"{name} takes text")
+    elif kind in _TEXT_KINDS and not all(isinstance(item, str) for item in items):
+        raise TypeError(f"{name} takes text")
     return items if many or kind in (AttributeProto.INTS, AttributeProto.FLOATS) else items[0]

@@ -68,3 +68,12 @@
   stage: legalise
   examples:
     fires: ['(float[n] x) => (y) <float h = {0.5}> { f = Floor(x) t = Add(f, h) y = Round(t) }']
+
+- name: invert-by-xor
+  doc: Relay's VM cannot size the result of a BitwiseNot.
+  match: BitwiseNot(x)
+  replace: BitwiseXor(x, [highest(x) if lowest(x) == 0 else -1])
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(uint8[n] x) => (y) { y = BitwiseNot(x) }']

@@ -33,9 +33,9 @@ def follow(node: Node) -> None:
     """Set `sym` on the outputs. Constants alone are left to folding, which computes them truly."""
     if node.y.dtype not in ("int64", "int32", "bool", "float32"):
         return
-    if node.op not in ("Shape", "Size") and all(v.sym is None for v in node.operands):
-        if node.y.dtype == "float32" or not node.x.const:
-            return
+    has_source = node.op in ("Shape", "Size") or any(v.sym is not None for v in node.operands)
+    if not has_source and (node.y.dtype == "float32" or not node.x.const):
+        return
     if not all(v.static and dims.product(v.dims) in range(MAX_SYMBOLIC + 1) for v in node.outputs):
         return
     try:

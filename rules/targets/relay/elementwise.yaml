@@ -1,7 +1,7 @@
 ops:
   # Its VM has no shape function for these, so they take no dynamic dims.
-  Abs Acos Acosh Asin Asinh Atan Atanh Cos Erf Gelu IsInf IsNaN Round Sign Sin Softsign: {}
-  ? BitwiseNot Ceil Celu Elu Exp Floor HardSigmoid HardSwish Identity LeakyRelu Log Mish Neg Not
+  Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cos Erf Gelu IsInf IsNaN Round Sign Sin Softsign: {}
+  ? Ceil Celu Elu Exp Floor HardSigmoid HardSwish Identity LeakyRelu Log Mish Neg Not
     Reciprocal Relu Selu Shrink Sigmoid Sqrt Tan Tanh Cast CastLike Clip
   : {dynamic: true}
   ? Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less

@@ -17,8 +17,10 @@ from onnx_rewrite.graph.model import Node, Value
     BROADCASTING,
     "simplify",
     fires=[
-        "(float[3] x, float[2,3] z) => (y) <int64[2] s = {2, 1}> { e = Expand(x, s) y = Add(e, z) }",
-        "(bool[n,1] c, float[n,m] z) => (y) { s = Shape(z) e = Expand(c, s) n = Neg(z) y = Where(e, z, n) }",
+        "(float[3] x, float[2,3] z) => (y) <int64[2] s = {2, 1}> "
+        "{ e = Expand(x, s) y = Add(e, z) }",
+        "(bool[n,1] c, float[n,m] z) => (y) "
+        "{ s = Shape(z) e = Expand(c, s) n = Neg(z) y = Where(e, z, n) }",
     ],
     stays=[
         "(float[3] x, float[3] z) => (y) <int64[2] s = {2, 3}> { e = Expand(x, s) y = Add(e, z) }"
@@ -65,8 +67,8 @@ def stretched(b: Site, x: Value, shape: Sequence[Dim]) -> Value:
     ],
 )
 def expand_to_full_shape(b: Site, node: Node) -> Value | None:
-    """ONNX's Expand broadcasts both ways, and TVM's broadcast_to one way. Give it the output's whole
-    shape, and an input of that rank."""
+    """ONNX's Expand broadcasts both ways, and TVM's broadcast_to one way. Give it the output's
+    whole shape, and an input of that rank."""
     shape, operand = node.y.dims, node.input(1)
     if operand.elements() == list(shape) and aligned(node.x, node.y):
         return None
@@ -107,7 +109,8 @@ def align_broadcast(b: Site, node: Node) -> list[Value] | None:
     fires=["(float[n,2] x, float[m,3] z) => (y) { y = Concat<axis = 1>(x, z) }"],
 )
 def align_concat(b: Site, node: Node) -> list[Value] | None:
-    """Relax joins tensors only if it can show that their other dims are equal. Say so by Reshape."""
+    """Relax joins tensors only if it can show that their other dims are equal. Say so by
+    Reshape."""
     axis, shape = node.y.axis(node.arg("axis")), node.y.dims
     inputs = [
         b.reshape(x, [*shape[:axis], x.dims[axis], *shape[axis + 1 :]]) for x in node.operands

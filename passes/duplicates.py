@@ -62,7 +62,8 @@ def _key(node: Node) -> Hashable:
 @model_pass(
     "tidy",
     fires=[
-        "(float[2] x) => (y) <float[2] a = {1, 2}, float[2] b = {1, 2}> { p = Mul(x, a) y = Sub(p, b) }"
+        "(float[2] x) => (y) <float[2] a = {1, 2}, float[2] b = {1, 2}> "
+        "{ p = Mul(x, a) y = Sub(p, b) }"
     ],
 )
 def merge_duplicate_weights(editor: Editor, rule: Rule, targets: Targets) -> None:

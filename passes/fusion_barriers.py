@@ -14,13 +14,15 @@ from onnx_rewrite.graph.model import Node, Value
     "legalise",
     fires=[
         "(float[n] x, float c) => (y) { y = Sub(x, c) }",
-        "(float[n,4] x) => (y) <int64[3] s = {0, 2, 2}> { r = Reshape(x, s) y = Concat<axis = 0>(r, r) }",
+        "(float[n,4] x) => (y) <int64[3] s = {0, 2, 2}> "
+        "{ r = Reshape(x, s) y = Concat<axis = 0>(r, r) }",
     ],
     stays=["(float[2] x, float c) => (y) { y = Sub(x, c) }"],
 )
 def end_fused_group(b: Site, node: Node) -> list[Value] | None:
-    """With dynamic dims, Relay's VM fails on an op that it has fused with a scalar or a Reshape. Put
-    a sum over one element between them, which it does not fuse; give a constant a copy of its own."""
+    """With dynamic dims, Relay's VM fails on an op that it has fused with a scalar or a Reshape.
+    Put a sum over one element between them, which it does not fuse; give a constant a copy of its
+    own."""
     if not any(fault.kind == "need" and "fuses" in fault.reason for fault in b.faults(node)):
         return None
     apart = {value: _apart(b, value) for value in hazards(node)}

@@ -6,9 +6,9 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.passes.widening import widened
 
-SUMMING_OPS = """AveragePool Conv ConvTranspose CumSum Einsum Gemm GlobalAveragePool GroupNormalization
-    InstanceNormalization LayerNormalization LogSoftmax LpNormalization MatMul ReduceL1 ReduceL2
-    ReduceLogSum ReduceLogSumExp ReduceMean ReduceSum ReduceSumSquare Softmax"""
+SUMMING_OPS = """AveragePool Conv ConvTranspose CumSum Einsum Gemm GlobalAveragePool
+    GroupNormalization InstanceNormalization LayerNormalization LogSoftmax LpNormalization MatMul
+    ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceSum ReduceSumSquare Softmax"""
 
 
 @node_pass(

@@ -12,7 +12,8 @@ from onnx_rewrite.graph.model import Node, Value
 @node_pass(
     "ReduceMax ReduceMin",
     fires=[
-        "(float[3,1] x) => (y) <float z = {0}, int64[1] a = {1}> { d = Div(x, z) y = ReduceMax(d, a) }"
+        "(float[3,1] x) => (y) <float z = {0}, int64[1] a = {1}> "
+        "{ d = Div(x, z) y = ReduceMax(d, a) }"
     ],
 )
 def keep_infinite_extremes(b: Site, node: Node) -> Value | None:

@@ -25,7 +25,8 @@ _INDICES = "int64 zero = {0}, int64[1] axis = {0}"
     stays=["(float[n,m] x, float[m,n] z) => (y) { s = Shape(z) y = Reshape(x, s) }"],
 )
 def reshape_by_constant(b: Site, node: Node) -> list[Value] | None:
-    """Say a Reshape's shape as a constant: numbers, 0 for a dim that stays, and -1 for one other."""
+    """Say a Reshape's shape as a constant: numbers, 0 for a dim that stays, and -1 for one
+    other."""
     shape = node.operand("shape")
     if not isinstance(shape, Value) or (
         shape.const and node.x.static and "allowzero" not in node.attrs
@@ -83,7 +84,8 @@ def spell_out_reshape(b: Site, node: Node) -> Value | None:
     fires=[
         """(float[2,6] x, bool[1] wide) => (y) <int64[2] a = {0, -1}, int64[2] b = {-1, 2}> {
           to = Where(wide, a, b) y = Reshape(x, to) }""",
-        "(int64[2] s) => (y) <int64 one = {1}> { t = Add(s, one) y = ConstantOfShape<value = float[1] {2}>(t) }",
+        "(int64[2] s) => (y) <int64 one = {1}> "
+        "{ t = Add(s, one) y = ConstantOfShape<value = float[1] {2}>(t) }",
     ],
 )
 def read_shape_from_data(b: Site, node: Node) -> list[Value] | None:
@@ -127,7 +129,8 @@ def as_tensor(b: Site, value: Value) -> Value:
     "legalise",
     fires=[
         "(float[n,2] x) => (y) { y = Shape(x) }",
-        "(float[n] x) => (y) <int64 zero = {0}> { s = Shape(x) n = Gather(s, zero) f = Cast<to = 1>(n) y = Div(x, f) }",
+        "(float[n] x) => (y) <int64 zero = {0}> "
+        "{ s = Shape(x) n = Gather(s, zero) f = Cast<to = 1>(n) y = Div(x, f) }",
     ],
 )
 def make_tensor_of_shape(b: Site, node: Node) -> list[Value] | None:
@@ -156,7 +159,8 @@ def make_tensor_of_shape(b: Site, node: Node) -> list[Value] | None:
     "legalise",
     fires=[
         """(float[n] x) => (y) <int64 zero = {0}, int64 one = {1}> {
-          s = Shape(x) n = Gather(s, zero) r = Range(zero, n, one) f = Cast<to = 1>(r) y = Add(x, f) }"""
+          s = Shape(x) n = Gather(s, zero) r = Range(zero, n, one)
+          f = Cast<to = 1>(r) y = Add(x, f) }"""
     ],
 )
 def restate_dims(b: Site, node: Node) -> list[Value] | None:

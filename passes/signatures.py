@@ -49,7 +49,8 @@ def drop_default_attributes(b: Site, node: Node) -> list[Value] | None:
     fires=["(int64[2] x) => (y) { c = Constant<value_ints = [1, 2]>() y = Add(x, c) }"],
 )
 def respell_constant(b: Site, node: Node) -> Value | None:
-    """Give a Constant its contents as a dense `value`, the one attribute that the importers read."""
+    """Give a Constant its contents as a dense `value`, the one attribute that the importers
+    read."""
     tensor = node.y.const
     if tensor is None or "value" in node.attrs:
         return None

@@ -15,7 +15,8 @@ from onnx_rewrite.graph.model import Node, Unknown, Value
     "legalise",
     since=10,
     fires=[
-        "(float[n,2] x) => (y) <int64[1] a = {1}, int64[1] b = {-1}> { s = Slice(x, a, b) y = Neg(s) }",
+        "(float[n,2] x) => (y) <int64[1] a = {1}, int64[1] b = {-1}> "
+        "{ s = Slice(x, a, b) y = Neg(s) }",
         "(float[4] x, int64[1] a) => (y) <int64[1] b = {-1}> { y = Slice(x, a, b) }",
     ],
 )

@@ -43,7 +43,8 @@ def widened(b: Site, node: Node, wide: str) -> list[Value]:
     ],
 )
 def compute_in_wider_dtype(b: Site, node: Node) -> list[Value] | None:
-    """Cast to a wider dtype, run the op, and cast back, where an importer gets the narrow one wrong."""
+    """Cast to a wider dtype, run the op, and cast back, where an importer gets the narrow one
+    wrong."""
     if not any(fault.kind == "dtype" for fault in b.faults(node)):
         return None
     if node.subgraphs or node.op in _TIED_TO_TYPE or "Quant" in node.op or "QLinear" in node.op:

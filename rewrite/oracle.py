@@ -48,7 +48,8 @@ def in_reference(model: ModelProto, feeds: Sequence[Feeds]) -> list[list[Any]]:
 
 
 def answers(model: ModelProto, feeds: Sequence[Feeds]) -> tuple[list[list[Any]], bool]:
-    """The outputs for each set of inputs, and whether onnxruntime, not onnx.reference, gave them."""
+    """The outputs for each set of inputs, and whether onnxruntime, not onnx.reference, gave
+    them."""
     try:
         return in_onnxruntime(model, feeds), True
     except NoAnswer as refusal:
@@ -63,7 +64,8 @@ def mismatch(gots: Sequence[Any], wants: Sequence[Any], exact: bool = False, ste
         return f"{len(gots)} outputs, not {len(wants)}"
     for index, (got, want) in enumerate(zip(gots, wants, strict=True)):
         if got.shape != want.shape or got.dtype != want.dtype:
-            return f"output {index} is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
+            found, wanted = (f"{array.dtype}{list(array.shape)}" for array in (got, want))
+            return f"output {index} is {found}, not {wanted}"
         if want.dtype.kind == "f" and not exact:
             rtol, atol = (1e-2, 1e-2) if want.dtype == np.float16 else (1e-3, 1e-5)
             close = np.isclose(got, want, rtol, atol, equal_nan=True)

@@ -4,9 +4,9 @@ import re
 
 import onnx
 import pytest
+from support import ops, parse, rules_fired
 
 from onnx_rewrite import rewrite
-from support import ops, parse, rules_fired
 
 CUSTOM = "(float[2,3] x) => (y) { t = acme.Relu<k = 2>(x) y = Tanh(t) }"
 

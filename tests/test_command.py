@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import command, saved
 
 from onnx_rewrite import Trace
-from support import command, saved
 
 ASSUMED = "(float[n,3] x) => (y) { i = Identity(x) y = MyDomain.CustomSoftmax<dim = 1>(i) }"
 

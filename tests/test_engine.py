@@ -1,9 +1,9 @@
 """The rule language and the driver, as the author of a rule file meets them."""
 
 import pytest
+from support import assert_same_answers, command, ops, parse, rules_fired
 
 from onnx_rewrite import RuleError, UsageError, rewrite
-from support import assert_same_answers, command, ops, parse, rules_fired
 
 
 @pytest.fixture

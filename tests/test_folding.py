@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
+from support import assert_right_in_tvm, assert_same_answers, ops, parse, rules_fired
 
 from onnx_rewrite import UsageError, rewrite
-from support import assert_right_in_tvm, assert_same_answers, ops, parse, rules_fired
 
 FLATTEN = """(float["batch size",4,6] x) => (y)
   <int64 zero = {0}, int64[1] axis = {0}, int64[1] rest = {-1}> {

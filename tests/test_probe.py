@@ -1,11 +1,11 @@
 """The targets against the real TVMs, on a seeded sample of the probe."""
 
 import pytest
+from support import command
 
 from onnx_rewrite.engine import targetfile
 from onnx_rewrite.engine.target import Targets
 from onnx_rewrite.probe import grading, sketch, sweep
-from support import command
 
 SAMPLE = sweep.plan(sample=120)
 

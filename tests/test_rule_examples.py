@@ -1,11 +1,11 @@
 """Every built-in rule's examples, against onnxruntime and against both real importers."""
 
 import pytest
-from onnx_rewrite.engine.target import NAMED_TARGETS
 from support import assert_right_in_tvm
 
 from onnx_rewrite import examples, oracle
 from onnx_rewrite.engine import rulesets
+from onnx_rewrite.engine.target import NAMED_TARGETS
 
 RULES = list(rulesets.built_in_rules().values())
 EXAMPLES = [example for rule in RULES for example in examples.of(rule)]

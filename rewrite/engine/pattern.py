@@ -169,7 +169,9 @@ class Op(Pattern):
             last = -1 if node.x.shape is None else node.x.rank - 1
             if node.arg("axis") not in (-1, last):
                 return "flattens the trailing axes, as before opset 13"
-        pairs = list(zip(self.inputs, [*inputs, *[None] * count], strict=False))
+        pairs: list[tuple[Pattern, Any]] = list(
+            zip(self.inputs, [*inputs, *[None] * count], strict=False)
+        )
         attrs, extra = dict(node.attrs), dict(enumerate(inputs[count:], count))
         for name, pattern in self.keywords.items():
             spelled = (formal.spelling(name) if formal else None) or name

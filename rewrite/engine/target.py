@@ -236,8 +236,10 @@ class Targets(list[Target]):
         calls = self._calls[node.kind]
         if node.subgraphs or node.fault or node.kind == "Constant" or not calls <= vocabulary.LOCAL:
             return None
-        outputs = tuple([(v.dtype, v.shape, v.form, with_outputs and (v.blurred, v.used, v.is_output))
-                         for v in node.outputs])  # fmt: skip
+        outputs = tuple(
+            (v.dtype, v.shape, v.form, with_outputs and (v.blurred, v.used, v.is_output))
+            for v in node.outputs
+        )
         with_weights = not calls <= vocabulary.OF_TYPES
         fusing = with_outputs and "fuses_safely" in calls and not fusion.hazards(node)
         return signature.of_node(node, with_weights), fusing, outputs, node.graph.model.opset

@@ -142,9 +142,8 @@ class Editor:
             model.opsets[node.domain] = node.version or 1
         for value in node.outputs:
             value.name = value.name or model.fresh_name(f"{node.name}_out")
-        for value in node.inputs:
-            if value is not None:
-                self._use(value, node, stem)
+        for value in node.operands:
+            self._use(value, node, stem)
         added.append(node)
         for subgraph in node.subgraphs:
             for value in subgraph.inputs:

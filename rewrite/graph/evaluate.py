@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnx_rewrite import limits
-from onnx_rewrite.graph import dims, dtypes, schema
+from onnx_rewrite.graph import dtypes, schema
 from onnx_rewrite.graph.infer.contents import take_slices
 from onnx_rewrite.graph.infer.tensors import permutation
 from onnx_rewrite.graph.model import Node, Unknown, Value
@@ -27,23 +28,18 @@ def _divide(a: Array, b: Array) -> Any:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
-def _of_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda _, *arrays: function(*arrays)
-
-
 # Only ops on which numpy gives the very bits that ONNX asks for.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": _divide, "Neg": np.negative,
+    "Abs": np.abs, "Sqrt": np.sqrt, "Floor": np.floor, "Ceil": np.ceil, "Equal": np.equal,
+    "Less": np.less, "Greater": np.greater, "LessOrEqual": np.less_equal, "Where": np.where,
+    "GreaterOrEqual": np.greater_equal, "Not": np.logical_not, "And": np.logical_and,
+    "Or": np.logical_or, "Xor": np.logical_xor, "Tile": np.tile, "Reciprocal": np.reciprocal,
+    "Min": lambda *arrays: functools.reduce(np.minimum, arrays),
+    "Max": lambda *arrays: functools.reduce(np.maximum, arrays),
+}  # fmt: skip
 _KERNELS: dict[str, Callable[..., Any]] = {
-    op: _of_arrays(function)
-    for op, function in {
-        "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": _divide, "Neg": np.negative,
-        "Abs": np.abs, "Sqrt": np.sqrt, "Floor": np.floor, "Ceil": np.ceil, "Equal": np.equal,
-        "Less": np.less, "Greater": np.greater, "LessOrEqual": np.less_equal, "Where": np.where,
-        "GreaterOrEqual": np.greater_equal, "Not": np.logical_not, "And": np.logical_and,
-        "Or": np.logical_or, "Xor": np.logical_xor, "Tile": np.tile, "Reciprocal": np.reciprocal,
-        "Min": lambda *arrays: functools.reduce(np.minimum, arrays),
-        "Max": lambda *arrays: functools.reduce(np.maximum, arrays),
-    }.items()
-} | {
+    **dict.fromkeys(_FUNCTIONS, lambda node, *arrays: _FUNCTIONS[node.op](*arrays)),
     "Cast": lambda node, x: x,
     "Transpose": lambda node, x: x.transpose(permutation(node)),
     "Concat": lambda node, *arrays: np.concatenate(
@@ -102,10 +98,10 @@ def _is_worth_it(node: Node, copy_shared: bool) -> bool:
     held = {value: _tensor(value).nbytes for value in node.operands}
     if not all(value.static for value in node.outputs):  # NonZero and the like
         return sum(held.values()) * 64 <= limits.FOLDED_BYTES
-    made = sum(dims.product(v.dims) * dtypes.BITS[v.dtype] // 8 for v in node.outputs)
+    made = sum(math.prod(v.sizes) * dtypes.BITS[v.dtype] // 8 for v in node.outputs)
     freed = sum(size for value, size in held.items() if copy_shared or value.used_once)
     is_part = node.op in ("Slice", "Gather") and made * 2 <= held[node.x]
-    return is_part or bool(dims.at_most(made, freed + limits.FOLDED_BYTES))
+    return is_part or made <= freed + limits.FOLDED_BYTES
 
 
 def _with_numpy(node: Node) -> list[Tensor] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,7 +75,7 @@ class Grader:
         """A declared dim of 0 means unknown, so an empty input has to be pinned."""
         empty = {name: a.shape for name, a in case.feeds[0].items() if not a.size}
         pins = empty if len(case.feeds) == 1 else {}
-        return Options(**vars(self.options) | {"shapes": pins})
+        return replace(self.options, shapes=pins)
 
     def _harm(self, case: Case, result: Result, wants: list[list[Any]], by_runtime: bool) -> str:
         if not result.trace:

@@ -12,6 +12,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from onnx_rewrite.graph import dtypes, schema
+from onnx_rewrite.graph.schema import Schema
 from onnx_rewrite.graph.tensor import Array
 
 T = TypeVar("T")
@@ -71,12 +72,12 @@ class Sketch:
         return self.pick(*by_version[self.pick(*versions)][:6])
 
     @property
-    def schema(self) -> schema.Schema:
+    def schema(self) -> Schema:
         formal = self._formal(self.kind)
         assert formal is not None
         return formal
 
-    def _formal(self, kind: str) -> Any:
+    def _formal(self, kind: str) -> Schema | None:
         domain, _, op = kind.rpartition(".")
         return schema.find(
             domain, op, schema.newest_opsets().get(domain, 1) if domain else self.opset
@@ -155,7 +156,7 @@ class Sketch:
         array = self.array(shape, dtype, low, high)
         return self.const(array) if self.chance(0.75) else self.feed(array)
 
-    def node(self, *inputs: str | None, op: str = "", outputs: int = 1, **operands: Any) -> str:
+    def node(self, *inputs: str | None, op: Any = "", outputs: Any = 1, **operands: Any) -> str:
         """Add a node, of the op under test by default, and give its first output.
 
         A named operand becomes an attribute or a constant input, as this opset has it, and is

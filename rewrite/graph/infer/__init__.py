@@ -13,7 +13,8 @@ from onnx_rewrite.graph.model import Node, Unknown, Value
 
 _SHAPES = tensors.SHAPES | nn.SHAPES | linear.SHAPES
 _BLIND_TO_WEIGHTS = frozenset({
-    "Add", "Sub", "Mul", "Div", "MatMul", "Gemm", "Conv", "BatchNormalization", "LayerNormalization",
+    "Add", "Sub", "Mul", "Div", "MatMul", "Gemm", "Conv", "BatchNormalization",
+    "LayerNormalization",
 })  # fmt: skip
 _MAX_WEIGHT = 48  # a dim more intricate than this helps nobody, and would grow along a chain
 

@@ -188,7 +188,7 @@ def _has_division(dim: Dim) -> bool:
 
 def _sum(a: Dim, b: Dim) -> Dim | None:
     """Also reads how `sizes.py` spells a broadcast."""
-    if _has_division(b) and isinstance(a, dims.Expr) and a.weight < b.weight:
+    if isinstance(a, dims.Expr) and _has_division(b):
         rest = dims.exact_div(b, 1 // ((a - 1) * (a - 1) + 1))
         if rest is not None:
             return dims.broadcast(a, rest + 1)

@@ -71,4 +71,4 @@ def _type_proto(value: Value, symbols: dict[Dim, str]) -> bytes:
                 slot.dim_value = dim
             else:
                 slot.dim_param = symbols.setdefault(dim, f"d{len(symbols)}")
-    return proto.SerializeToString()
+    return bytes(proto.SerializeToString())

@@ -27,7 +27,8 @@ def _gemm(node: Node) -> Shape:
 
 
 def einsum_labels(node: Node) -> tuple[list[list[str]], list[str]]:
-    """A label for each axis of each operand, and of the result. Those of an ellipsis are numbers."""
+    """A label for each axis of each operand, and of the result. Those of an ellipsis are
+    numbers."""
     left, arrow, right = node.attrs["equation"].replace(" ", "").replace("...", ".").partition("->")
     terms = left.split(",")
     spreads = [value.rank - len(term) + 1 for term, value in zip(terms, node.operands, strict=True)]

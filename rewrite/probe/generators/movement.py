@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
-
 from onnx import numpy_helper
 
 from onnx_rewrite.probe.sketch import Sketch, generates
@@ -171,6 +171,9 @@ def constant(s: Sketch) -> None:
     tensor = numpy_helper.from_array(
         s.array([2], "float32" if s.opset < 9 else s.pick("int64", "bool"))
     )
-    forms = [{"value": tensor}, *[{"value_ints": [1, 2]}, {"value_float": 1.5}] * (s.opset >= 12)]
+    forms: list[dict[str, Any]] = [
+        {"value": tensor},
+        *[{"value_ints": [1, 2]}, {"value_float": 1.5}] * (s.opset >= 12),
+    ]
     s.node(**s.pick(*forms))
     s.node(s.input([2]), op="Relu")

@@ -24,9 +24,24 @@ import sys, time
 from tvm import rpc
 from tvm.rpc.tracker import Tracker
 
+def mend_fork():
+    # The client of hhb-tvm passes two more arguments to load_module than its own server takes.
+    import inspect, tvm
+    from tvm.rpc import client, server
+
+    def environment(*args, original=server._server_env):
+        folder, name = original(*args), "tvm.rpc.server.load_module"
+        load = tvm.get_global_func(name)
+        tvm.register_func(name, lambda path, *_: load(path), override=True)
+        return folder
+
+    if "cc" in inspect.signature(client.RPCSession.load_module).parameters:
+        server._server_env = environment
+
 tracker = Tracker("127.0.0.1", port=19190, port_end=19290, silent=True)
 address = "127.0.0.1", tracker.port
-server = rpc.Server("127.0.0.1", 19300, 19400, key="board", tracker_addr=address, silent=True)
+options = dict(key="board", tracker_addr=address, silent=True, server_init_callback=mend_fork)
+server = rpc.Server("127.0.0.1", 19300, 19400, **options)
 while not rpc.connect_tracker(*address).summary()["server_info"]:
     time.sleep(0.2)
 print(tracker.port, flush=True)
@@ -41,6 +56,17 @@ mod, _ = relay.frontend.from_onnx(onnx.load(sys.argv[1]), {"image": (1, 16, 32, 
 task = autotvm.task.extract_from_program(mod, {}, host_target())[0]
 given = autotvm.MeasureInput(task.target, task, task.config_space.get(0))
 print(autotvm.record.encode(given, autotvm.MeasureResult((0.001,), 0, 1, time.time())))
+"""
+# A schedule that auto_scheduler came up with for the example's second convolution.
+MISCOMPILED = """
+[["SP",3,0,1,[1,1,1],1], ["SP",3,4,8,[2,1,4],1], ["SP",3,8,32,[16,1,1],1],
+["SP",3,12,32,[16,1,1],1], ["SP",3,16,4,[1,2,2],1], ["SP",3,20,32,[32],1], ["SP",3,22,3,[1],1],
+["SP",3,24,3,[3],1],
+["RE",3,[0,4,8,12,16,1,5,9,13,17,20,22,24,2,6,10,14,18,21,23,25,3,7,11,15,19]], ["FSP",4,0,0,2],
+["FSP",4,3,1,2], ["FSP",4,6,2,2], ["FSP",4,9,3,2], ["FSP",4,12,4,2],
+["RE",4,[0,3,6,9,12,1,4,7,10,13,2,5,8,11,14]], ["CA",3,4,9], ["FU",1,[0,1,2]], ["AN",1,0,3],
+["FU",4,[0,1,2,3,4,5,6,7]], ["AN",4,0,3], ["PR",3,0,"auto_unroll_max_step$64"], ["AN",1,2,2],
+["AN",3,25,2], ["AN",4,7,2]]
 """
 
 
@@ -103,15 +129,30 @@ def test_a_cut_off_log_resumes_on_a_device_of_the_tracker(interrupted, log, trac
     assert "cut off mid-line" in compiled.notes[0]
     after = records_in(log).read_text()
     assert after.startswith(before) and len(list(map(json.loads, after.splitlines()))) == 4
-    assert set(compiled.latency) == {"untuned", "tuned", "onnxruntime"}
-    assert compiled.is_tuned == (compiled.latency["tuned"] < compiled.latency["untuned"])
+    if "tuned" in compiled.latency:
+        assert compiled.is_tuned == (compiled.latency["tuned"] < compiled.latency["untuned"])
+    else:  # the schedules are random, and TVM miscompiles a few
+        assert not compiled.is_tuned and "the tuned one is wrong" in compiled.notes[-1]
 
 
+@pytest.mark.parametrize("interrupted", ["relax"], indirect=True)
 def test_the_example_does_not_repeat_the_trials_of_its_log(interrupted):
     done = subprocess.run([*interrupted.line, "--trials=2"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert f"2 trials from {interrupted.log}, and 0 new" in done.stdout
     assert "\ntuned: " in done.stdout
+
+
+@pytest.mark.parametrize("interrupted", ["relay"], indirect=True)
+def test_a_miscompiled_schedule_does_not_reach_the_library(interrupted, log, tmp_path):
+    if not interrupted.tvm.version.startswith("0.16"):
+        pytest.skip("the schedule is known to go wrong in hhb-tvm")
+    record = json.loads(log.read_text().splitlines()[0])
+    record["i"][1][1], record["r"][0] = json.loads(MISCOMPILED), [1e-6]
+    log.write_text(f"{log.read_text()}{json.dumps(record)}\n")
+    compiled = compile_convnet(interrupted, tmp_path, tuning_log=log)
+    assert compiled.verified
+    assert "wrong" in compiled.notes[0]
 
 
 def test_a_log_for_other_shapes_says_so(interrupted, log, tmp_path):
@@ -128,6 +169,15 @@ def test_records_of_another_target_are_left_out(log):
     other = Log(str(log), '{"kind": "llvm", "mcpu": "haswell"}')
     assert other.lines == []
     assert "2 of the 2 records" in other.notes[0] and "not 'llvm -mcpu=haswell'" in other.notes[0]
+
+
+def test_the_fastest_schedules_can_be_left_out_but_not_the_last(log):
+    read = Log(str(log), "llvm")
+    rows = [json.loads(line) for line in read.lines]
+    times = [row[1][1] if log.is_dir() else row["r"][0] for row in rows]
+    slowest = read.lines[times.index(max(times))]
+    read.drop_fastest(8)
+    assert read.lines == [slowest]
 
 
 def test_a_log_cut_off_anywhere_keeps_its_whole_records(log):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 _FORCE = "nothing was built, but --force would try"
+_DROPPED = (0, 1, 8)
 
 
 class WrongLibraryError(TVMError):
@@ -207,7 +208,7 @@ class _Build:
         if self.settings.tune and not made.latency:  # nothing could show that it had helped
             raise TVMError(f"cannot tune: {made.checks[0]}")
         try:
-            made.tuning = Tuning(log=log, **self.jobs.do("tune", library=str(self.tuned)))
+            made.tuning = Tuning(log=log, **self.jobs.do("tune", library=str(self.tuned), drop=0))
             why = self._against_tuned(made) if made.tuning.covered else "the log covers no task"
         except JobError as error:
             if self.settings.tune and not (error.partial or made.tuning):
@@ -225,9 +226,20 @@ class _Build:
         if not made.latency:
             made.notes.append("the log was applied, but its gain could not be measured here")
             return ""
-        comparisons, (untuned, tuned) = self._run([self.untuned, self.tuned])
-        if wrong := _problems(comparisons):
+        # The tuners time a schedule and never check it, and TVM miscompiles a few.
+        for drop in _DROPPED:
+            if drop:
+                self.jobs.do("tune", library=str(self.tuned), drop=drop, trials=0)
+            comparisons, (untuned, tuned) = self._run([self.untuned, self.tuned])
+            if not (wrong := _problems(comparisons)):
+                break
+        else:
             return f"the tuned one is wrong: {wrong}"
+        if drop:
+            made.notes.append(
+                "the log's best schedules gave wrong answers, so the tuned library was built "
+                f"without the {drop} fastest of each task"
+            )
         made.latency = {"untuned": untuned, "tuned": tuned}
         if tuned >= untuned:
             return "the tuned one is no faster; more trials may help"

@@ -13,6 +13,7 @@ from .messages import Refusal
 
 AUTOTVM, AUTO_SCHEDULER, META_SCHEDULE = "AutoTVM", "auto_scheduler", "MetaSchedule"
 WORKLOADS, RECORDS = "database_workload.json", "database_tuning_record.json"
+FAILED = 1e10  # the time that MetaSchedule records for a trial that failed
 
 
 class Log:
@@ -76,6 +77,16 @@ class Log:
     def _is_orphan(self, row: Any) -> bool:
         return isinstance(row, list) and row[0] not in range(len(self.workloads))
 
+    def drop_fastest(self, count: int) -> None:
+        """Leave out so many schedules of each task, but never its last."""
+        tasks: dict[str, list[tuple[float, str]]] = {}
+        for line in self.lines if count else ():
+            task, times = _task_and_times(json.loads(line))
+            if times and max(times) < FAILED:
+                tasks.setdefault(task, []).append((sum(times) / len(times), line))
+        dropped = {line for found in tasks.values() for _, line in sorted(found)[:-1][:count]}
+        self.lines = [line for line in self.lines if line not in dropped]
+
     def copy_to(self, folder: Path) -> Path:
         """A log that TVM can read. It is the folder for MetaSchedule, and else a file in it."""
         folder.mkdir(exist_ok=True)
@@ -126,6 +137,13 @@ def _kind_and_target(row: Any) -> tuple[str, Any] | None:
     except (TypeError, KeyError, IndexError, ValueError):
         return None
     return found
+
+
+def _task_and_times(row: Any) -> tuple[str, list[float]]:
+    if isinstance(row, list):
+        return str(row[0]), row[1][1]
+    task, result = (row["i"][0][0], row["r"]) if "r" in row else (row["input"][1:], row["result"])
+    return str(task), [] if result[1] else result[0]
 
 
 def _end_on_whole_line(path: Path) -> None:

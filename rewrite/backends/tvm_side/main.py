@@ -78,8 +78,9 @@ def tune(job: dict[str, Any], machine: Machine) -> dict[str, Any]:
     if job["trials"] and job["executor"] == "relax_vm" and not os.path.exists(job["log"]):
         os.mkdir(job["log"])
     log = _log(job, machine)
-    for note in log.notes:
+    for note in () if job["drop"] else log.notes:  # a retry has nothing new to say
         send(note=note)
+    log.drop_fastest(job["drop"])
     if job["executor"] == "relax_vm" and log.kind != logs.META_SCHEDULE:
         send(note=f"{log.path} is a log of {log.kind}, which needs Relay; this TVM has Relax")
         return {"tuner": log.kind, "tasks": 0, "covered": 0, "resumed": 0, "added": 0}

@@ -28,4 +28,7 @@ def gist(error: object) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
     telling = [line for line in lines if "Error:" in line or "error:" in line or "failed:" in line]
     is_traceback = lines[0].startswith("Traceback")
-    return (telling[-1] if telling else lines[-1 if is_traceback else 0])[:400]
+    found = telling[-1] if telling else lines[-1 if is_traceback else 0]
+    if found.endswith(":") and found != lines[-1]:  # the cause is on the next line
+        found += f" {lines[lines.index(found) + 1]}"
+    return found[:400]

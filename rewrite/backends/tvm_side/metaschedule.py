@@ -13,11 +13,10 @@ from typing import Any
 from . import budget
 from .budget import Search, Task
 from .flows import Imported
-from .logs import RECORDS, WORKLOADS, Log
+from .logs import FAILED, RECORDS, WORKLOADS, Log
 from .machine import chip
 
 _ALL = 1 << 30
-_FAILED = 1e10  # the time that MetaSchedule records for a trial that failed
 
 
 def _package() -> Any:
@@ -52,7 +51,7 @@ class MetaSchedule:
         if not self.database.has_workload(kernel):
             return []
         records = self.database.get_top_k(self.database.commit_workload(kernel), _ALL)
-        return [record for record in records if _seconds(record) < _FAILED]
+        return [record for record in records if _seconds(record) < FAILED]
 
     def search(self, trials: int, jobs: int) -> Search:
         from tvm.s_tir.analysis import estimate_tir_flops
@@ -154,7 +153,7 @@ class MetaSchedule:
         workload, record = self.database.commit_workload(kernel), _package().database.TuningRecord
         start = (self.folder / RECORDS).stat().st_size
         for i, candidate in enumerate(candidates):
-            times = results[i].run_secs or [_FAILED]
+            times = results[i].run_secs or [FAILED]
             self.database.commit_tuning_record(
                 record(candidate.sch.trace, workload, times, self.model.target, candidate.args_info)
             )
@@ -205,5 +204,5 @@ def _fused(model: Imported) -> Any:
 
 
 def _seconds(measured: Any) -> float:
-    times = [float(time) for time in measured.run_secs or [_FAILED]]
+    times = [float(time) for time in measured.run_secs or [FAILED]]
     return sum(times) / len(times)

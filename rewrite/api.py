@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from onnx_rewrite import options as spelled
-from onnx_rewrite import pipeline
+from onnx_rewrite import pipeline, surprises
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.driver import Declined, Progress
 from onnx_rewrite.engine.target import Targets
@@ -71,7 +71,7 @@ def run(
     model: Any, options: Options, progress: Progress | None = None, declined: Declined | None = None
 ) -> Result:
     """`rewrite` for the command and our other tools, which hold the options already."""
-    with _without_collector():
+    with _without_collector(), surprises.as_errors():
         rules = rulesets.select(options.rules, options.skip)
         targets = Targets.named(options.target, options.allow)
         loaded = load(model, options.data_dir)

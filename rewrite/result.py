@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onnx_rewrite import surprises
 from onnx_rewrite.graph.fingerprint import fingerprint
 from onnx_rewrite.graph.protos import ModelProto
 from onnx_rewrite.graph.reader import read_model
@@ -40,7 +41,8 @@ class Result:
     @functools.cached_property
     def model(self) -> ModelProto:
         """The model with all its weights in memory."""
-        return write_model(self._outcome.model)
+        with surprises.as_errors():
+            return write_model(self._outcome.model)
 
     def save(self, path: str | os.PathLike[str], *, external_data: str | None = None) -> list[Path]:
         """Write the model, and give the files that it takes. `path` may be the input's."""
@@ -87,6 +89,7 @@ class Result:
         )  # fmt: skip
         return compile_result(self, Path(path), settings, progress or (lambda _: None))
 
+    @surprises.as_errors()
     def _hashes(self) -> tuple[str, str]:
         skeleton = write_model(self._outcome.model, lambda *_: None)
         after = read_model(

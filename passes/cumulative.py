@@ -46,7 +46,7 @@ def cum_sum_forwards(b: Site, node: Node) -> Value | None:
         return None
     axis = _axis(node)
     count = node.x.dims[axis]
-    backwards = b.Abs(b.Sub(count - 1, b.ramp(count)))  # Abs shows that no index is negative
+    backwards = b.Sub([count - 1], b.ramp(count))
     (y,) = b.remake(node, b.Gather(node.x, backwards, axis=axis), reverse=None)
     return b.Gather(y, backwards, axis=axis)
 

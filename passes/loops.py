@@ -1,4 +1,4 @@
-"""Unroll Loop and Scan, and spell a Loop that has to stay as Relay reads it."""
+"""Unroll Loop and Scan."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ import numpy as np
 
 from onnx_rewrite import limits
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims, dtypes, flow
-from onnx_rewrite.graph.copying import copy_node
+from onnx_rewrite.graph import dims, flow
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.passes.selecting import stack, unstack
 from onnx_rewrite.passes.speculation import chosen, inlined, speculated
@@ -32,10 +31,6 @@ def spend_budget(b: Site) -> None:
     b.memory["unrolled"] = b.memory.get("unrolled", 0) + len(b.nodes)
 
 
-def relay_refuses(b: Site, node: Node) -> bool:
-    return any(fault.importer == "relay" for fault in b.faults(node))
-
-
 def _unrolled_size(graph: Graph) -> int:
     """About as many nodes as one pass through the graph becomes."""
     total = 0
@@ -55,10 +50,16 @@ def _unrolled_size(graph: Graph) -> int:
 def _conjuncts(condition: Value | None, depth: int = 8) -> list[bool | None]:
     """What is known of each of the tests that all have to hold."""
     known = flow.truth(condition)
-    node = condition and condition.made_by("And", "Identity", "Cast", "Squeeze", "Reshape")
+    node = condition and condition.made_by("And", "Identity", "Cast", "Squeeze", "Reshape", "If")
     if known is not None or not node or node.x.dtype != "bool" or not depth:
         return [known]
     parts = node.operands if node.kind == "And" else [node.x]
+    if node.kind == "If":  # as torch exports `and`
+        taken = flow.truth(node.x)
+        if taken is None or len(node.outputs) > 1:
+            return [None]
+        branch = node.attrs["then_branch" if taken else "else_branch"]
+        return [True, *_conjuncts(branch.outputs[0], depth - 1)]
     return [each for part in parts for each in _conjuncts(part, depth - 1)]
 
 
@@ -185,54 +186,3 @@ def unroll_scan(b: Site, node: Node) -> list[Value]:
         results = [stack(b, column, 0) for column in zip(*runs, strict=True)]
     spend_budget(b)
     return results
-
-
-@node_pass(
-    "Loop",
-    "legalise",
-    fires=[
-        f"""(float[2] x, int64[1] trips) => (y) {{
-          y = Loop(trips, "", x) <{_BODY}) {{ again = Identity(more) next = Add(sum, x) }}> }}"""
-    ],
-)
-def complete_loop_operands(b: Site, node: Node) -> list[Value] | None:
-    """Relay needs both the trip count and the condition of a Loop, as scalars."""
-    limit, condition, *state = [*node.inputs, None, None][: max(len(node.inputs), 2)]
-    if not relay_refuses(b, node) or (
-        limit and condition and not limit.rank and not condition.rank
-    ):
-        return None
-    limit = b.reshape(limit, []) if limit else b.const(dtypes.int_range("int64")[1])
-    condition = b.reshape(condition, []) if condition else b.const(True)
-    return copy_node(b, node, [limit, condition, *state])
-
-
-def restated(b: Site, results: Sequence[Value], carried: int) -> list[Value]:
-    """The outputs of a Loop with scan outputs, each through a Reshape that states its dims."""
-    shapes = [[dim if isinstance(dim, int) else -1 for dim in value.dims] for value in results]
-    if any(shape.count(-1) > 1 or 0 in shape for shape in shapes[carried:]):
-        raise Unknown("what the body gives in each iteration is dynamic or empty")
-    return [
-        b.Reshape(value, shape) if shape and shape.count(-1) <= 1 and 0 not in shape else value
-        for value, shape in zip(results, shapes, strict=True)
-    ]
-
-
-@node_pass(
-    "Loop",
-    "legalise",
-    fires=[
-        f"""(float[2] x, int64 trips, bool go) => (y, all) {{
-          y, all = Loop(trips, go, x) <{_BODY}, float[2] seen) {{
-            again = Identity(more) next = Add(sum, x) seen = Neg(sum) }}> }}"""
-    ],
-)
-def restate_loop_shapes(b: Site, node: Node) -> list[Value] | None:
-    """Relay forgets the dims of a Loop's scan outputs, and gets them wrong if it never runs."""
-    carried = max(len(node.inputs) - 2, 0)
-    if not relay_refuses(b, node) or all(
-        not value.is_output and all(user.kind == "Reshape" for user in value.uses)
-        for value in node.outputs[carried:]
-    ):
-        return None
-    return restated(b, copy_node(b, node, node.inputs), carried)

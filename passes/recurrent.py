@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.passes.cells import Cell
-from onnx_rewrite.passes.loops import check_budget, relay_refuses, restated, spend_budget
+from onnx_rewrite.passes.kept_control import is_for_relay_alone
+from onnx_rewrite.passes.loops import check_budget, spend_budget
 from onnx_rewrite.passes.selecting import concat, split, stack, unstack
 
 # Runs one direction from a state, backwards or not. Gives all of h, and then the last state.
@@ -138,7 +138,7 @@ def _loop_body(b: Site, layer: _Layer, cell: Cell, carried: list[Value], backwar
     "legalise",
     "close",
     fires=[
-        """(float[n,2,1] x, float[1,8,1] w, float[1,8,2] r) => (y, h) {
+        """target relay (float[n,2,1] x, float[1,8,1] w, float[1,8,2] r) => (y, h) {
           y, h = LSTM<hidden_size = 2>(x, w, r) }"""
     ],
 )
@@ -147,7 +147,7 @@ def loop_over_recurrent_steps(b: Site, node: Node) -> list[Value] | None:
     a Loop over a dynamic one."""
     layer = _Layer(b, node)
     steps, batch = layer.steps, node.x.size(1 - layer.layout)
-    if dims.is_static([steps]) or not relay_refuses(b, node):
+    if isinstance(steps, int) or not is_for_relay_alone(b):
         return None
     x = b.transpose(node.x, [1, 0, 2] if layer.layout else [0, 1, 2])
 
@@ -155,10 +155,9 @@ def loop_over_recurrent_steps(b: Site, node: Node) -> list[Value] | None:
         carried = [_projected(b, cell, x, [steps, batch, cell.width])]
         carried += [b.Expand(value, [batch, cell.hidden]) for value in state]
         body = _loop_body(b, layer, cell, carried, backwards)
-        results = b.multi("Loop", len(carried) + 1, steps, True, *carried, body=body)
-        *state, every = restated(b, results[1:], len(state))
+        _, *state, every = b.multi("Loop", len(carried) + 1, steps, True, *carried, body=body)
         if backwards:
-            every = b.Gather(every, b.Abs(b.Sub(steps - 1, b.ramp(steps))))
+            every = b.Gather(every, b.Sub([steps - 1], b.ramp(steps)))
         return [every, *state]
 
     return layer.outputs(run, time_axis=0)

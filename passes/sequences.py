@@ -26,6 +26,11 @@ def _position(node: Node, count: int, default: int) -> int:
     return position + count if position < 0 else position
 
 
+def _is_unbinding(split_node: Node) -> bool:
+    """Whether each part is one slice. Then onnxruntime heeds keepdims, as torch relies on."""
+    return split_node.arg("split", 1) == 1
+
+
 def items(sequence: Value) -> list[Value]:
     edits = []
     while edit := (sequence := _source(sequence)).made_by("SequenceInsert", "SequenceErase"):
@@ -90,7 +95,7 @@ def split_into_known_sequence(b: Site, node: Node) -> Value:
         sizes = [chunk] * (count - 1) + [total - chunk * (count - 1)] * (count > 0)
     if not sizes:
         return b.SequenceEmpty(dtype=x.dtype)
-    squeezes = given is None and not node.arg("keepdims")
+    squeezes = not node.arg("keepdims") and _is_unbinding(node)
     return b.SequenceConstruct(*(unstack(b, x, axis) if squeezes else split(b, x, axis, sizes)))
 
 
@@ -107,7 +112,7 @@ def split_into_known_sequence(b: Site, node: Node) -> Value:
 def index_sequence_as_tensor(b: Site, node: Node) -> Value:
     """A sequence of tensors of one shape is a tensor, which Gather can index at run time."""
     source = _source(node.x).made_by("SplitToSequence")
-    if source is not None and source.optional(1) is None:
+    if source is not None and _is_unbinding(source):
         whole, axis, keeps = source.x, source.x.axis(source.arg("axis")), source.arg("keepdims")
     elif len({item.dims for item in items(node.x)}) == 1:
         whole, axis, keeps = stack(b, items(node.x), 0), 0, False

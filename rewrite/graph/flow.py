@@ -95,10 +95,64 @@ def from_dims(value: Value) -> bool:
     return False
 
 
+def _follows_dims_alone(value: Value) -> bool:
+    todo, seen = [value], {value}
+    while todo:
+        item = todo.pop()
+        if item.const is None and not item.made_by("Shape", "Size"):
+            if item.producer is None or item.producer.subgraphs:
+                return False
+            fresh = [operand for operand in item.producer.operands if operand not in seen]
+            seen.update(fresh)
+            todo += fresh
+    return value.const is None
+
+
+def _needs_guard(branch: Graph, condition: Value) -> bool:
+    """Whether the condition may be what keeps an index or a divisor of the branch valid. One on
+    the data says nothing about those that are computed from dims."""
+    traps = [node.input(1) for node in branch.walk() if can_trap(node)]
+    return bool(traps) and (from_dims(condition) or not all(map(_follows_dims_alone, traps)))
+
+
 def tensors(graph: Graph) -> list[Value]:
     """All that a subgraph reads or makes."""
     read = (value for node in graph.walk() for value in (*node.operands, *node.outputs))
     return list(dict.fromkeys([*graph.inputs, *read, *graph.outputs]))
+
+
+def loose_inputs(node: Node) -> list[Value]:
+    """Inputs of the model that a loop body reads, or both branches, and the node itself does not.
+    Relay's importer makes a variable of its own for each subgraph that is first to read one."""
+    first, *others = map(tensors, node.subgraphs)
+    inputs = set(node.graph.model.graph.inputs).difference(node.operands).intersection(*others)
+    return [value for value in first if value in inputs]
+
+
+def _is_anchor(y: Value) -> bool:
+    """Whether it hands an input of the model on to a subgraph."""
+    is_input = y.producer is not None and y.producer.x in y.graph.model.graph.inputs
+    return is_input and any(node.graph is not y.graph for node in y.uses)
+
+
+def is_fenced(value: Value) -> bool:
+    """Whether only Slices that end where the data says read it. Relay fuses nothing with those."""
+    return all(
+        (node.kind == "Unsqueeze" and not value.shape and is_fenced(node.y))
+        or (node.kind == "Slice" and len(node.inputs) > 2 and node.input(2).symbolic() is None)
+        for node in value.uses
+    )
+
+
+def _stays_static(value: Value) -> bool:
+    todo, seen = [value], {value}
+    while todo:
+        if not (item := todo.pop()).static or item.blurred:
+            return False
+        fresh = {made for node in item.uses for made in node.outputs} - seen
+        seen |= fresh
+        todo += fresh
+    return True
 
 
 def _of_producer(question: Callable[..., Any]) -> Callable[..., Any]:
@@ -117,8 +171,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "parameters": lambda graph: list(graph.inputs),
     "results": lambda graph: list(graph.outputs),
     "tensors": tensors,
-    "can_trap": lambda graph: any(map(can_trap, graph.walk())),
+    "needs_guard": _needs_guard,
     "fails": fails,
     "from_dims": from_dims,
-    "readers": lambda x: [node.kind for node in x.uses],
+    "loose_inputs": _of_producer(loose_inputs),
+    "is_anchor": _is_anchor,
+    "is_nested": lambda x: x.graph.owner is not None,
+    "is_fenced": is_fenced,
+    "stays_static": _stays_static,
 }

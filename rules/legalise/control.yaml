@@ -1,7 +1,8 @@
 - pass: speculation.inline-only-runnable-branch
-- pass: speculation.select-between-branches
 - pass: loops.unroll-loop
 - pass: loops.unroll-scan
+- pass: kept_control.anchor-captured-inputs
+- pass: speculation.select-between-branches
 # For a Loop that has to stay, which only Relay runs.
-- pass: loops.complete-loop-operands
-- pass: loops.restate-loop-shapes
+- pass: kept_control.complete-loop-operands
+- pass: kept_control.fence-loop-results

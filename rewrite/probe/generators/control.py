@@ -132,8 +132,8 @@ def sequence(s: Sketch) -> None:
     shape = s.shape(1, 3)
     axis = s.axis(len(shape))
     shape[axis] = 4
-    given = s.pick(None, None, 2, 3, [1, 3])
-    keeps = s.maybe(0, 1) if given is None else None
+    given = s.pick(None, 1, 2, 3, [1, 3])
+    keeps = s.maybe(0, 1) if given in (None, 1) else None
     items = s.node(s.input(shape, s.dtype()), split=given, axis=axis, keepdims=keeps)
     if s.chance():
         first = s.node(items, s.const(0), op="SequenceAt")
@@ -142,5 +142,5 @@ def sequence(s: Sketch) -> None:
         items = s.node(items, op="SequenceErase", position=s.maybe(-2, 0))
     s.node(items, op="SequenceLength")
     s.node(items, op="ConcatFromSequence", axis=axis, new_axis=int(keeps == 0))
-    if given is None:
+    if given in (None, 1):
         s.node(items, s.input([], "int64", -3, 2), op="SequenceAt")

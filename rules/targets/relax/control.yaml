@@ -12,9 +12,12 @@ ops:
         for v in tensors(then_branch) + tensors(else_branch)))
     needs:
       the importer runs both branches, and one may fail on an index or divisor meant for the other: >
-        not can_trap(then_branch) and not can_trap(else_branch)
+        not needs_guard(then_branch, cond) and not needs_guard(else_branch, cond)
       the importer compiles both branches, and one cannot run with these shapes: >
         not fails(then_branch) and not fails(else_branch)
+  BatchNormalization LayerNormalization Dropout:
+    needs:
+      the importer takes a tuple for the result of this op inside a branch: not is_nested(y)
 
 hints:
   If: give both branches results of one shape, or export a model for each branch

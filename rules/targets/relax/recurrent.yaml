@@ -2,4 +2,5 @@
 hints:
   LSTM GRU RNN: >
     a recurrent layer is unrolled only where its length is known and that takes at most 20,000
-    nodes; run a longer sequence in pieces, passing the state on
+    nodes; otherwise run the sequence in pieces, passing the state on, or pin only the batch and
+    let Relay loop over it, with --target relay

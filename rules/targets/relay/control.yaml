@@ -14,6 +14,9 @@ ops:
       the importer needs results of one shape from both branches: >
         all(not static(a) or not static(b) or shape(a) == shape(b)
             for a, b in zip(results(then_branch), results(else_branch)))
+      the VM fails where it fuses a dynamic op with results that include a scalar: >
+        len(outputs) == 1 or all(rank(v) >= 1 for v in outputs)
+        or all(not is_read(v) or stays_static(v) for v in outputs)
 
   Loop:
     since: 11
@@ -33,9 +36,10 @@ ops:
             for a, b in zip(inputs[2:], results(body)[1:]))
       the importer loses shapes in the body that unrolling would show: >
         not const(M) or all(static(v) for v in tensors(body))
-      the importer forgets the dims of the scan outputs, and gets them wrong after no iteration: >
-        all(not is_output(v) and all(op == 'Reshape' for op in readers(v))
-            or not is_read(v) and (prod(shape(v)[1:]) == 1 or trips(y) is not None and trips(y) >= 1)
+      the VM fails where it fuses a dynamic op with the results of a Loop: >
+        all(is_fenced(v) or stays_static(v) for v in outputs)
+      the importer gets the shape of a scan output wrong after no iteration: >
+        all(not is_output(v) or prod(shape(v)[1:]) == 1 or trips(y) is not None and trips(y) >= 1
             for v in outputs[len(inputs) - 2:])
   Scan:
     since: 9
@@ -44,6 +48,11 @@ ops:
     needs:
       the importer needs a body with two outputs or more: len(outputs) >= 2
       the importer loses shapes in the body that unrolling would show: all(static(v) for v in tensors(body))
+      the VM fails where it fuses a dynamic op with the results of a Scan: >
+        all(not is_read(v) or stays_static(v) for v in outputs)
+  If Loop Scan:
+    needs:
+      the importer loses an input that is first read inside a subgraph: not loose_inputs(y)
 
 hints:
   If: give both branches results of one shape, or export a model for each branch

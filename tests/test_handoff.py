@@ -1,6 +1,7 @@
 """`to_relay` and `to_relax`, inside each TVM's own Python."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -82,7 +83,8 @@ def seen(request, tmp_path_factory):
         want = want @ weight
     onnx.save(model, path)
     line = [tvm.python, "-c", SCRIPT, path, tvm.importer]
-    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    env = os.environ | {"TOPHUB_LOCATION": "NONE"}  # or Relay would try to download logs
+    done = subprocess.run(line, capture_output=True, text=True, check=False, env=env)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout) | {"importer": tvm.importer, "want": want}
 

@@ -18,6 +18,8 @@ from onnx_rewrite.backends.tvm_side import budget
 from onnx_rewrite.backends.tvm_side.logs import RECORDS, WORKLOADS, Log
 from onnx_rewrite.backends.tvm_side.messages import Refusal
 
+os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay would try to download logs in the scripts below
+
 EXAMPLE = Path(__file__).parent.parent / "examples/tuning.py"
 FARM = """
 import sys, time
@@ -56,6 +58,18 @@ mod, _ = relay.frontend.from_onnx(onnx.load(sys.argv[1]), {"image": (1, 16, 32, 
 task = autotvm.task.extract_from_program(mod, {}, host_target())[0]
 given = autotvm.MeasureInput(task.target, task, task.config_space.get(0))
 print(autotvm.record.encode(given, autotvm.MeasureResult((0.001,), 0, 1, time.time())))
+"""
+RELAY_DATABASE = """
+import sys, onnx, tvm
+from tvm import meta_schedule as ms, relay
+from onnx_rewrite.backends.worker import host_target
+
+mod, _ = relay.frontend.from_onnx(onnx.load(sys.argv[1]), {"image": (1, 16, 32, 32)})
+target, database = tvm.target.Target(host_target()), ms.database.JSONDatabase(work_dir=sys.argv[2])
+kernel = ms.relay_integration.extract_tasks(mod, target, {})[0].dispatched[0]
+schedule, workload = tvm.tir.Schedule(kernel), database.commit_workload(kernel)
+schedule.parallel(schedule.get_loops("T_layout_trans")[0])
+database.commit_tuning_record(ms.database.TuningRecord(schedule.trace, workload, [0.1], target, []))
 """
 # A schedule that auto_scheduler came up with for the example's second convolution.
 MISCOMPILED = """
@@ -203,6 +217,16 @@ def test_an_autotvm_log_is_applied(interrupted, tmp_path):
     (tmp_path / "log").write_bytes(subprocess.check_output(line))
     compiled = compile_convnet(interrupted, tmp_path, tuning_log=tmp_path / "log")
     assert (compiled.tuning.tuner, *compiled.tuning[2:4]) == ("AutoTVM", 2, 1)
+    assert compiled.verified and "tuned" in compiled.latency
+
+
+@pytest.mark.parametrize("interrupted", ["relay"], indirect=True)
+def test_a_metaschedule_log_is_applied_in_relay(interrupted, tmp_path):
+    (log := tmp_path / "log").mkdir()
+    line = [interrupted.tvm.python, "-c", RELAY_DATABASE, interrupted.model, log]
+    subprocess.run(line, check=True)
+    compiled = compile_convnet(interrupted, tmp_path, tuning_log=log)
+    assert (compiled.tuning.tuner, compiled.tuning.covered) == ("MetaSchedule", 1)
     assert compiled.verified and "tuned" in compiled.latency
 
 

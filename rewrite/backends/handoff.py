@@ -128,7 +128,7 @@ class _ModelView:
 
     def SerializeToString(self) -> bytes:  # noqa: N802
         """For onnx's checker, which the importers call, and which needs no weights."""
-        return skeleton.with_inputs_for(self._model, self._weights).SerializeToString()
+        return bytes(skeleton.with_inputs_for(self._model, self._weights).SerializeToString())
 
     def _initializers(self) -> Iterator[TensorProto]:
         for proto in self._proto.graph.initializer:

@@ -36,15 +36,6 @@ class Task:
         return False, self.count * min(self.times, default=1.0) / trials
 
 
-class Tuner(Protocol):
-    """One of TVM's tuners, on a model and its log."""
-
-    tasks: list[Task]
-
-    def build(self) -> object:
-        """The model, with the best schedule that the log has for each task."""
-
-
 class Search(Protocol):
     def __call__(self, index: int, count: int, /) -> list[float | str]:
         """Try up to `count` schedules for that task. Gives a time or an error for each."""

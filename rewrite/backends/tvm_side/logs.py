@@ -26,6 +26,7 @@ class Log:
             self.path = self.path.parent
         self.records_file = self.path / RECORDS if self.path.is_dir() else self.path
         self.workloads: list[str] = []
+        self.is_whole = True  # but for a last line of the workloads, perhaps
         if self.path.is_dir():
             self.workloads = self._read_workloads()
         found = [(line, *about) for line, row in self._rows() if (about := self._about(row))]
@@ -151,7 +152,7 @@ def _end_on_whole_line(path: Path) -> None:
         file.seek(0)
         content = file.read()
         tail = content.rpartition(b"\n")[2]
-        if tail and _parsed(tail.decode(errors="replace")) is None:
+        if tail and not tail.startswith(b"#") and _parsed(tail.decode(errors="replace")) is None:
             os.truncate(path, len(content) - len(tail))
         elif tail:
             file.write(b"\n")

@@ -23,6 +23,11 @@ from .messages import Refusal, send
 from .metaschedule import MetaSchedule
 from .relay_tuners import AutoScheduler, AutoTVM
 
+_TUNERS: dict[str, type[AutoTVM | AutoScheduler | MetaSchedule]] = {
+    logs.AUTOTVM: AutoTVM,
+    logs.AUTO_SCHEDULER: AutoScheduler,
+    logs.META_SCHEDULE: MetaSchedule,
+}
 _TUNING_NEEDS = ("xgboost", "cloudpickle", "psutil")
 _TIMINGS = 7
 _TIMING_SECONDS = 10  # a slow model is timed fewer times
@@ -86,10 +91,10 @@ def tune(job: dict[str, Any], machine: Machine) -> dict[str, Any]:
         return {"tuner": log.kind, "tasks": 0, "covered": 0, "resumed": 0, "added": 0}
     model = _imported(job, machine)
     send(stage="tune", status=f"extracting the tasks for {log.kind}")
-    kinds = {logs.AUTOTVM: AutoTVM, logs.AUTO_SCHEDULER: AutoScheduler}
-    tuner = kinds.get(log.kind, MetaSchedule)(model, log, Path(job["scratch"], "log"))
+    tuner = _TUNERS[log.kind](model, log, Path(job["scratch"], "log"))
     resumed, added = sum(len(task.times) for task in tuner.tasks), 0
     if tuner.tasks and resumed < job["trials"]:
+        assert not isinstance(tuner, AutoTVM)  # whose logs `_log` lets through only to be applied
         log.reopen()
         added = budget.spend(tuner.tasks, job["trials"], tuner.search(job["trials"], job["jobs"]))
     covered = sum(bool(task.times) for task in tuner.tasks)

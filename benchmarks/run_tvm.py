@@ -17,6 +17,7 @@ import platform
 import warnings
 from pathlib import Path
 
+os.environ.setdefault("TOPHUB_LOCATION", "NONE")
 os.environ.setdefault("TVM_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

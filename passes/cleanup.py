@@ -60,7 +60,11 @@ def place_constants(editor: Editor, rule: Rule, targets: Targets) -> None:
 
 
 def _is_structural(value: Value, targets: Targets) -> bool:
-    if value.const is None or value.const.size > MAX_SYMBOLIC or not targets:
+    if value.const is None or not targets:
+        return False
+    if len({user.graph for user in value.uses} - {value.graph}) > 1:
+        return True  # as a parameter, Relay would make a variable of it for each subgraph
+    if value.const.size > MAX_SYMBOLIC:
         return False
     entries = ((user, t.data.ops.get(user.kind)) for user in value.uses for t in targets)
     return any(

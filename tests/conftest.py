@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay downloads tuning logs as it builds
 
 import pytest
 from hypothesis import settings

@@ -1,11 +1,14 @@
 """Every built-in rule's examples, against onnxruntime and against both real importers."""
 
 import pytest
+from conftest import ROOT
 from support import assert_right_in_tvm
 
 from onnx_rewrite import examples, oracle
-from onnx_rewrite.engine import rulesets
+from onnx_rewrite.engine import rulesets, targetfile
 from onnx_rewrite.engine.target import NAMED_TARGETS
+from onnx_rewrite.graph import schema
+from onnx_rewrite.report import op_support, reference
 
 RULES = list(rulesets.built_in_rules().values())
 EXAMPLES = [example for rule in RULES for example in examples.of(rule)]
@@ -45,3 +48,14 @@ def test_in_tvm(example, importer, request):
         original = result.model
     rounds = any(step.exactness != "exact" for step in result.trace)
     assert_right_in_tvm(tvm, result, original, steps=int(rounds))
+
+
+@pytest.mark.parametrize(
+    ("page", "module"), [("rule-reference.md", "reference"), ("ops.md", "op_support")]
+)
+def test_a_generated_page_is_fresh(page, module):
+    if schema.newest_opsets()[""] != targetfile.built_in("relax").opset:
+        pytest.skip("the pages are made with the onnx that the targets were probed with")
+    fresh = op_support.page() if page == "ops.md" else reference.render(reference.built_in())
+    remedy = f"run python -m onnx_rewrite.report.{module}"
+    assert (ROOT / "docs" / page).read_text() == fresh, remedy

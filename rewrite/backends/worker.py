@@ -119,6 +119,7 @@ def main() -> None:
     del sys.path[0]  # our folder, whose modules must not hide TVM's imports
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TVM_NUM_THREADS", "1")
+    os.environ.setdefault("TOPHUB_LOCATION", "NONE")  # or Relay downloads tuning logs
     warnings.simplefilter("ignore")
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     for stream in (1, 2):  # TVM prints as it goes

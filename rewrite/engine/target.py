@@ -15,6 +15,7 @@ from onnx_rewrite.engine.targetfile import IMPORTERS, Entry, TargetData
 from onnx_rewrite.engine.yamlfile import Text
 from onnx_rewrite.errors import UsageError
 from onnx_rewrite.graph import dims, dtypes, fusion, schema, signature
+from onnx_rewrite.graph.infer import forms
 from onnx_rewrite.graph.model import Node, Unknown, Value
 
 NAMED_TARGETS = {"tvm": IMPORTERS, "relay": ("relay",), "relax": ("relax",), "onnx": ()}
@@ -80,7 +81,7 @@ class Target:
         if x.sym is None or not dims.is_static(x.sym.flat):
             return False
         if self.data.symbolic_shapes:
-            return not x.form
+            return forms.is_folded_by_relax(x)
         return all(value.static for value in x.graph.model.graph.inputs)
 
     def condition(self, source: Text) -> Evaluate:
@@ -236,6 +237,8 @@ class Targets(list[Target]):
         calls = self._calls[node.kind]
         if node.subgraphs or node.fault or node.kind == "Constant" or not calls <= vocabulary.LOCAL:
             return None
+        if any(v.sym is not None and forms.is_settled(v) for v in node.operands):
+            return None  # whether the importer folds it depends on how it is computed
         outputs = tuple(
             (v.dtype, v.shape, v.form, with_outputs and (v.blurred, v.used, v.is_output))
             for v in node.outputs

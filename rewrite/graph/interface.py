@@ -98,7 +98,7 @@ def misread_dims(model: Model) -> Iterator[tuple[Value, int, str, tuple[str, ...
 def pin(
     model: Model, shapes: Mapping[str, Sequence[int | None]], sizes: Mapping[str, int]
 ) -> tuple[list[str], frozenset[Value]]:
-    """Write the user's dims into the inputs. Gives the changes, and those pinned as empty."""
+    """Write the user's dims into the inputs. Gives the changes, and the empty inputs."""
     inputs = {value.name: value for value in model.graph.inputs}
     fed = [name for name, value in inputs.items() if value.default is None]
     known = {name for value in inputs.values() for name in declared_names(value) if name}
@@ -144,7 +144,8 @@ def _checked(
         isinstance(a, int) and b not in (a, None) for a, b in pairs
     ):
         raise UsageError(
-            f"the shape {list(shape)} contradicts the model, whose input {value.name!r} is {declared}"
+            f"the shape {list(shape)} contradicts the model, "
+            f"whose input {value.name!r} is {declared}"
         )
     for name, size in zip(declared_names(value), shape, strict=True):
         if name and size is not None and by_name.setdefault(name, size) != size:

@@ -1,9 +1,11 @@
 """The page of op support, made from the targets and rules.
 
-python -m onnx_rewrite.report.op_support > docs/ops.md
+`python -m onnx_rewrite.report.op_support`, in the checkout, writes docs/ops.md.
 """
 
 from __future__ import annotations
+
+from pathlib import Path
 
 from onnx_rewrite.engine import rulesets, targetfile
 from onnx_rewrite.engine.targetfile import IMPORTERS, Entry
@@ -66,4 +68,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    print(page(), end="")
+    Path("docs/ops.md").write_text(page(), encoding="utf-8")

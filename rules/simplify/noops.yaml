@@ -1,7 +1,8 @@
 # Normal form: every node does something. The engine refuses a replacement of another shape or dtype.
 - name: remove-identity
-  doc: An Identity does nothing, unless an output needs it for its name.
-  match: Identity(x)
+  doc: An Identity does nothing, unless an output needs it for its name, or Relay to hand an input to a subgraph.
+  match: y := Identity(x)
+  when: not is_anchor(y)
   replace: x
   exactness: exact
   stage: simplify

@@ -10,17 +10,32 @@ from __future__ import annotations
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.model import Node, Value
 
+_FOLDED = frozenset({
+    "Add", "Cast", "Div", "Equal", "Gather", "Identity", "Mul", "Neg", "Reshape", "Squeeze", "Sub",
+    "Transpose", "Unsqueeze", "Where",
+})  # fmt: skip
+
 
 def is_settled(value: Value) -> bool:
     """Constant, or computed from constants and static shapes."""
     return value.const is not None or (value.sym is not None and dims.is_static(value.sym.flat))
 
 
+def is_folded_by_relax(value: Value, depth: int = 12) -> bool:
+    """Whether its importer makes a constant of the value. It does so for fewer than are settled."""
+    node = value.producer
+    if value.const is not None or node is None or not depth or not is_settled(value):
+        return value.const is not None
+    if node.kind in ("Cast", "Slice", "ConstantOfShape", "Equal") and node.x.form == "shape":
+        return node.kind == "Equal" or (is_settled(node.x) and value.rank == 1)
+    return node.kind in _FOLDED and all(is_folded_by_relax(v, depth - 1) for v in node.operands)
+
+
 def form_of(node: Node) -> str:
     op, (x, *rest) = node.op, node.operands
     if op == "Shape":
         return "shape"
-    if not any(value.form for value in node.operands):
+    if op != "Concat" and not any(value.form for value in node.operands):
         return ""
     if op in ("Add", "Sub", "Mul", "Div", "Neg"):
         return "dim" if all(_is(value, "dim", 0) for value in node.operands) else ""

@@ -58,7 +58,8 @@ def gemm(s: Sketch) -> None:
 _EQUATIONS = (
     "ij,jk->ik", "bij,bjk->bik", "bhqd,bhkd->bhqk", "ij->ji", "ij->i", "ij->", "ii->i", "ii",
     "i,i", "i,j->ij", "ij,ij->ij", "ij,jk", "ba", "...ij,...jk->...ik", "...ij,jk->...ik",
-    "i...->...",    "ij,jk,kl->il", "bi, ijk, bj -> bk", "...ii->...i", ",i->i", "Ab,bc->Ac", "...i,...i",
+    "i...->...", "ij,jk,kl->il", "bi, ijk, bj -> bk", "...ii->...i", ",i->i", "Ab,bc->Ac",
+    "...i,...i",
 )  # fmt: skip
 
 

@@ -33,19 +33,21 @@ def clamp(b: Site, x: Value, low: Any, high: Any) -> Value:
     return b.Min(b.Max(x, low), high)
 
 
-def folded_back(b: Site, index: Value, size: Dim, mode: str) -> Value:
+def folded_back(b: Site, index: Value, size: Dim | Value, mode: str) -> Value:
     """The element that stands at an int64 index beyond the ends: edge, wrap, reflect, or
     mirror, which repeats the last element where it turns."""
     if mode == "edge":
         return clamp(b, index, 0, size - 1)
     if mode == "wrap":
         return _modulo(b, index, size)
-    period = dims.maximum(2 * size - 2, 1) if mode == "reflect" else 2 * size
+    period = 2 * size
+    if mode == "reflect":
+        period = b.Max(period - 2, 1) if isinstance(period, Value) else dims.maximum(period - 2, 1)
     phase = _modulo(b, index, period)
-    return b.Min(phase, b.Sub(period - (mode != "reflect"), phase))
+    return b.Min(phase, b.Sub(period if mode == "reflect" else period - 1, phase))
 
 
-def _modulo(b: Site, index: Value, period: Dim) -> Value:
+def _modulo(b: Site, index: Value, period: Dim | Value) -> Value:
     """Never negative, though Div truncates."""
     rest = index - index / period * period
     return b.Where(rest < 0, rest + period, rest)
@@ -159,6 +161,33 @@ def pad_by_gather(b: Site, node: Node) -> Value | None:
 
 def _shifted(index: Value, shift: Dim) -> Value:
     return index if shift == 0 else index + shift
+
+
+@node_pass(
+    "Pad",
+    "legalise",
+    fires=["(float[2] x, int64[2] p) => (y) { y = Pad(x, p) }"],
+)
+def pad_by_given_widths(b: Site, node: Node) -> Value | None:
+    """Neither importer takes pads that the data decides. Gather along each axis that they cover."""
+    x, mode, pads = node.x, node.arg("mode"), node.input(1)
+    if not any(None in pair for pair in pad_widths(node)):
+        return None
+    axes = [x.axis(axis) for axis in node.arg("axes", range(x.rank))]
+    if mode == "constant":
+        x = _pad_like(b, node, x, dict.fromkeys(axes, (1, 1)))
+    for place, axis in enumerate(axes):
+        before, after = (b.Gather(pads, place + side) for side in (0, len(axes)))
+        size = node.x.dims[axis]
+        places = b.ramp(b.sizes.of_data(before + after + size))
+        if mode == "constant":
+            index = folded_back(b, places - before + 1, size + 2, "edge")
+        else:
+            first = b.Max(-before, 0)
+            kept = b.Min(after, 0) - first + size
+            index = folded_back(b, places - b.Max(before, 0), kept, mode) + first
+        x = b.Gather(x, index, axis=axis)
+    return x
 
 
 @node_pass(

@@ -131,6 +131,50 @@ def resize_by_gather(b: Site, node: Node) -> Value:
     return b.cast(x, node.x.dtype)
 
 
+@node_pass(
+    "Resize",
+    "legalise",
+    "close",
+    fires=[
+        "(float[3] x, int64[1] n) => (y) <int64 c = {4}> { s = Add(n, c) y = Resize(x, , , s) }"
+    ],
+)
+def resize_to_given_size(b: Site, node: Node) -> Value | None:
+    """The same, where the size of the result is only known when the model runs."""
+    x, mode = node.x, node.arg("mode")
+    if not node.y.own_dims or node.version < 11:
+        return None
+    coordinates = node.arg("coordinate_transformation_mode")
+    is_plain = node.arg("keep_aspect_ratio_policy", "stretch") == "stretch"
+    if not is_plain or node.arg("antialias") or coordinates.startswith("tf_"):
+        return None
+    if mode != "nearest":
+        if not dtypes.is_float(x.dtype):
+            return None
+        x = b.cast(x, "float64" if x.dtype == "float64" else "float32")
+    sizes = node.optional(3)
+    for place, axis in enumerate(map(x.axis, node.arg("axes", range(x.rank)))):
+        size, scale = x.dims[axis], None
+        if sizes is not None and sizes.shape != (0,):
+            out = b.Gather(sizes, place)
+            is_idle = node.y.dims[axis] == size
+        else:
+            scale = b.Gather(node.input(2), place)
+            out = b.cast(scale * size, "int64")
+            is_idle = scale.const is not None and scale.numpy() == 1
+        if is_idle:
+            continue
+        stretch = Stretch(
+            size, b.sizes.of_data(out), None, mode, coordinates, node.arg("nearest_mode")
+        )
+        sources = _sources(b, stretch, 0, 1, scale)
+        if mode == "nearest":
+            x = b.Gather(x, _nearest(b, stretch, sources), axis=axis)
+        else:
+            x = _interpolated(b, node, x, axis, stretch, sources)
+    return b.cast(x, node.x.dtype)
+
+
 def _limits(dtype: str) -> tuple[float, float]:
     if dtype not in dtypes.INTS:
         raise Unknown(f"{dtype} cannot be interpolated")
@@ -150,14 +194,16 @@ def _region(b: Site, node: Node, axis: int) -> tuple[Any, Any]:
     return start, end
 
 
-def _sources(b: Site, stretch: Stretch, start: Any, end: Any) -> Value:
-    if dims.is_static([stretch.size, stretch.out]) and not isinstance(start, Value):
+def _sources(b: Site, stretch: Stretch, start: Any, end: Any, scale: Any = None) -> Value:
+    is_static = dims.is_static([stretch.size, stretch.out]) and stretch.scale is not None
+    if is_static and not isinstance(start, Value):
         return b.const(stretch.sources(start, end))
     size, out = (
         np.float32(dim) if isinstance(dim, int) else b.value(dim, "float32")
         for dim in (stretch.size, stretch.out)
     )
-    scale = out / size if stretch.scale is None else np.float32(stretch.scale)
+    if scale is None:
+        scale = out / size if stretch.scale is None else np.float32(stretch.scale)
     places = b.cast(b.ramp(stretch.out), "float32")
     sources = source_of(stretch.coordinates, places, size, out, scale, start, end)
     if isinstance(out, Value) and stretch.coordinates in (

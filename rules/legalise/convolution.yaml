@@ -18,4 +18,5 @@
 - pass: padding.crop-before-padding
 - pass: padding.pad-by-concat
 - pass: padding.pad-by-gather
+- pass: padding.pad-by-given-widths
 - pass: padding.center-crop-as-pad

@@ -2,3 +2,4 @@
 - pass: resize.respell-resize
 - pass: resize.repeat-pixels
 - pass: resize.resize-by-gather
+- pass: resize.resize-to-given-size

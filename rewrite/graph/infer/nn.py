@@ -81,8 +81,14 @@ def _sliding(node: Node, _: int, window: Window) -> Window:
     size, stride, mode = window.size, window.stride, node.attrs.get("auto_pad", "")
     if mode.startswith("SAME"):
         out = dims.ceil_div(size, stride)
-        total = dims.maximum((out - 1) * stride + window.reach - size, 0)
-        return _split_padding(window, total, mode == "SAME_UPPER")._replace(out=out)
+        total, is_upper = (out - 1) * stride + window.reach - size, mode == "SAME_UPPER"
+        window = _split_padding(window, dims.maximum(total, 0), is_upper)._replace(out=out)
+        # Where the windows leave elements over, onnxruntime skips about half of them at the start.
+        spared = (not is_upper) + ("Conv" in node.op)
+        if stride - window.reach < spared + 2:
+            return window
+        skipped = dims.maximum(-total - spared, 0) // 2
+        return window._replace(before=window.before - skipped)
     room = size + window.before + window.after - window.reach
     if not node.attrs.get("ceil_mode"):
         return window._replace(out=room // stride + 1)

@@ -14,10 +14,11 @@ def _window(s: Sketch, count: int, *, auto_pad: bool = True) -> tuple[dict[str, 
     """The attributes of a sliding window, and sizes that it fits into."""
     kernel = [s.between(1, 3) for _ in range(count)]
     how: dict[str, Any] = {"kernel_shape": kernel}
-    how["strides"] = s.maybe([s.between(1, 3) for _ in kernel])
+    how["strides"] = s.maybe([s.pick(1, 2, 3, 1, 2, 4) for _ in kernel])
     if s.chance(0.35) and s.schema.spelling("dilations"):
         how["dilations"] = [s.between(1, 2) for _ in kernel]
-    if auto_pad and s.chance(0.4):
+    # With dilations, onnxruntime's SAME padding is not ONNX's.
+    if auto_pad and s.chance(0.4) and "dilations" not in how:
         how["auto_pad"] = s.pick("SAME_UPPER", "SAME_LOWER", "VALID", "NOTSET")
     elif s.chance(0.7):
         how["pads"] = [s.between(0, size - 1) for size in kernel * 2]
@@ -138,6 +139,8 @@ def pad(s: Sketch) -> None:
     if s.opset >= 11 and not axes and mode != "reflect" and s.chance(0.3):
         sizes = s.node(s.node(x, op="Shape"), s.const([2]), op="Sub")
         given = s.node(sizes, s.const(pads[: len(shape)]), op="Concat", axis=0)
+    elif s.opset >= 11 and s.chance(0.15):
+        given = s.feed(pads)
     s.node(x, pads=given, constant_value=s.maybe(value), axes=axes, mode=mode)
 
 

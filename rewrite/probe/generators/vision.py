@@ -39,7 +39,9 @@ def resize(s: Sketch) -> None:
     if s.opset >= 11 and s.chance(0.45):
         sizes = [s.between(1, 12) for _ in range(count)]
         how["sizes"] = sizes
-        if not all(moving):
+        if not s.dynamic and s.chance(0.2):
+            how["sizes"] = s.feed(np.array(leading * (not all(moving)) + sizes))
+        elif not all(moving):
             kept = s.node(s.node(x, op="Shape"), op="Slice", starts=[0], ends=[2])
             how["sizes"] = s.node(kept, s.const(sizes), op="Concat", axis=0)
         elif s.opset >= 18:
@@ -51,6 +53,8 @@ def resize(s: Sketch) -> None:
         shared = s.maybe(*choices)
         factors = [(shared or s.pick(*choices)) if moves else 1 for moves in moving]
         how["scales"] = np.array(factors, np.float32)
+        if s.opset >= 11 and max(factors) > 1.1 and s.chance(0.15):
+            how["scales"] = s.feed(how["scales"])
     if s.opset >= 11 and how["coordinate_transformation_mode"] == "tf_crop_and_resize":
         ends = [[s.pick(*options) if moves else idle for moves in moving] for idle, options in
                 ((0, (0.13, -0.21)), (1, (0.83, 1.17)))]  # fmt: skip

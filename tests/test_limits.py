@@ -250,7 +250,7 @@ import sys
 from onnx_rewrite.cli.main import main
 for line in sys.stdin:
     sys.stderr = sys.stdout
-    print("exit", main(line.rstrip("\\n").split("\\t")), flush=True)
+    print("exit", int(main(line.rstrip("\\n").split("\\t"))), flush=True)
 """
 
 

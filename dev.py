@@ -35,7 +35,9 @@ def main() -> int:
     if sys.argv[1:] == ["demo"]:
         return install(".") or python("examples/expand.py")
     if sys.argv[1:2] == ["test"]:
-        return install(".[test]") or python("-m", "pytest", "-n", "auto", *sys.argv[2:])
+        return install(".[test]") or python(
+            "-m", "pytest", "-n", "auto", "--dist", "loadgroup", *sys.argv[2:]
+        )
     sys.exit(__doc__)
 
 

@@ -67,11 +67,12 @@ def rebuild_shape_operand(b: Site, node: Node) -> list[Value] | None:
     "legalise",
     fires=[
         f"""(float[m,n,6] z, float[n] x) => (y) <{_INDICES}, int64[2] rest = {{-1, 3}}> {{
-          {_SHAPE_OF_X} to = Concat<axis = 0>(n1, rest) y = Reshape(z, to) }}"""
+          {_SHAPE_OF_X} to = Concat<axis = 0>(n1, rest)
+          twice = Concat<axis = 0>(z, z) y = Reshape(twice, to) }}"""
     ],
 )
 def spell_out_reshape(b: Site, node: Node) -> Value | None:
-    """Work out the 0 and -1 in a computed shape, which Relax would take as sizes."""
+    """Work out the 0 and -1 in a computed shape, where Relax may lose track of them."""
     shape = node.operand("shape")
     if not isinstance(shape, Value) or shape.elements() == list(node.y.dims) or shape.const:
         return None

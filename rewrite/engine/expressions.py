@@ -121,7 +121,10 @@ class Compiler:
         self.source = source
         self.names = names
         self.local: set[str] = set()
-        self.functions = functions
+        hidden = () if source.is_built_in else vocabulary.INTERNAL
+        self.functions = (
+            {k: f for k, f in functions.items() if k not in hidden} if hidden else functions
+        )
         self.builds = builds
         self.depth = 0
 

@@ -189,7 +189,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "elements": lambda x: x.elements() if isinstance(x, Value) else x,
     # about its place in the graph
     "single": lambda x: x.used_once,
-    "shared": lambda x: len(x.uses) > 1,
     "fuses_safely": lambda y: not fusion.hazards(_node(y)),
     "used": lambda x: x is not None and x.used,
     "is_read": lambda x: bool(x.uses),
@@ -206,6 +205,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "window": lambda y, field: [w._asdict()[field] for w in nn.windows(_node(y))],
     **flow.FUNCTIONS,
     # on numbers and lists
+    "is_symbol": lambda dim: isinstance(dim, Expr) and bool(dim.atom and not dim.atom.args),
     "offset": dims.offset,
     "is_number": lambda item: isinstance(item, int | float),
     "broadcast": _broadcast,
@@ -228,11 +228,18 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": _number(math.log),
 }
 
+# Users' files keep working for good, so they get no function that is about an importer's insides.
+_INTERNAL = """blurred fails form from_dims fuses_safely is_anchor is_constant_reshape is_fenced
+    is_nested is_read is_symbol loose_inputs needs_guard offset parameters results stays_static
+    stretch tensors trips"""
+INTERNAL = frozenset(_INTERNAL.split())
+
 # A condition that calls only these sees no further than the types of its node's tensors; with
 # LOCAL, than those and their constant contents. Its answer then serves for every node alike.
 _OF_TYPES = """rank shape dim size dtype bits is_float is_int lowest highest largest static blurred
-    aligned axis form const fuses_safely is_empty is_number offset given version broadcast min max
-    prod range sum sorted reversed zip enumerate len all any abs int float and or not in if else"""
+    aligned axis form const fuses_safely is_empty is_number is_symbol offset given version broadcast
+    min max prod range sum sorted reversed zip enumerate len all any abs int float and or not in if
+    else"""
 _OF_CONTENTS = """value flat scalar filled known elements used reduced permutation widths slices
     window stretch"""
 OF_TYPES = frozenset(_OF_TYPES.split())

@@ -11,8 +11,9 @@ ops:
     blurs: blurred(x) and not form(shape)
     needs:
       the importer needs a constant shape, or one computed plainly from Shape nodes: const(shape) or form(shape)
-      the importer does not read 0 and -1 in a computed shape: >
-        const(shape) or static(x) and static(y) and not allowzero or elements(shape) == shape(y)
+      the importer may lose track of what 0 and -1 stand for in a computed shape: >
+        const(shape) or elements(shape) == shape(y)
+        or not allowzero and known(shape) and all(is_number(d) or is_symbol(d) for d in shape(x) + elements(shape))
   Flatten: {attrs: axis, dynamic: true}
   Transpose:
     attrs: perm

@@ -84,10 +84,9 @@ def fence_loop_results(b: Site, node: Node) -> list[Value | None] | None:
 def anchor_captured_inputs(b: Site, node: Node) -> list[Value] | None:
     """Relay loses an input of the model that is first read inside a loop, or inside both
     branches. Let them read it through an Identity."""
-    loose, once = flow.loose_inputs(node), ("anchored", node.origin or node)
-    if not loose or once in b.memory or not any(f.importer == "relay" for f in b.faults(node)):
+    loose = flow.loose_inputs(node)
+    if not loose or not any(f.importer == "relay" for f in b.faults(node)):
         return None
     if node.kind != "If" and not is_for_relay_alone(b):
         return None
-    b.memory[once] = True
     return copy_node(b, node, node.inputs, {value: b.Identity(value) for value in loose})

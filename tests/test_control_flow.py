@@ -48,7 +48,8 @@ def test_nested_loops_share_one_budget():
 
 def test_iterations_after_the_end_read_nothing_out_of_range(relax):
     model = parse(
-        f"""(float[2] x, float[2,2] table, int64 last) => (y) <int64 most = {{4}}, bool go = {{1}}> {{
+        f"""(float[2] x, float[2,2] table, int64 last) => (y)
+          <int64 most = {{4}}, bool go = {{1}}> {{
           y = Loop(most, go, x) <{STEP}) {{
             row = Gather(table, i) next = Add(sum, row) again = Less(i, last) }}> }}"""
     )
@@ -133,7 +134,8 @@ def test_a_loop_that_never_runs_has_scan_outputs_of_the_right_shape(relay):
 )
 def test_a_random_op_stays_and_is_a_blocker(node):
     model = parse(
-        f"""(float[2] x) => (y) <float[2] c = {{0.5, 0.5}}, float half = {{0.5}}, bool training = {{1}}>
+        f"""(float[2] x) => (y)
+          <float[2] c = {{0.5, 0.5}}, float half = {{0.5}}, bool training = {{1}}>
           {{ noise = {node} y = Add(x, noise) }}"""
     )
     result = rewrite(model)

@@ -120,7 +120,7 @@ def lower_flex_attention(b: Site, node: Node) -> Value:
     "legalise",
     "close",
     fires=[
-        """opset 23 (float[n,2,s,4] x, float[3,2] c, float[3,2] z, int64[n,s] p) => (y) {
+        """opset 23 (float[n,2,s,4] x, float[6,2] c, float[6,2] z, int64[n,s] p) => (y) {
           y = RotaryEmbedding(x, c, z, p)
         }""",
         """opset 23 (float[1,2,12] x, float[1,2,2] c, float[1,2,2] z) => (y) {

@@ -77,7 +77,7 @@ def _body(node: Node, formal: Schema) -> FunctionProto:
             content = raw.get_context_dependent_function_with_opset_version(version, call, types)
         except Exception as error:  # whatever its C++ threw
             raise Unknown(f"the spec has no body for these operands: {error}") from None
-    body = FunctionProto.FromString(content)
+    body: FunctionProto = FunctionProto.FromString(content)
     defined = {name for inner in body.node for name in inner.output}
     if not defined.intersection(body.output):
         raise Unknown("the spec has no body for these operands")
@@ -94,7 +94,7 @@ def _body(node: Node, formal: Schema) -> FunctionProto:
 def _call(node: Node) -> bytes:
     proto = NodeProto()
     write_node(node, proto)
-    return proto.SerializeToString()
+    return bytes(proto.SerializeToString())
 
 
 def _type(value: Value | None) -> bytes:
@@ -105,4 +105,4 @@ def _type(value: Value | None) -> bytes:
         write_info(value, info)
         if value.dtype not in dtypes.CODES and not info.HasField("type"):
             raise Unknown(f"the type of {value.name!r} is not known")
-    return info.type.SerializeToString()
+    return bytes(info.type.SerializeToString())

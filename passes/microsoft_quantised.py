@@ -80,7 +80,7 @@ def lower_q_gemm(b: Site, node: Node) -> Value:
     total = integer_product(b, x, w, x_zero, w_zero)
     if bias := node.optional(6):
         total = total + bias
-    factor = along(b, x_scale) * how["alpha"] * along(b, w_scale)
+    factor: Value = along(b, x_scale) * how["alpha"] * along(b, w_scale)
     if y_scale := node.optional(7):
         return requantise(b, total, factor / along(b, y_scale), node.input(8))
     return as_float(b, total) * factor

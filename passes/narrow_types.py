@@ -25,7 +25,7 @@ _SMALL_FLOATS = {
 
 def code_table(bits: int) -> Array:
     """For each byte, the unsigned codes that it holds, the lowest first."""
-    return (np.arange(256)[:, None] >> np.arange(0, 8, bits)) & (2**bits - 1)
+    return np.asarray((np.arange(256)[:, None] >> np.arange(0, 8, bits)) & ((1 << bits) - 1))
 
 
 def look_up(b: Builder, table: Array, codes: Value) -> Value:

@@ -80,3 +80,10 @@ def test_infinite_factor_stays_out_of_the_weights():
         c = Conv(x, w) y = Mul(c, k)
     }""")
     assert ops(rewrite(model).model) == ["Conv", "Mul"]
+
+
+def test_whole_scale_keeps_its_rounding(relay):
+    model = parse("""(float[1,1,2,3] x) => (y) <float[4] s = {1, 1, 2, 3}> {
+        y = Resize<mode = "nearest", coordinate_transformation_mode = "asymmetric">(x, , s)
+    }""")
+    assert_right_in_tvm(relay, rewrite(model, target="relay"), model)

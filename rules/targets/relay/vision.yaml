@@ -16,6 +16,11 @@ ops:
       TVM resizes this dtype by way of float32: >-
         dtype(x) in ['float32', 'float64'] or (mode == 'nearest' and bits(x) <= 16)
       some importers need the mode to be given: given(y, 'mode')
+      TVM ignores nearest_mode for asymmetric with a whole scale: >-
+        version < 11 or [mode, coordinate_transformation_mode] != ['nearest', 'asymmetric']
+        or nearest_mode == 'floor'
+        or all(out % size != 0 or out == size or (out == 2 * size and nearest_mode == 'round_prefer_floor')
+               for size, out in zip(shape(x)[2:], shape(y)[2:]))
       the importer rounds down where this version rounds up: >-
         version >= 11 or mode != 'nearest' or min(flat(scales)) >= 1
   Upsample:

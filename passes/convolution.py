@@ -179,7 +179,7 @@ def col2im_by_gather(b: Site, node: Node) -> Value:
     x = b.reshape(x, [batch, channels, *(w.kernel * w.out for w in axes)])
     for axis, w in enumerate(axes, 2):
         tap = np.arange(w.kernel)
-        start = along(b, b.ramp(w.size), 0, 2) + (w.before - tap * w.dilation)
+        start = along(b, b.ramp(w.size) + w.before, 0, 2) - tap * w.dilation
         block = start / w.stride
         lands = (start > -1) & (block < w.out) & b.Equal(block * w.stride, start)
         index = b.Where(lands, block + b.Mul(tap, w.out) + 1, 0)

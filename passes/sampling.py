@@ -22,7 +22,7 @@ _FAR = float(1 << 30)  # a coordinate beyond this would overflow an index
 class _Neighbours(NamedTuple):
     """The pixels around some points along one axis, and their weights, on a new last axis."""
 
-    index: Value
+    pixel: Value
     weight: Value
 
 
@@ -43,7 +43,7 @@ def _weighted(b: Site, x: Value, image: Value, axes: Sequence[_Neighbours]) -> V
     index, weights = b.Unsqueeze(image, list(range(rank, rank + count))), []
     for axis, (size, near) in enumerate(zip(x.dims[2:], axes, strict=True)):
         others = [rank + other for other in range(count) if other != axis]
-        index = index * size + (b.Unsqueeze(near.index, others) if others else near.index)
+        index = index * size + (b.Unsqueeze(near.pixel, others) if others else near.pixel)
         if near.weight.const is None:
             weights.append(b.Unsqueeze(near.weight, [*others, rank + count]))
     rows = [x.dims[0] * dims.product(x.dims[2:]), x.dims[1]]

@@ -13,6 +13,7 @@ from hypothesis import settings
 from onnx_rewrite import TVMError
 from onnx_rewrite.backends.process import TVMProcess
 
+pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -102,7 +102,8 @@ def pin(
     inputs = {value.name: value for value in model.graph.inputs}
     fed = [name for name, value in inputs.items() if value.default is None]
     known = {name for value in inputs.values() for name in declared_names(value) if name}
-    for name in sizes.keys() - known:
+    is_pinned = all(slot.dim_value > 0 for value in inputs.values() for slot in slots(value))
+    for name in sorted(sizes.keys() - known) if not is_pinned else ():  # as our own output may be
         raise UsageError(f"no input has a dim {name!r}{text.suggest(name, sorted(known))}")
     by_name, wanted = dict(sizes), {}
     for name, shape in shapes.items():

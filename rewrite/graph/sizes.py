@@ -157,6 +157,6 @@ class Sizes:
             return b.Sub(b.Div(self.scalar(p + q * BIAS), self.scalar(q)), BIAS)  # Div truncates
         if atom.kind == "max":
             return b.Mul(self.scalar(p), b.Div(self.scalar(p + BIAS), BIAS))
-        gap = self.scalar(p - 1)
-        is_one = b.Div(1, b.Add(b.Mul(gap, gap), 1))
+        above = self.scalar(p + 1)
+        is_one = b.Sub(b.Div(2, above), b.Mul(b.Div(1, above), 2))
         return b.Add(self.scalar(p), b.Mul(is_one, self.scalar(q - 1)))

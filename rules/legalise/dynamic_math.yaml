@@ -51,7 +51,10 @@
 - name: is-nan-by-comparing
   doc: Relay's VM cannot size the result of an IsNaN or an IsInf.
   match: y := IsNaN|IsInf(x)
-  replace: ~((x < inf) | (x > -inf)) if producer(y) == 'IsNaN' else (x > largest(x)) | (x < -largest(x))
+  replace: |
+    # By a sum, as TVM's simplifier takes `x < 1 or x > -1` to be always true.
+    (Equal(cast(x < 1, 'int32') + cast(x > -1, 'int32'), 0) if producer(y) == 'IsNaN'
+     else (x > largest(x)) | (x < -largest(x)))
   exactness: exact
   stage: legalise
   examples:

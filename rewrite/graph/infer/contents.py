@@ -189,7 +189,7 @@ def _has_division(dim: Dim) -> bool:
 def _sum(a: Dim, b: Dim) -> Dim | None:
     """Also reads how `sizes.py` spells a broadcast."""
     if isinstance(a, dims.Expr) and _has_division(b):
-        rest = dims.exact_div(b, 1 // ((a - 1) * (a - 1) + 1))
+        rest = dims.exact_div(b, 2 // (a + 1) - 1 // (a + 1) * 2)
         if rest is not None:
             return dims.broadcast(a, rest + 1)
     return a + b

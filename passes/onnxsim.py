@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 
 from onnx_rewrite.engine.rule import Rule, model_pass
 from onnx_rewrite.engine.target import Targets
 from onnx_rewrite.errors import RuleError, UsageError
 from onnx_rewrite.graph.editor import Editor
-from onnx_rewrite.graph.protos import ModelProto
+from onnx_rewrite.graph.protos import GraphProto, ModelProto, NodeProto
 
 
 @model_pass(
@@ -17,7 +18,7 @@ from onnx_rewrite.graph.protos import ModelProto
     "close",
     fires=[
         """(float[n,2] x) => (y) <float[2,2] w = {1, 2, 3, 4}, float[2] b = {5, 6}> {
-          p = MatMul(x, w) y = Add(p, b)
+          t = Transpose(w) p = MatMul(x, t) y = Add(p, b)
         }"""
     ],
     stays=["(float[n,2] x) => (y) { y = Relu(x) }"],
@@ -35,6 +36,7 @@ def _simplified(model: ModelProto) -> ModelProto:
         import onnxsim
     except ImportError as error:
         raise UsageError(f"the rule set onnxsim needs `pip install onnxsim` ({error})") from None
+    names = {node.name for node in _nodes(model.graph)}
     try:
         with redirect_stdout(io.StringIO()):
             # Whether a weight that is also an input may be frozen is for our own rule to say.
@@ -46,4 +48,14 @@ def _simplified(model: ModelProto) -> ModelProto:
     except Exception as error:
         cause = " ".join(str(error).split())[:300]
         raise RuleError(f"onnxsim failed on the model; leave it out of --rules: {cause}") from error
+    for node in _nodes(simplified.graph):
+        if node.name not in names:  # it names every node, which would trace them all as changed
+            node.ClearField("name")
     return simplified
+
+
+def _nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from _nodes(attribute.g)

@@ -69,7 +69,10 @@ class Cell:
         self.weights, self.recurrence = (unstack(b, node.input(i), 0)[direction] for i in (1, 2))
         bias, peepholes = own("B"), own("P")
         self.peepholes = split(b, peepholes, 0, [hidden] * 3) if peepholes else [None] * 3
-        self.bias, self.late_bias = split(b, bias, 0, [self.width] * 2) if bias else (None, None)
+        self.bias: Value | None = None
+        self.late_bias: Value | None = None  # added to the state's share, ahead of the reset
+        if bias:
+            self.bias, self.late_bias = split(b, bias, 0, [self.width] * 2)
         self.resets_late = bool(node.arg("linear_before_reset", 0))
         if self.bias and self.late_bias and not self.resets_late:
             self.bias, self.late_bias = self.bias + self.late_bias, None

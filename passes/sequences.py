@@ -28,7 +28,7 @@ def _position(node: Node, count: int, default: int) -> int:
 
 def _is_unbinding(split_node: Node) -> bool:
     """Whether each part is one slice. Then onnxruntime heeds keepdims, as torch relies on."""
-    return split_node.arg("split", 1) == 1
+    return bool(split_node.arg("split", 1) == 1)
 
 
 def items(sequence: Value) -> list[Value]:

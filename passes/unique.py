@@ -25,9 +25,9 @@ def unique_of_plain_vector(b: Site, node: Node) -> list[Value] | None:
     wide = x.dtype if not is_narrow else "float32" if dtypes.is_float(x.dtype) else "int64"
     if x.rank != 1 and "axis" in node.attrs:
         return None
-    if x.rank == 1 and wide == x.dtype:
+    if "axis" in node.attrs and wide == x.dtype:
         return None
-    y, *rest = b.remake(node, b.cast(flattened(b, x), wide))
+    y, *rest = b.remake(node, b.cast(flattened(b, x), wide), axis=0)
     return [b.cast(y, x.dtype), *rest]
 
 

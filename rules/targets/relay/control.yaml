@@ -48,6 +48,7 @@ ops:
     needs:
       the importer needs a body with two outputs or more: len(outputs) >= 2
       the importer loses shapes in the body that unrolling would show: all(static(v) for v in tensors(body))
+      the compiler fails on a scalar state that is read afterwards: all(rank(v) >= 1 or not is_read(v) for v in outputs)
       the VM fails where it fuses a dynamic op with the results of a Scan: >
         all(not is_read(v) or stays_static(v) for v in outputs)
   If Loop Scan:

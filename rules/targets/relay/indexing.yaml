@@ -56,7 +56,7 @@ ops:
       the importer takes one to five axes: 1 <= rank(x) <= 5
   Compress:
     attrs: axis
-    dynamic: true
+    dynamic: axis is not None or static(x)
     needs:
       the importer reads past the data where the condition is longer: >
         not static(x) or not static(condition) or size(condition) <= (size(x) if axis is None else dim(x, axis))
@@ -64,7 +64,7 @@ ops:
     attrs: axis sorted
     dtypes: float32 float64 int32 int64
     outputs: 4
-    dynamic: true
+    dynamic: axis is not None or static(x)
     needs:
       the importer compares single elements only: axis is None or rank(x) == 1
   Trilu:

@@ -204,7 +204,8 @@ def test_a_file_that_is_included_twice_is_read_once(tmp_path):
 def test_onnxsim_is_traced_and_does_not_believe_stale_shapes(capfd):
     model = parse("""(float[n,2] x) => (y, z)
         <float[2,2] w = {1, 2, 3, 4}, float[2] b = {5, 6}, float[7,2] r> {
-          r = Relu(x) t = Transpose(w) p = MatMul(r, t) y = Add(p, b) s = Shape(r) z = Cast<to = 1>(s)
+          r = Relu(x) t = Transpose(w) p = MatMul(r, t) y = Add(p, b)
+          s = Shape(r) z = Cast<to = 1>(s)
         }""")
     model.graph.node[0].doc_string = model.doc_string = "kept"
     result = rewrite(model, rules="default,onnxsim")

@@ -1,1 +1,1 @@
-"""Rules that take an algorithm. Rule files name them as `module.rule-name`."""
+"""Rules that take an algorithm. Our rule files name them as `family.module.rule-name`."""

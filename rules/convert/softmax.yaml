@@ -1,5 +1,5 @@
 # Normal form: a softmax is one Softmax node.
-- pass: softmax.convert-custom-softmax
+- pass: nn.softmax.convert-custom-softmax
 
 - name: fuse-softmax
   doc: exp(x) / sum(exp(x)) overflows to NaN on large logits; Softmax subtracts the maximum first.

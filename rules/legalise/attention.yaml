@@ -1,6 +1,6 @@
 # LinearAttention and the gated activations are left to their bodies in the spec.
-- pass: attention.lower-attention
-- pass: attention.lower-flex-attention
-- pass: attention.lower-rotary-embedding
-- pass: attention.lower-tensor-scatter
-- pass: losses.lower-loss
+- pass: nn.attention.lower-attention
+- pass: nn.attention.lower-flex-attention
+- pass: nn.attention.lower-rotary-embedding
+- pass: nn.attention.lower-tensor-scatter
+- pass: nn.losses.lower-loss

@@ -1,22 +1,22 @@
 # Normal form: a convolution or a pool states its pads, and a Pad has constant pads for every axis.
-- pass: convolution.fix-channels
-- pass: convolution.spell-out-conv-padding
-- pass: convolution.convolve-fewer-axes
-- pass: convolution.spell-out-transposed-padding
-- pass: convolution.conv-transpose-as-conv
-- pass: convolution.col2im-by-gather
+- pass: nn.convolution.fix-channels
+- pass: nn.convolution.spell-out-conv-padding
+- pass: nn.convolution.convolve-fewer-axes
+- pass: nn.convolution.spell-out-transposed-padding
+- pass: nn.convolution.conv-transpose-as-conv
+- pass: nn.convolution.col2im-by-gather
 
-- pass: pooling.find-max-pool-indices
-- pass: pooling.spell-out-max-pool-padding
-- pass: pooling.spell-out-average-pool-padding
-- pass: pooling.lp-pool-by-sum
-- pass: pooling.slide-in-two-dims
-- pass: pooling.global-pool-by-reduction
-- pass: pooling.unpool-by-scatter
+- pass: nn.pooling.find-max-pool-indices
+- pass: nn.pooling.spell-out-max-pool-padding
+- pass: nn.pooling.spell-out-average-pool-padding
+- pass: nn.pooling.lp-pool-by-sum
+- pass: nn.pooling.slide-in-two-dims
+- pass: nn.pooling.global-pool-by-reduction
+- pass: nn.pooling.unpool-by-scatter
 
-- pass: padding.pad-every-axis
-- pass: padding.crop-before-padding
-- pass: padding.pad-by-concat
-- pass: padding.pad-by-gather
-- pass: padding.pad-by-given-widths
-- pass: padding.center-crop-as-pad
+- pass: nn.padding.pad-every-axis
+- pass: nn.padding.crop-before-padding
+- pass: nn.padding.pad-by-concat
+- pass: nn.padding.pad-by-gather
+- pass: nn.padding.pad-by-given-widths
+- pass: nn.padding.center-crop-as-pad

@@ -1,4 +1,4 @@
-- pass: widening.store-bfloat16-as-float32
+- pass: general.widening.store-bfloat16-as-float32
 
 - name: cast-to-half-through-float
   doc: Relay's cast from float64 to float16 gives garbage. onnxruntime goes through float32 too.

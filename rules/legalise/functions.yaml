@@ -1,2 +1,2 @@
 # The last lowering to be tried: an op's own rules know better than its definition does.
-- pass: functions.expand-function-body
+- pass: general.functions.expand-function-body

@@ -1,4 +1,4 @@
-- pass: dropout.remove-idle-dropout
+- pass: nn.dropout.remove-idle-dropout
 
 # Gathers and scatters
 - name: count-gather-elements-axis-from-front
@@ -11,12 +11,12 @@
   examples:
     fires:
       - '(float[1,3] x) => (y) <int64[1,2] i = {-1, 0}> { y = GatherElements<axis = -1>(x, i) }'
-- pass: indexing.gather-elements-from-flat
-- pass: indexing.add-missing-coordinate
-- pass: indexing.drop-no-reduction
-- pass: indexing.scatter-mean-as-sum
-- pass: indexing.scatter-elements-into-flat
-- pass: indexing.wrap-coordinates
+- pass: tensors.indexing.gather-elements-from-flat
+- pass: tensors.indexing.add-missing-coordinate
+- pass: tensors.indexing.drop-no-reduction
+- pass: tensors.indexing.scatter-mean-as-sum
+- pass: tensors.indexing.scatter-elements-into-flat
+- pass: tensors.indexing.wrap-coordinates
 
 - name: replace-scatter
   doc: ScatterElements is the later name of Scatter, and the importers get more of it right.
@@ -64,7 +64,7 @@
   examples:
     fires:
       - '(float[4] x) => (v, i) <int64[1] k = {1}> { v, i = TopK<sorted = 0>(x, k) }'
-- pass: indexing.top-k-of-keys
+- pass: tensors.indexing.top-k-of-keys
 
 - name: non-zero-of-vector
   doc: Relay's NonZero takes one to five axes. Search the flattened tensor, and work out the places.
@@ -91,12 +91,12 @@
   examples:
     fires:
       - '(float[2,3] x, bool[4] c) => (y) { y = Compress<axis = 1>(x, c) }'
-- pass: unique.unique-of-plain-vector
-- pass: unique.unique-by-comparing-pairs
+- pass: tensors.unique.unique-of-plain-vector
+- pass: tensors.unique.unique-by-comparing-pairs
 
 # Masks
-- pass: indexing.one-hot-by-comparison
-- pass: indexing.trilu-by-mask
+- pass: tensors.indexing.one-hot-by-comparison
+- pass: tensors.indexing.trilu-by-mask
 
 - name: eye-like-by-comparison
   doc: Relax cannot change the type, and Relay writes outside a result that the diagonal leaves.
@@ -109,11 +109,11 @@
       - '(int32[n,3] x) => (y) { y = EyeLike<k = -1, dtype = 1>(x) }'
 
 # Running totals
-- pass: cumulative.accumulate-along-every-axis
-- pass: cumulative.cum-sum-forwards
-- pass: cumulative.unroll-cum-prod
-- pass: cumulative.log-cum-sum-exp-by-doubling
-- pass: cumulative.reduce-every-prefix
+- pass: tensors.cumulative.accumulate-along-every-axis
+- pass: tensors.cumulative.cum-sum-forwards
+- pass: tensors.cumulative.unroll-cum-prod
+- pass: tensors.cumulative.log-cum-sum-exp-by-doubling
+- pass: tensors.cumulative.reduce-every-prefix
 
-- pass: determinant.det-by-elimination
-- pass: bits.bit-cast-from-integers
+- pass: tensors.determinant.det-by-elimination
+- pass: tensors.bits.bit-cast-from-integers

@@ -1,4 +1,4 @@
-- pass: einsum.einsum-by-matmul
+- pass: tensors.einsum.einsum-by-matmul
 
 - name: multiply-nothing
   doc: A product over an empty inner dim is all zeros.

@@ -42,22 +42,22 @@
   examples:
     fires: ['(float[n,3] x) => (y) { y = com.microsoft.QuickGelu(x) }']
 
-- pass: microsoft.lower-simplified-layer-norm
-- pass: microsoft.lower-skip-layer-norm
-- pass: microsoft.lower-embed-layer-norm
-- pass: microsoft.lower-fused-matmul
-- pass: microsoft.lower-fused-conv
-- pass: microsoft.lower-fused-gemm
-- pass: microsoft_attention.lower-microsoft-attention
-- pass: microsoft_attention.lower-quantised-attention
-- pass: microsoft_attention.lower-multi-head-attention
-- pass: microsoft_attention.lower-group-query-attention
-- pass: microsoft_attention.lower-microsoft-rotary-embedding
-- pass: microsoft_blocks.lower-matmul-n-bits
-- pass: microsoft_blocks.lower-gather-block-quantised
-- pass: microsoft_quantised.lower-matmul-to-float
-- pass: microsoft_quantised.lower-q-gemm
-- pass: microsoft_quantised.lower-microsoft-quantize
-- pass: microsoft_quantised.lower-qlinear-op
-- pass: microsoft_quantised.lower-qlinear-choice
-- pass: microsoft_quantised.lower-qlinear-global-pool
+- pass: microsoft.fused.lower-simplified-layer-norm
+- pass: microsoft.fused.lower-skip-layer-norm
+- pass: microsoft.fused.lower-embed-layer-norm
+- pass: microsoft.fused.lower-fused-matmul
+- pass: microsoft.fused.lower-fused-conv
+- pass: microsoft.fused.lower-fused-gemm
+- pass: microsoft.attention.lower-microsoft-attention
+- pass: microsoft.attention.lower-quantised-attention
+- pass: microsoft.attention.lower-multi-head-attention
+- pass: microsoft.attention.lower-group-query-attention
+- pass: microsoft.attention.lower-microsoft-rotary-embedding
+- pass: microsoft.blocks.lower-matmul-n-bits
+- pass: microsoft.blocks.lower-gather-block-quantised
+- pass: microsoft.qlinear.lower-matmul-to-float
+- pass: microsoft.qlinear.lower-q-gemm
+- pass: microsoft.qlinear.lower-microsoft-quantize
+- pass: microsoft.qlinear.lower-qlinear-op
+- pass: microsoft.qlinear.lower-qlinear-choice
+- pass: microsoft.qlinear.lower-qlinear-global-pool

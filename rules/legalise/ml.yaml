@@ -78,7 +78,7 @@
     fires:
       - '(int64[n] x) => (y) { y = ai.onnx.ml.OneHotEncoder<cats_int64s = [2, 0, 5]>(x) }'
 
-- pass: classical.linear-model-as-matmul
-- pass: classical.encode-labels-by-comparison
-- pass: classical.count-ngrams-by-comparison
-- pass: trees.walk-trees-by-gather
+- pass: ml.classical.linear-model-as-matmul
+- pass: ml.classical.encode-labels-by-comparison
+- pass: ml.classical.count-ngrams-by-comparison
+- pass: ml.trees.walk-trees-by-gather

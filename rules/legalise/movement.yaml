@@ -1,5 +1,5 @@
-- pass: slicing.clamp-slice
-- pass: slicing.split-by-slices
+- pass: dynamic.slicing.clamp-slice
+- pass: dynamic.slicing.split-by-slices
 
 - name: wrap-negative-indices
   doc: Relay's Gather may read a negative index as 0. Count it from the front beforehand.

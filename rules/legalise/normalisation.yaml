@@ -1,8 +1,8 @@
-- pass: normalisation.expand-batch-norm
-- pass: normalisation.expand-instance-norm
-- pass: normalisation.expand-group-norm
-- pass: normalisation.expand-layer-norm
-- pass: normalisation.expand-rms-norm
-- pass: normalisation.expand-mean-variance-norm
-- pass: normalisation.expand-lp-norm
-- pass: normalisation.expand-lrn
+- pass: nn.normalisation.expand-batch-norm
+- pass: nn.normalisation.expand-instance-norm
+- pass: nn.normalisation.expand-group-norm
+- pass: nn.normalisation.expand-layer-norm
+- pass: nn.normalisation.expand-rms-norm
+- pass: nn.normalisation.expand-mean-variance-norm
+- pass: nn.normalisation.expand-lp-norm
+- pass: nn.normalisation.expand-lrn

@@ -1,7 +1,7 @@
 # Weights keep their storage: they are widened by a Cast in the graph, which is never folded.
-- pass: quantisation.spell-out-zero-point
-- pass: quantisation.lower-quantize
-- pass: quantisation.lower-dequantize
+- pass: quantised.quantisation.spell-out-zero-point
+- pass: quantised.quantisation.lower-quantize
+- pass: quantised.quantisation.lower-dequantize
 
 - name: lower-dynamic-quantize
   doc: On an input of zeros both importers take 0 for the scale, not 1, and divide by it.
@@ -18,8 +18,8 @@
   examples:
     fires: ['(float[n,3] x) => (y, s, z) { y, s, z = DynamicQuantizeLinear(x) }']
 
-- pass: integer_products.lower-matmul-integer
-- pass: integer_products.lower-qlinear-matmul
-- pass: integer_products.lower-qlinear-conv
-- pass: integer_products.lower-conv-integer
-- pass: gguf.lower-dequantize-packed
+- pass: quantised.integer_products.lower-matmul-integer
+- pass: quantised.integer_products.lower-qlinear-matmul
+- pass: quantised.integer_products.lower-qlinear-conv
+- pass: quantised.integer_products.lower-conv-integer
+- pass: quantised.gguf.lower-dequantize-packed

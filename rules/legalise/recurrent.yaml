@@ -1,2 +1,2 @@
-- pass: recurrent.unroll-recurrent-layer
-- pass: recurrent.loop-over-recurrent-steps
+- pass: control.recurrent.unroll-recurrent-layer
+- pass: control.recurrent.loop-over-recurrent-steps

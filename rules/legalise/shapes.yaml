@@ -1,10 +1,10 @@
 # Dynamic dims, said in the ways that the importers can follow.
-- pass: empties.replace-empty-result
-- pass: shapes.restate-dims
-- pass: shapes.make-tensor-of-shape
-- pass: shapes.spell-out-reshape
-- pass: broadcasting.expand-to-full-shape
-- pass: shapes.read-shape-from-data
-- pass: broadcasting.align-broadcast
-- pass: fusion_barriers.end-fused-group
-- pass: broadcasting.align-concat
+- pass: general.empties.replace-empty-result
+- pass: dynamic.shapes.restate-dims
+- pass: dynamic.shapes.make-tensor-of-shape
+- pass: dynamic.shapes.spell-out-reshape
+- pass: dynamic.broadcasting.expand-to-full-shape
+- pass: dynamic.shapes.read-shape-from-data
+- pass: dynamic.broadcasting.align-broadcast
+- pass: dynamic.fusion_barriers.end-fused-group
+- pass: dynamic.broadcasting.align-concat

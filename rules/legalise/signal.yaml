@@ -1,4 +1,4 @@
 # The windows are folded, or expanded into their bodies from the spec.
-- pass: fourier.dft-by-matmul
-- pass: fourier.stft-by-matmul
-- pass: fourier.compute-mel-weights
+- pass: tensors.fourier.dft-by-matmul
+- pass: tensors.fourier.stft-by-matmul
+- pass: tensors.fourier.compute-mel-weights

@@ -1,5 +1,5 @@
 # Tried first: these keep the op, and so keep schedules and vendors' patterns matching it.
-- pass: signatures.respell-constant
-- pass: signatures.drop-unused-outputs
-- pass: signatures.drop-default-attributes
-- pass: softmax.flatten-old-softmax
+- pass: general.signatures.respell-constant
+- pass: general.signatures.drop-unused-outputs
+- pass: general.signatures.drop-default-attributes
+- pass: nn.softmax.flatten-old-softmax

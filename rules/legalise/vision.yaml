@@ -9,9 +9,9 @@
     fires:
       - 'opset 20 (float[1,1,3,3] x, float[1,2,2,2] g) => (y) { y = GridSample<mode = "linear">(x, g) }'
 
-- pass: sampling.grid-sample-by-gather
-- pass: sampling.affine-grid-by-sum
-- pass: sampling.deform-conv-by-gather
+- pass: nn.sampling.grid-sample-by-gather
+- pass: nn.sampling.affine-grid-by-sum
+- pass: nn.sampling.deform-conv-by-gather
 
 - name: scale-regions-first
   doc: Relax shifts a half_pixel region before it scales it, and not after.
@@ -24,8 +24,8 @@
     fires:
       - '(float[3,1,4,4] x, int64[1] i) => (y) <float[1,4] r = {0, 1, 4, 6}> { y = RoiAlign<spatial_scale = 0.5>(x, r, i) }'
 
-- pass: sampling.roi-align-by-gather
-- pass: sampling.align-each-bin
+- pass: nn.sampling.roi-align-by-gather
+- pass: nn.sampling.align-each-bin
 
 - name: depth-to-space-by-transpose
   doc: Relay's DepthToSpace takes no dynamic dims.
@@ -52,5 +52,5 @@
   examples:
     fires: ['(float[n,2,2,4] x) => (y) { y = SpaceToDepth<blocksize = 2>(x) }']
 
-- pass: suppression.state-suppression-limits
-- pass: suppression.make-scores-positive
+- pass: nn.suppression.state-suppression-limits
+- pass: nn.suppression.make-scores-positive

@@ -1,4 +1,4 @@
 version: 1
 doc: Run onnxsim first. Needs the extra `onnxsim`.
 rules:
-  - pass: onnxsim.run-onnxsim
+  - pass: general.onnxsim.run-onnxsim

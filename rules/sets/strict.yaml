@@ -3,7 +3,7 @@ doc: >
   Opt in with `--rules default,strict`. Where ONNX leaves room and TVM parts from onnxruntime, follow
   onnxruntime, at a price in speed.
 rules:
-  - pass: half_precision.sum-float16-in-float32
+  - pass: strict.half_precision.sum-float16-in-float32
 
   - name: keep-nan-through-relu
     doc: TVM's Relu turns NaN into 0, and so hides it.
@@ -74,4 +74,4 @@ rules:
     examples:
       fires: ['(float[6] x) => (y) <float h = {0.5}> { f = Floor(x) t = Add(f, h) y = Round(t) }']
 
-  - pass: infinities.keep-infinite-extremes
+  - pass: strict.infinities.keep-infinite-extremes

@@ -1,6 +1,6 @@
 # Normal form: a convolution holds its own padding, and the constant scale and shift that follow it.
-- pass: channels.fold-batch-norm
-- pass: channels.fold-channel-constant
+- pass: nn.channels.fold-batch-norm
+- pass: nn.channels.fold-channel-constant
 
 - name: drop-idle-pad
   doc: A Pad of no width does nothing.

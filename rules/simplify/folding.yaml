@@ -1,4 +1,4 @@
 # Normal form: nothing is computed twice, and nothing at run time that is known beforehand.
-- pass: folding.fold-shapes
-- pass: folding.fold-constants
-- pass: duplicates.merge-duplicate-nodes
+- pass: general.folding.fold-shapes
+- pass: general.folding.fold-constants
+- pass: general.duplicates.merge-duplicate-nodes

@@ -1,6 +1,6 @@
 # Normal form: a sequence or an optional whose contents are known is its tensors.
-- pass: sequences.read-known-sequence
-- pass: sequences.split-into-known-sequence
-- pass: sequences.map-known-sequence
-- pass: sequences.read-known-optional
-- pass: sequences.index-sequence-as-tensor
+- pass: control.sequences.read-known-sequence
+- pass: control.sequences.split-into-known-sequence
+- pass: control.sequences.map-known-sequence
+- pass: control.sequences.read-known-optional
+- pass: control.sequences.index-sequence-as-tensor

@@ -1,0 +1,1 @@
+"""Loops, branches, recurrent layers and sequences."""

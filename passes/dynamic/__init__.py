@@ -1,0 +1,1 @@
+"""Shapes and dynamic dims, said in the ways that the importers can follow."""

@@ -1,0 +1,1 @@
+"""Passes for any op, or for the model as a whole."""

@@ -1,0 +1,1 @@
+"""The com.microsoft ops that onnxruntime's optimiser and quantiser write."""

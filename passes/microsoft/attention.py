@@ -1,0 +1,268 @@
+"""onnxruntime's attention ops, as its CPU kernels compute them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.graph import dims
+from onnx_rewrite.graph.dims import Dim
+from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.passes.microsoft.foreign_operands import at_default, attributes, required
+from onnx_rewrite.passes.nn import heads
+from onnx_rewrite.passes.quantised.integer_products import along, integer_product
+
+_COMMON = {"num_heads": 0, "scale": 0.0, "unidirectional": 0, "mask_filter_value": -10000.0}
+_LOWEST = float(np.finfo(np.float32).min)
+
+
+def _attend(
+    b: Site,
+    how: dict[str, Any],
+    q: Value,
+    k: Value,
+    v: Value,
+    *,
+    past: Dim,
+    mask: Value | None,
+    bias: Value | None,
+) -> Value:
+    dtype, (batch, _, queries, _) = heads.working_dtype(q), q.dims
+    key, total = b.ramp(heads.dims_of(k, 4)[2]), None
+    if mask is not None and (allowed := _unmasked(b, mask, batch, key)):
+        total = heads.penalty(b, allowed, dtype, how["mask_filter_value"])
+    if how["unidirectional"] and queries != 1:
+        is_seen = key < heads.query_positions(b, queries, past + 1)
+        if past + queries != k.dims[2] and not isinstance(queries, int):
+            raise Unknown("a single query would see all keys, and more than one would not")
+        total = b.Where(is_seen, total or b.const(0, dtype), _LOWEST)
+    if bias is not None:
+        total = b.cast(bias, dtype) if total is None else b.cast(bias, dtype) + total
+    weights = b.Softmax(heads.score(b, q, k, total, how["scale"] or None).biased, axis=-1)
+    return b.cast(heads.merge_heads(b, heads.mix(b, weights, v)), q.dtype)
+
+
+def _unmasked(b: Site, mask: Value, batch: Dim, key: Value) -> list[Value]:
+    """A mask has a flag for each key, or for each sample an end, and then perhaps a start."""
+    if mask.rank in (2, 3):
+        flags = b.Unsqueeze(mask > 0, [1, 2] if mask.rank == 2 else [1])
+        return [] if mask.rank == 2 and mask.dims[1] == 1 else [flags]
+    if mask.dims == (batch,):
+        return [key < heads.per_sample(b, mask)]
+    (length,) = heads.dims_of(mask, 1)
+    if isinstance(length - batch, int) and isinstance(batch, int) and length != 2 * batch:
+        raise Unknown(f"a mask of {length} numbers for {batch} samples is not handled")
+    # Which of the two it is may only be known when the model runs.
+    sample, has_starts = b.ramp(batch), b.Equal(b.value(length), b.value(2 * batch))
+    ends = heads.per_sample(b, b.Gather(mask, sample))
+    starts = heads.per_sample(b, b.Gather(mask, b.Where(has_starts, sample + batch, sample)))
+    return [key < ends, ~((key < starts) & has_starts)]
+
+
+def _self_attention(
+    b: Site,
+    how: dict[str, Any],
+    projected: Value,
+    mask: Value | None,
+    past: Value | None,
+    bias: Value | None = None,
+) -> list[Value]:
+    heads.dims_of(projected, 3)
+    widths = how.get("qkv_hidden_sizes") or [projected.size(-1) // 3] * 3
+    if len(widths) != 3:
+        raise Unknown("qkv_hidden_sizes does not have three sizes")
+    q, k, v = (
+        heads.split_heads(b, x, how["num_heads"]) for x in heads.pieces(b, projected, widths)
+    )
+    seen = 0 if past is None else heads.dims_of(past, 5)[3]
+    if past is not None and seen != 0:
+        k, v = (heads.after(b, b.Gather(past, i), x) for i, x in enumerate((k, v)))
+    y = _attend(b, how, q, k, v, past=seen, mask=mask, bias=bias)
+    return [y, b.Concat(b.Unsqueeze(k, [0]), b.Unsqueeze(v, [0]), axis=0)]
+
+
+@node_pass(
+    "com.microsoft.Attention",
+    "legalise",
+    "close",
+    fires=[
+        """opset 11 (float[n,s,4] x, float[4,12] w, float[12] c, int32[n,s] m) => (y) {
+          y = com.microsoft.Attention<num_heads = 2, mask_filter_value = -50.0>(x, w, c, m)
+        }"""
+    ],
+    stays=[
+        """(float[1,2,4] x, float[4,12] w, float[12] c) => (y) {
+          y = com.microsoft.Attention<num_heads = 2, do_rotary = 1>(x, w, c)
+        }"""
+    ],
+)
+def lower_microsoft_attention(b: Site, node: Node) -> list[Value]:
+    """Spell out the projection to queries, keys and values, and the attention between them."""
+    idle = at_default(node, do_rotary=0, past_present_share_buffer=0)
+    how = attributes(node, qkv_hidden_sizes=[], rotary_embedding_dim=0, **_COMMON, **idle)
+    x, weights = required(node, 2, 4)
+    projected = x @ weights
+    if shift := node.optional(2):
+        projected = projected + shift
+    return _self_attention(b, how, projected, node.optional(3), node.optional(4), node.optional(5))
+
+
+@node_pass(
+    "com.microsoft.QAttention",
+    "legalise",
+    "close",
+    fires=[
+        """(uint8[1,2,4] x, int8[4,12] w, float[12] c) => (y) <float s = {0.5}> {
+          y = com.microsoft.QAttention<num_heads = 2>(x, w, c, s, s)
+        }"""
+    ],
+)
+def lower_quantised_attention(b: Site, node: Node) -> list[Value]:
+    """Spell out the projection as a product of integers, and the attention in floats."""
+    how = attributes(node, **_COMMON, **at_default(node, do_rotary=0, past_present_share_buffer=0))
+    x, weights, shift, x_scale, w_scale = required(node, 5, 4)
+    total = integer_product(b, x, weights, node.optional(6), node.optional(7))
+    scale = b.cast(along(b, x_scale), "float32") * b.cast(along(b, w_scale), "float32")
+    projected = b.cast(b.cast(total, "float32") * scale, shift.dtype) + shift
+    return _self_attention(b, how, projected, node.optional(5), node.optional(8))
+
+
+@node_pass(
+    "com.microsoft.MultiHeadAttention",
+    "legalise",
+    "close",
+    fires=[
+        """(float[n,s,4] q, float[n,2,4] k, float[n,2,4] v, float[12] c) => (y) {
+          y = com.microsoft.MultiHeadAttention<num_heads = 2>(q, k, v, c)
+        }"""
+    ],
+)
+def lower_multi_head_attention(b: Site, node: Node) -> list[Value]:
+    """Spell out the attention between separate queries, keys and values."""
+    how = attributes(node, **_COMMON)
+    given, past_key = required(node, 3, 5), node.optional(6)
+    if [x.rank for x in given] not in ([3, 3, 3], [3, 4, 4]):
+        raise Unknown("packed queries, keys or values are not handled")
+    if shift := node.optional(3):
+        widths = [x.size(-1) * (x.size(1) if x.rank == 4 else 1) for x in given]
+        # Keys and values that come split into heads have had their bias.
+        pairs = zip(given, heads.pieces(b, shift, widths), strict=True)
+        given = [x if x.rank == 4 else x + part for x, part in pairs]
+    if past_key and given[1].rank == 4:
+        raise Unknown("it has a cache, and keys that are split into heads")
+    q, k, v = (x if x.rank == 4 else heads.split_heads(b, x, how["num_heads"]) for x in given)
+    k, v = heads.after(b, past_key, k), heads.after(b, node.optional(7), v)
+    seen = past_key.dims[2] if past_key else 0
+    return [_attend(b, how, q, k, v, past=seen, mask=node.optional(4), bias=node.optional(5)), k, v]
+
+
+@node_pass(
+    "com.microsoft.RotaryEmbedding",
+    "legalise",
+    "close",
+    fires=[
+        """(float[n,2,8] x, int64[n,2] p, float[3,2] c, float[3,2] z) => (y) {
+          y = com.microsoft.RotaryEmbedding(x, p, c, z)
+        }"""
+    ],
+)
+def lower_microsoft_rotary_embedding(b: Site, node: Node) -> Value:
+    """Spell out the rotation, at given positions or from a first one on."""
+    idle = at_default(node, is_packed_batching=0, scale=1.0)
+    how = attributes(node, interleaved=0, num_heads=0, rotary_embedding_dim=0, **idle)
+    x, positions, cos, sin = required(node, 4)
+    heads.dims_of(cos, 2)
+    turned = 2 * cos.size(1)
+    if x.rank not in (3, 4) or not turned or how["rotary_embedding_dim"] not in (0, turned):
+        raise Unknown("the caches do not fit the input")
+    if not how["rotary_embedding_dim"] and x.size(-1) != turned and x.rank == 4:
+        raise Unknown("the caches do not fit the heads")
+    if positions.rank < 2:
+        positions = b.Unsqueeze(b.ramp(x.dims[-2]) + b.reshape(positions, []), [0])
+    count = how["num_heads"] if how["rotary_embedding_dim"] else x.size(-1) // turned
+    cos, sin = b.Gather(cos, positions), b.Gather(sin, positions)
+    return heads.rotate_heads(b, x, cos, sin, count, bool(how["interleaved"]))
+
+
+@node_pass(
+    "com.microsoft.GroupQueryAttention",
+    "legalise",
+    "close",
+    fires=[
+        """(float[1,1,32] x, float[1,1,2,8] k, float[1,1,2,8] v) => (y, keys, values)
+          <int32[1] last = {2}, int32 total = {3}> {
+          y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>
+            (x, "", "", k, v, last, total)
+        }"""
+    ],
+)
+def lower_group_query_attention(b: Site, node: Node) -> list[Value | None]:
+    """Spell out causal attention over a cache that is filled to another length for each sample."""
+    unquantised = at_default(node, k_quant_type="NONE", v_quant_type="NONE", kv_cache_bit_width=0)
+    idle = at_default(node, causal=1, qk_output=0, sliding_window_cache=0, **unquantised)
+    how = attributes(
+        node, num_heads=0, kv_num_heads=0, scale=0.0, softcap=0.0, local_window_size=-1,
+        do_rotary=0, rotary_interleaved=0, smooth_softmax=0, qk_norm_epsilon=0.0, **idle,
+    )  # fmt: skip
+    required(node, 1, 10)
+    if how["smooth_softmax"] == 1 or how["local_window_size"] == 0 or node.optional(9):
+        raise Unknown("a smooth softmax, an empty window or given positions are not handled")
+    q, k, v = _grouped_heads(b, node, how["num_heads"], how["kv_num_heads"])
+    batch, _, count, _ = q.dims
+    ends = b.cast(b.reshape(node.input(5), [batch, 1]), "int64") + 1
+    # A first prompt may be padded at its end, and so be longer than its sample.
+    starts = b.Where(ends > count, ends - count, 0)
+    query = starts + b.ramp(count)
+    if how["do_rotary"]:
+        cos, sin = (b.Gather(node.input(i), query) for i in (7, 8))
+        interleaved = bool(how["rotary_interleaved"])
+        q, k = (heads.rotate_heads(b, x, cos, sin, 0, interleaved) for x in (q, k))
+    k, v = heads.after(b, node.optional(3), k), heads.after(b, node.optional(4), v)
+    cached, slot = k.dims[2] - count, b.ramp(k.dims[2])
+    is_cached = slot < cached
+    key = b.Where(is_cached, slot, slot - cached + starts)
+    is_filled = key < b.Where(is_cached, starts, ends)
+    behind = b.Unsqueeze(query, [1, 3]) - b.Unsqueeze(key, [1, 2])
+    allowed = [b.Unsqueeze(is_filled, [1, 2]), behind > -1]
+    if how["local_window_size"] > 0:
+        allowed.append(behind < how["local_window_size"])
+    bias = heads.penalty(b, allowed, heads.working_dtype(q), _LOWEST)
+    if given := node.optional(10):
+        if heads.dims_of(given, 4)[0] != batch:
+            given = b.Expand(given, [batch, *given.dims[1:]])
+        given = heads.take_per_sample(b, given, 3, b.Where(is_filled, key, 0))
+        bias = bias + b.cast(given, bias.dtype)
+    scores = heads.score(b, q, k, bias, how["scale"] or None, how["softcap"])
+    y = heads.merge_heads(b, heads.mix(b, b.Softmax(scores.biased, axis=-1), v))
+    caches = _caches(b, node, [k, v], starts, count) if node.wants(1) or node.wants(2) else []
+    return [b.cast(y, q.dtype), *caches]
+
+
+def _grouped_heads(b: Site, node: Node, count: int, shared: int) -> list[Value]:
+    counts = (count, shared, shared)
+    if min(counts) <= 0 or node.x.rank != 3:
+        raise Unknown("it has no heads, or its queries are not 3-D")
+    if node.optional(1):
+        given = [node.input(i) for i in range(3)]
+    else:
+        size = node.x.size(-1) // sum(counts)
+        given = heads.pieces(b, node.x, [size * each for each in counts])
+    return [heads.split_heads(b, x, each) for x, each in zip(given, counts, strict=True)]
+
+
+def _caches(b: Site, node: Node, joined: list[Value], starts: Value, count: Dim) -> list[Value]:
+    """The new entries right behind each sample's old ones, then zeros up to the total length."""
+    cached, total = joined[0].dims[2] - count, b.reshape(node.input(6), [])
+    room: Dim | Value
+    try:
+        room = dims.maximum(node.input(6).elements()[0], cached)
+    except Unknown:
+        total = b.cast(total, "int64")
+        room = b.Where(total > cached, total, cached)
+    slot = b.ramp(room)
+    is_filled = slot < starts + count
+    source = b.Where(is_filled, b.Where(slot < starts, slot, slot - starts + cached), 0)
+    keep = b.Unsqueeze(is_filled, [1, 3])
+    return [b.Where(keep, heads.take_per_sample(b, x, 2, source), 0) for x in joined]

@@ -1,0 +1,1 @@
+"""Convolutions, pools, normalisations and the other layers."""

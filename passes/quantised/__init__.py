@@ -1,0 +1,1 @@
+"""Quantised ops and narrow types. Weights stay small."""

@@ -1,0 +1,1 @@
+"""The passes of the opt-in `strict` set."""

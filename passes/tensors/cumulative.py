@@ -1,0 +1,115 @@
+"""Running sums and products along an axis."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+from onnx_rewrite import limits
+from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.passes.tensors.selecting import concat, positions, select, split
+
+
+def _axis(node: Node) -> int:
+    axis = node.arg("axis")
+    return node.x.axis(axis[0] if isinstance(axis, list) else axis)
+
+
+@node_pass(
+    "CumSum CumProd",
+    "legalise",
+    fires=["(float[2,3,2] x, int64 axis) => (y) { y = CumSum<reverse = 1>(x, axis) }"],
+)
+def accumulate_along_every_axis(b: Site, node: Node) -> Value | None:
+    """The importers need a constant axis. Compute the result for each, and pick one."""
+    x, axis = node.operands
+    if axis.const is not None:
+        return None
+    y, *others = (b.remake(node, x, b.const(i))[0] for i in range(x.rank))
+    axis = b.cast(axis, "int64")
+    for i, other in enumerate(others, 1):
+        y = select(b, b.Equal(axis, i) | b.Equal(axis, i - x.rank), other, y)
+    return y
+
+
+@node_pass(
+    "CumSum",
+    "legalise",
+    fires=["(float[n,3] x) => (y) <int64 axis = {1}> { y = CumSum<reverse = 1>(x, axis) }"],
+    stays=["(float[2,3] x) => (y) <int64 axis = {1}> { y = CumSum<reverse = 1>(x, axis) }"],
+)
+def cum_sum_forwards(b: Site, node: Node) -> Value | None:
+    """Relay cannot reverse a dynamic tensor for a CumSum. Reverse it by a Gather."""
+    if not node.arg("reverse"):
+        return None
+    axis = _axis(node)
+    count = node.x.dims[axis]
+    backwards = b.Sub([count - 1], b.ramp(count))
+    (y,) = b.remake(node, b.Gather(node.x, backwards, axis=axis), reverse=None)
+    return b.Gather(y, backwards, axis=axis)
+
+
+@node_pass(
+    "CumProd",
+    "legalise",
+    "close",
+    fires=[
+        "opset 26 (float[n,3] x) => (y) <int64 a = {1}> { y = CumProd<reverse = 1>(x, a) }",
+        "opset 26 (int32[4] x) => (y) <int64 a = {0}> { y = CumProd<exclusive = 1>(x, a) }",
+    ],
+)
+def unroll_cum_prod(b: Site, node: Node) -> Value:
+    """No importer has CumProd. Multiply slice by slice."""
+    x, axis = node.x, _axis(node)
+    if not 0 < x.size(axis) <= limits.UNROLLED_NODES:
+        raise Unknown(f"it is empty, or takes more than {limits.UNROLLED_NODES:,} nodes")
+    step = -1 if node.arg("reverse") else 1
+    parts = split(b, x, axis, [1] * x.size(axis))[::step]
+    if node.arg("exclusive"):
+        parts = [b.full(parts[0].dims, 1, x.dtype), *parts[:-1]]
+    return concat(b, list(itertools.accumulate(parts, b.Mul))[::step], axis)
+
+
+@node_pass(
+    "CumProd LogCumSumExp",
+    "legalise",
+    "close",
+    fires=[
+        "opset 26 (float[n,2] x) => (y) <int64 a = {0}> { y = CumProd<exclusive = 1>(x, a) }",
+        "opset 29 (float[2,n] x) => (y) { y = LogCumSumExp<axis = 1>(x) }",
+    ],
+)
+def reduce_every_prefix(b: Site, node: Node) -> Value | None:
+    """Along a dynamic axis, mask out a prefix for each position and reduce them all at once. The
+    work grows with the square of the length."""
+    x, axis = node.x, _axis(node)
+    if dims.is_static([x.dims[axis]]):
+        return None
+    wide = "float32" if x.dtype == "float16" else x.dtype if dtypes.is_float(x.dtype) else "int64"
+    ends, terms = (positions(b, x.dims[axis], i, x.rank + 1) for i in (axis, axis + 1))
+    if node.arg("reverse"):
+        ends, terms = terms, ends
+    is_left_out = terms >= ends if node.arg("exclusive") else terms > ends
+    op, neutral = ("ReduceProd", 1) if node.op == "CumProd" else ("ReduceLogSumExp", -math.inf)
+    prefixes = b.Where(is_left_out, neutral, b.Unsqueeze(b.cast(x, wide), [axis]))
+    return b.cast(b.op(op, prefixes, axes=[axis + 1], keepdims=0), x.dtype)
+
+
+@node_pass(
+    "LogCumSumExp",
+    "legalise",
+    "close",
+    fires=["opset 29 (float[n,5] x) => (y) { y = LogCumSumExp<axis = -1>(x) }"],
+)
+def log_cum_sum_exp_by_doubling(b: Site, node: Node) -> Value:
+    """No importer has LogCumSumExp. Combine each element with the one 1, 2, 4, ... before it."""
+    x, axis = node.x, _axis(node)
+    y, count, reach = b.cast(x, "float64" if x.dtype == "float64" else "float32"), x.size(axis), 1
+    while reach < count:
+        p, q = b.slice(y, axis, reach, count), b.slice(y, axis, 0, count - reach)
+        gain = b.Where(b.Equal(p, q), math.log(2), b.Log(b.Exp(-b.Abs(p - q)) + 1))
+        y = b.Concat(b.slice(y, axis, 0, reach), b.Where(p > q, p, q) + gain, axis=axis)
+        reach *= 2
+    return b.cast(y, x.dtype)

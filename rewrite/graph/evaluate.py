@@ -39,7 +39,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Max": lambda *arrays: functools.reduce(np.maximum, arrays),
 }  # fmt: skip
 _KERNELS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(_FUNCTIONS, lambda node, *arrays: _FUNCTIONS[node.op](*arrays)),
     "Cast": lambda node, x: x,
     "Transpose": lambda node, x: x.transpose(permutation(node)),
     "Concat": lambda node, *arrays: np.concatenate(
@@ -54,6 +53,7 @@ _KERNELS: dict[str, Callable[..., Any]] = {
         node.y.dtype),
     "Trilu": lambda node, x, k=0: (np.triu if node.arg("upper") else np.tril)(x, int(np.sum(k))),
 }  # fmt: skip
+_KERNELS |= dict.fromkeys(_FUNCTIONS, lambda node, *arrays: _FUNCTIONS[node.op](*arrays))
 
 
 def fold(node: Node, *, copy_shared: bool = False, use_runtime: bool = True) -> list[Tensor] | None:

@@ -171,9 +171,8 @@ def constant(s: Sketch) -> None:
     tensor = numpy_helper.from_array(
         s.array([2], "float32" if s.opset < 9 else s.pick("int64", "bool"))
     )
-    forms: list[dict[str, Any]] = [
-        {"value": tensor},
-        *[{"value_ints": [1, 2]}, {"value_float": 1.5}] * (s.opset >= 12),
-    ]
+    forms: list[dict[str, Any]] = [{"value": tensor}]
+    if s.opset >= 12:
+        forms += [{"value_ints": [1, 2]}, {"value_float": 1.5}]
     s.node(**s.pick(*forms))
     s.node(s.input([2]), op="Relu")

@@ -68,6 +68,22 @@ def spell_out_conv_padding(b: Site, node: Node) -> list[Value] | None:
     "Conv",
     "legalise",
     "close",
+    fires=["(float[n,1,3,3] x, float[1,1,2,2] w) => (y) { y = Conv<pads = [0, 0, 1, 1]>(x, w) }"],
+    stays=["(float[n,1,3,3] x, float[1,1,2,2] w) => (y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }"],
+)
+def pad_unevenly_first(b: Site, node: Node) -> list[Value] | None:
+    """With a dynamic batch, Relay takes the padding at the end to equal that at the start. Leave
+    uneven padding to a Pad."""
+    axes = windows(node)
+    if node.x.rank != 4 or all(w.before == w.after for w in axes):
+        return None
+    return b.remake(node, pad(b, node.x, widths_of(axes)), auto_pad=None, pads=None)
+
+
+@node_pass(
+    "Conv",
+    "legalise",
+    "close",
     fires=["(float[1,1,3,2,2,2] x, float[2,1,2,1,1,2] w) => (y) { y = Conv(x, w) }"],
 )
 def convolve_fewer_axes(b: Site, node: Node) -> Value | None:

@@ -183,7 +183,10 @@ def slide_in_two_dims(b: Site, node: Node) -> Value | None:
     if node.x.rank != 3:
         return None
     (w,) = windows(node)
-    lifted = [b.Unsqueeze(each, [2]) for each in node.operands[:2]]
+    x = node.x
+    if node.op == "Conv" and w.before != w.after:  # see pad-unevenly-first
+        x, w = pad(b, x, widths_of([w])), w._replace(before=0, after=0)
+    lifted = [b.Unsqueeze(each, [2]) for each in (x, *node.operands[1:2])]
     changes = {"kernel_shape": [1, w.kernel], "strides": [1, w.stride]}
     changes |= {"dilations": [1, w.dilation]} if "dilations" in node.attrs else {}
     y, *_ = b.remake(node, *lifted, auto_pad=None, pads=[0, w.before, 0, w.after], **changes)

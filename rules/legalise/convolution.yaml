@@ -1,6 +1,7 @@
 # Normal form: a convolution or a pool states its pads, and a Pad has constant pads for every axis.
 - pass: nn.convolution.fix-channels
 - pass: nn.convolution.spell-out-conv-padding
+- pass: nn.convolution.pad-unevenly-first
 - pass: nn.convolution.convolve-fewer-axes
 - pass: nn.convolution.spell-out-transposed-padding
 - pass: nn.convolution.conv-transpose-as-conv

@@ -24,7 +24,7 @@ from onnx_rewrite.graph.tensor import Array
 SHAPES: dict[str, ShapeFunction] = {}
 shape_of = registrar(SHAPES)
 NEAREST_TIE = 1e-6  # how near to a half onnxruntime takes for a half
-_LONGEST_COMPARED = 1 << 22
+_LONGEST_LISTED = 1 << 22
 
 
 def _kernel(node: Node) -> Value:
@@ -239,6 +239,8 @@ class Stretch(NamedTuple):
         """Where in the input each element of the output lies."""
         if not (isinstance(self.size, int) and isinstance(self.out, int) and self.scale):
             raise Unknown("the resized dim is dynamic or empty")
+        if self.out > _LONGEST_LISTED:
+            raise Unknown(f"the resized dim is longer than {_LONGEST_LISTED:,}")
         size, out, scale = map(np.float32, (self.size, self.out, self.scale))
         places = np.arange(self.out, dtype=np.float32)
         found = source_of(self.coordinates, places, size, out, scale, start, end)
@@ -264,7 +266,7 @@ class Stretch(NamedTuple):
             return by_sizes and self.mode != "nearest"
         if self.coordinates == "tf_crop_and_resize":
             return self.mode != "nearest"
-        if not self.size or not self.out or self.out > _LONGEST_COMPARED:
+        if not self.size or not self.out or self.out > _LONGEST_LISTED:
             return False
         sources, places = self.sources(), np.arange(self.out, dtype=np.float64)
         if self.coordinates == "align_corners":

@@ -6,8 +6,15 @@ ops:
       the importer miscalculates SAME padding: auto_pad in ['NOTSET', 'VALID']
   Conv ConvTranspose:
     attrs: group
-    dynamic: static(x, *range(1, rank(x))) and static(W) and static(B) and rank(x) == 4
+  # The shape functions know neither uneven padding nor the groups of a transposed convolution.
+  Conv:
+    dynamic: >-
+      rank(x) == 4 and static(x, 1, 2, 3) and static(W) and static(B)
+      and window(y, 'before') == window(y, 'after')
   ConvTranspose:
+    dynamic: >-
+      rank(x) == 4 and static(x, 1, 2, 3) and static(W) and static(B)
+      and window(y, 'before') == window(y, 'after') and group == 1
     attrs: output_padding
     needs:
       TVM cannot dilate a transposed convolution: max(window(y, 'dilation')) == 1

@@ -89,7 +89,9 @@ def test_whole_scale_keeps_its_rounding(relay):
     assert_right_in_tvm(relay, rewrite(model, target="relay"), model)
 
 
-@pytest.mark.parametrize("op", ["Conv<pads = [1, 0, 0, 1]>", "ConvTranspose<group = 2>"])
+@pytest.mark.parametrize(
+    "op", ["Conv<pads = [1, 0, 0, 1]>", "ConvTranspose<group = 2, strides = [2, 2]>"]
+)
 def test_dynamic_batch_gives_the_right_shape(relay, op):
     model = parse(f"(float[n,2,3,3] x, float[2,2,2,2] w) => (y) {{ y = {op}(x, w) }}")
     assert_right_in_tvm(relay, rewrite(model), model)

@@ -142,8 +142,11 @@ def _spaced(b: Site, x: Value, axis: int, stride: int) -> Value:
     """With stride - 1 zeros after each element."""
     if stride == 1:
         return x
-    shape = [*x.dims[:axis], x.dims[axis] * stride, *x.dims[axis + 1 :]]
-    return b.reshape(pad(b, b.Unsqueeze(x, [axis + 1]), {axis + 1: (0, stride - 1)}), shape)
+    # Not by a Reshape, which Relay cannot fuse between two Pads with a dynamic batch.
+    places = b.ramp(x.dims[axis] * stride)
+    source = places / stride
+    index = b.Where(b.Equal(source * stride, places), source + 1, 0)
+    return b.Gather(pad(b, x, {axis: (1, 0)}), index, axis=axis)
 
 
 @node_pass(

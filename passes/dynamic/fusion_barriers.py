@@ -8,9 +8,11 @@ from onnx_rewrite.graph.fusion import INLINED_DTYPES, hazards
 from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Node, Value
 
+_MOVES = "Concat Flatten Gather GatherElements GatherND Pad Reshape Resize Slice Split Tile"
+
 
 @node_pass(
-    f"{BROADCASTING} Concat Gather GatherND Reshape Flatten Slice Split Tile",
+    f"{BROADCASTING} {_MOVES}",
     "legalise",
     fires=[
         "(float[n] x, float c) => (y) { y = Sub(x, c) }",

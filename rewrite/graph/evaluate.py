@@ -38,7 +38,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Min": lambda *arrays: functools.reduce(np.minimum, arrays),
     "Max": lambda *arrays: functools.reduce(np.maximum, arrays),
 }  # fmt: skip
-_KERNELS: dict[str, Callable[..., Any]] = {
+_KERNELS: dict[str, Any] = {
     "Cast": lambda node, x: x,
     "Transpose": lambda node, x: x.transpose(permutation(node)),
     "Concat": lambda node, *arrays: np.concatenate(

@@ -10,7 +10,7 @@ _MOST_FUSED = 256  # Relay's own limit on the ops of a group
 _COMPUTED = frozenset(f"{UNARY} {BROADCASTING}".split())
 _FUSED = _COMPUTED | {
     "Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile",
-    "Transpose", "Unsqueeze", "GatherND",
+    "Transpose", "Unsqueeze", "GatherND", "GatherElements", "Pad", "Resize",
 }  # fmt: skip
 
 
@@ -50,7 +50,12 @@ def hazards(node: Node) -> list[Value]:
     """The operands that must not be fused with the node."""
     if node.y.static and not any(value.blurred for value in node.operands):
         return []
-    is_moved = node.kind not in _COMPUTED and node.kind not in ("Concat", "Gather", "GatherND")
+    is_moved = node.kind not in _COMPUTED and node.kind not in (
+        "Concat",
+        "Gather",
+        "GatherND",
+        "GatherElements",
+    )
     data = list(dict.fromkeys(node.operands[: 1 if is_moved else None]))
     if is_moved and node.kind != "Slice" and not all(v.const for v in node.operands[1:]):
         return []  # an op with a computed shape is never fused

@@ -2,7 +2,7 @@
 # of its output Any: it `blurs` them.
 ops:
   Constant: {attrs: value, empty: true}
-  Concat Gather GatherND Reshape Flatten Slice Split Tile:
+  Concat Gather GatherND GatherElements Pad Resize Reshape Flatten Slice Split Tile:
     needs:
       the VM fails where it fuses this op with a scalar or a Reshape, and dims are dynamic: fuses_safely(y)
   Shape:

@@ -10,7 +10,7 @@ import numpy as np
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.infer.nn import Window, windows
-from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.nn.padding import Widths, along, pad, taps
 
 
@@ -93,6 +93,8 @@ def convolve_fewer_axes(b: Site, node: Node) -> Value | None:
     if x.rank <= 5:
         return None
     first, *axes = windows(node)
+    if dims.bounds(first.out)[0] < 0:
+        raise Unknown("without the Conv, nothing shows that the number of windows is not negative")
     batch, channels, _, *sizes = x.dims
     index = taps(b, first.out, first.stride, first.kernel, first.dilation)
     x = b.Gather(pad(b, x, widths_of([first])), index, axis=2)

@@ -1,6 +1,7 @@
 """The real TVMs. Locally a missing one skips its tests; in CI it fails them."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from hypothesis import settings
 from onnx_rewrite import TVMError
 from onnx_rewrite.backends.process import TVMProcess
 
+# A shell starts background jobs with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -25,16 +25,19 @@ def end_fused_group(b: Site, node: Node) -> list[Value] | None:
     """With dynamic dims, Relay's VM fails on an op that it has fused with a scalar or a Reshape.
     Put a sum over one element between them, which it does not fuse; give a constant a copy of its
     own."""
-    if not any(fault.kind == "need" and "fuses" in fault.reason for fault in b.faults(node)):
+    if not any(fault.importer == "relay" for fault in b.faults(node)):
         return None
-    apart = {value: _apart(b, value) for value in hazards(node)}
+    apart = {value: unfused(b, value) for value in hazards(node)}
+    if not apart:
+        return None
     results = b.remake(node, *(apart.get(value, value) if value else None for value in node.inputs))
     if node.op == "Gather" and results[0].rank > node.y.rank:  # the index has gained an axis
         return [b.Squeeze(results[0], [node.x.axis(node.arg("axis"))])]
     return results
 
 
-def _apart(b: Site, x: Value) -> Value:
+def unfused(b: Site, x: Value) -> Value:
+    """`x`, such that Relay does not fuse its readers with what computes it."""
     if x.const is not None:
         own = Value("", b.graph).hold(x.const)
         return own if x.dtype in INLINED_DTYPES else b.Unsqueeze(own, [0])

@@ -9,6 +9,7 @@ from onnx_rewrite import limits
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.passes.dynamic.fusion_barriers import unfused
 from onnx_rewrite.passes.tensors.selecting import concat, positions, select, split
 
 
@@ -111,5 +112,6 @@ def log_cum_sum_exp_by_doubling(b: Site, node: Node) -> Value:
         p, q = b.slice(y, axis, reach, count), b.slice(y, axis, 0, count - reach)
         gain = b.Where(b.Equal(p, q), math.log(2), b.Log(b.Exp(-b.Abs(p - q)) + 1))
         y = b.Concat(b.slice(y, axis, 0, reach), b.Where(p > q, p, q) + gain, axis=axis)
+        y = unfused(b, y)  # fused, each step would repeat the one before it six times over
         reach *= 2
     return b.cast(y, x.dtype)

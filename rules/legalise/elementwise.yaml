@@ -10,6 +10,16 @@
   examples:
     fires: ['(double[3] x) => (y) { y = Cast<to = 10>(x) }']
 
+- name: multiply-by-infinity
+  doc: TVM refuses to compile a division by a constant 0, which for floats has a result.
+  match: Div(x, const(zero))
+  when: is_float(x) and filled(zero, 0)
+  replace: x * Reciprocal(zero)
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float[3] x) => (y) <float z = {0}> { y = Div(x, z) }']
+
 - name: cosh-in-halves
   doc: Relay computes exp(x) / 2, which overflows while cosh(x) is still finite.
   match: Cosh(x)

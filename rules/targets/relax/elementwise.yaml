@@ -44,3 +44,6 @@ ops:
   Mean: {dtypes: floats}
   Sign: {dtypes: floats signed}
   Acos Acosh Asin Asinh Atan Atanh: {dtypes: float32 float64}
+  Div:
+    needs:
+      the compiler refuses to divide by a constant 0: not filled(B, 0)

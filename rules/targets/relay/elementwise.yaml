@@ -57,3 +57,6 @@ ops:
       the importer fails on a single operand: len(inputs) >= 2
   Sign: {dtypes: floats signed}
   Acos Acosh Asin Asinh Atan Atanh: {dtypes: float32 float64}
+  Div:
+    needs:
+      the compiler refuses to divide by a constant 0: not filled(B, 0)

@@ -117,6 +117,7 @@ def test_the_variable_of_a_loop_does_not_overwrite_a_bound_name(tmp_path):
 def test_our_own_rules_hold_no_such_mistake(monkeypatch):
     """They skip these checks at run time, to start quickly."""
     monkeypatch.setattr(expressions, "check_op", lambda *_: None)  # an old onnx lacks some ops
+    monkeypatch.setattr(expressions.vocabulary, "INTERNAL", frozenset())
     patterns = [
         r.apply for r in rulesets.built_in_rules().values() if isinstance(r.apply, PatternRule)
     ]

@@ -40,7 +40,9 @@ rules:
   - name: keep-nan-through-hard-sigmoid
     doc: TVM clips here, and so turns NaN into 1.
     match: HardSigmoid(x, alpha=alpha, beta=beta)
-    replace: Clip(x * alpha + beta, 0, 1)
+    replace: |
+      line = x * alpha + beta
+      Where(line < 0, 0, Where(line > 1, 1, line))
     exactness: close
     examples:
       fires: ['(float[6] x) => (y) { r = Sqrt(x) y = HardSigmoid(r) }']

@@ -81,7 +81,7 @@ def _hint(node: Node, fault: Fault, targets: Targets) -> str:
     if any(value.blurred or value.sym is not None for value in values) or node.subgraphs:
         values += node.graph.model.graph.inputs
     special = next((t.data.hints[node.kind] for t in targets if node.kind in t.data.hints), "")
-    if pins := pin_flags(node.graph.model, values):
+    if node.op not in schema.RANDOM_OPS and (pins := pin_flags(node.graph.model, values)):
         return f"pin the dynamic dims with {pins}" + (f"; {special}" if special else "")
     return special or "cut the model before it with --outputs, or replace it by a rule of your own"
 

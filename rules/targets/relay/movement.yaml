@@ -33,6 +33,7 @@ ops:
     const: axes
     dynamic: static(x, *flat(axes))
     needs:
+      relay.build cannot carry the layout that it gives a convolution through a Squeeze: producer(x) != 'Conv'
       the importer needs the axes to be given: axes is not None and len(flat(axes)) >= 1
   Unsqueeze:
     attrs: axes

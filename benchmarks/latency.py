@@ -27,12 +27,11 @@ def compare(path: Path, args: argparse.Namespace) -> str:
     shapes = {name: array.shape for name, array in feeds.items()} if args.pin else None
     before = rewrite(path, shapes, rules=[]).model if args.pin else onnx.load(path)
     after = rewrite(path, shapes, target=args.target).model
-    build = worker._build_relay if worker.importer_name() == "relay" else worker._build_relax
     try:
-        runs = [build(before, "vm", lambda _: None)]
+        runs = [worker.build(before, "vm", lambda _: None)]
     except Exception:
         return "stock TVM does not run it"
-    runs.append(build(after, "vm", lambda _: None))
+    runs.append(worker.build(after, "vm", lambda _: None))
     best, rounds, end = [float("inf")] * 2, 0, time.monotonic() + args.seconds
     while rounds < 3 or time.monotonic() < end:
         for i, run in enumerate(runs):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import os
-import shlex
 import stat
 import unicodedata
 from collections.abc import Iterable
@@ -89,8 +88,3 @@ def byte_size(count: float) -> str:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1024
     return f"{count:.2f} GiB"
-
-
-def shell_word(word: str) -> str:
-    """One argument of a command that we suggest."""
-    return shlex.quote(word)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from onnx_rewrite import text
 from onnx_rewrite.engine.blockers import pin_flags
+from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.result import Result
 from onnx_rewrite.trace import Blocker, Step
@@ -46,9 +47,8 @@ def needs_vm(model: Model) -> str:
 
 def remarks(result: Result) -> list[str]:
     outcome = result._outcome
-    sums = ("MatMul", "Gemm", "Conv", "ConvTranspose", "ReduceSum", "ReduceMean", "Softmax")
     nodes = outcome.model.graph.walk() if outcome.targets else ()
-    if any(node.kind in sums and node.y.dtype == "float16" for node in nodes):
+    if any(node.kind in schema.SUMMING_OPS and node.y.dtype == "float16" for node in nodes):
         return [
             "TVM adds up float16 in float16, so long sums drift from onnxruntime's; "
             "--rules default,strict computes them in float32"

@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from onnx_rewrite.cli.main import main
-from onnx_rewrite.graph.evaluate import session
+from onnx_rewrite.graph.runtime import session
 
 
 class Run(NamedTuple):

@@ -5,7 +5,7 @@ import sys
 
 import onnx
 
-from onnx_rewrite import examples, oracle
+from onnx_rewrite.verify import examples, oracle
 
 parse = examples.parse
 

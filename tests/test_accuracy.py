@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from support import assert_right_in_tvm, ops, parse
 
-from onnx_rewrite import oracle, rewrite
+from onnx_rewrite import rewrite
+from onnx_rewrite.verify import oracle
 
 EDGES = [0, 1e-10, 1e-4, 0.5, 1.5, 2.5, 4, 20, 89.2, 100, 1e4, 1e20, np.inf]
 BOTH_SIGNS = np.array([*EDGES, *(-x for x in EDGES), np.nan], np.float32)

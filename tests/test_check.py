@@ -11,8 +11,8 @@ import pytest
 from files_support import layers, refusal, run, same_answer, snapshot, write
 from support import assert_same_answers, ops, parse, saved
 
-from onnx_rewrite import oracle
 from onnx_rewrite.check import workers
+from onnx_rewrite.verify import oracle
 
 SOFTMAX = """opset 11 (float[2,10] x) => (float[2,10] y) {
     e = Exp(x) s = ReduceSum<axes = [1]>(e) y = Div(e, s) }"""

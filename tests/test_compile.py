@@ -13,7 +13,8 @@ import pytest
 from onnx import numpy_helper
 from support import command, parse, saved
 
-from onnx_rewrite import BlockedError, TVMError, UsageError, examples, oracle, rewrite
+from onnx_rewrite import BlockedError, TVMError, UsageError, rewrite
+from onnx_rewrite.verify import examples, oracle
 
 MANUAL = (Path(__file__).parent.parent / "docs/compile.md").read_text()
 RELU = "(float[2,3] x) => (y) { y = Relu(x) }"

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from support import assert_right_in_tvm, assert_same_answers, ops, parse
 
-from onnx_rewrite import oracle, rewrite
+from onnx_rewrite import rewrite
+from onnx_rewrite.verify import oracle
 
 
 def test_feature_pyramid_stays_dynamic(relax):

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from support import assert_same_answers, ops
 
-from onnx_rewrite import examples, oracle
+from onnx_rewrite.verify import examples, oracle
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -26,7 +26,7 @@ from onnx import TensorProto, helper, numpy_helper
 from support import assert_right_in_tvm, assert_same_answers, command, parse, rules_fired
 
 from onnx_rewrite import ModelError, SaveError, UsageError, rewrite
-from onnx_rewrite.graph.evaluate import session
+from onnx_rewrite.graph.runtime import session
 from onnx_rewrite.options import parse_shape
 
 LFS_POINTER = (

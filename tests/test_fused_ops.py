@@ -5,8 +5,9 @@ import onnx
 import pytest
 from support import assert_right_in_tvm, ops, parse
 
-from onnx_rewrite import examples, rewrite
+from onnx_rewrite import rewrite
 from onnx_rewrite.engine import rulesets
+from onnx_rewrite.verify import examples
 
 
 def test_query_that_sees_no_key_gives_zeros(tvm):

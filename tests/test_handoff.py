@@ -19,7 +19,7 @@ import json, sys, tracemalloc, warnings
 import numpy as np, tvm
 from onnx_rewrite import RewriteError, rewrite
 from onnx_rewrite.backends import handoff, worker
-from onnx_rewrite.examples import parse
+from onnx_rewrite.verify.examples import parse
 
 path, importer = sys.argv[1:]
 is_relay, seen = importer == "relay", {}

@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import parse
 
-from onnx_rewrite import Trace, examples, rewrite
+from onnx_rewrite import Trace, rewrite
 from onnx_rewrite.engine import rulesets
-from onnx_rewrite.provenance import Provenance
+from onnx_rewrite.explain.provenance import Provenance
+from onnx_rewrite.verify import examples
 
 # Each takes the float[n,4] `{a}`, and perhaps `{b}`, to the float[n,4] `{v}`.
 BLOCKS = [

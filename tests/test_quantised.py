@@ -7,7 +7,8 @@ from onnx import TensorProto, numpy_helper
 from onnxruntime import quantization
 from support import assert_right_in_tvm, assert_same_answers, ops, parse
 
-from onnx_rewrite import oracle, rewrite
+from onnx_rewrite import rewrite
+from onnx_rewrite.verify import oracle
 
 RNG = np.random.default_rng(0)
 

@@ -4,11 +4,11 @@ import pytest
 from conftest import ROOT
 from support import assert_right_in_tvm
 
-from onnx_rewrite import examples, oracle
 from onnx_rewrite.engine import rulesets, targetfile
 from onnx_rewrite.engine.target import NAMED_TARGETS
 from onnx_rewrite.graph import schema
 from onnx_rewrite.report import op_support, reference
+from onnx_rewrite.verify import examples, oracle
 
 RULES = list(rulesets.built_in_rules().values())
 EXAMPLES = [example for rule in RULES for example in examples.of(rule)]

@@ -6,7 +6,7 @@ import pytest
 from support import ops, parse
 
 from onnx_rewrite import RuleError, rewrite
-from onnx_rewrite.engine import expressions, pattern, rulesets
+from onnx_rewrite.engine import mistakes, pattern_parser, rulesets, vocabulary
 from onnx_rewrite.engine.expressions import Compiler
 from onnx_rewrite.engine.rulefile import PatternRule
 from onnx_rewrite.engine.yamlfile import Text
@@ -116,14 +116,14 @@ def test_the_variable_of_a_loop_does_not_overwrite_a_bound_name(tmp_path):
 
 def test_our_own_rules_hold_no_such_mistake(monkeypatch):
     """They skip these checks at run time, to start quickly."""
-    monkeypatch.setattr(expressions, "check_op", lambda *_: None)  # an old onnx lacks some ops
-    monkeypatch.setattr(expressions.vocabulary, "INTERNAL", frozenset())
+    monkeypatch.setattr(mistakes, "check_op", lambda *_: None)  # an old onnx lacks some ops
+    monkeypatch.setattr(vocabulary, "INTERNAL", frozenset())
     patterns = [
         r.apply for r in rulesets.built_in_rules().values() if isinstance(r.apply, PatternRule)
     ]
     assert len(patterns) > 50
     for rule in patterns:
-        parser = pattern.Parser(rule.match)
+        parser = pattern_parser.Parser(rule.match)
         parser.root()
         for source in (*rule.guards, rule.replace):
             foreign = Text(source)

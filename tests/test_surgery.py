@@ -5,7 +5,8 @@ import onnx
 import pytest
 from support import assert_right_in_tvm, command, ops, parse, saved
 
-from onnx_rewrite import UsageError, examples, oracle, rewrite
+from onnx_rewrite import UsageError, rewrite
+from onnx_rewrite.verify import examples, oracle
 
 CHAIN = """(float[n,3] x) => (float[n,3] y) <int64[7,7] b> {
   a = Relu(x) b = Neg(a) i = ArgMax<axis = 1, keepdims = 0>(b) y = Tanh(b)

@@ -10,8 +10,8 @@ from inprocess import cli, rules  # noqa: F401
 from onnx import numpy_helper
 from support import command, parse, saved
 
-from onnx_rewrite import oracle
-from onnx_rewrite.verify import pieces
+from onnx_rewrite.verify import oracle
+from onnx_rewrite.verify.scratch import Scratch
 
 # ruff: noqa: F811
 
@@ -237,14 +237,14 @@ def test_weights_never_go_into_a_protobuf_and_are_written_once(cli, monkeypatch)
     weight = np.random.default_rng(0).normal(size=(512, 512)).astype(np.float32) / 20
     proto.graph.initializer.append(numpy_helper.from_array(weight, "w"))
     onnx.save(proto, "m.onnx", save_as_external_data=True, location="m.data")
-    seen, write = [], pieces.Scratch.write
+    seen, write = [], Scratch.write
 
     def watched(scratch, piece):
         path = write(scratch, piece)
         seen.append((path, piece.ByteSize(), sum(f.stat().st_size for f in path.parent.iterdir())))
         return path
 
-    monkeypatch.setattr(pieces.Scratch, "write", watched)
+    monkeypatch.setattr(Scratch, "write", watched)
     assert cli("m.onnx", "m.onnx", "--verify").code == 0
     paths, sizes, totals = zip(*seen, strict=True)
     assert max(sizes) < 4096 and weight.nbytes < max(totals) < 1.1 * weight.nbytes

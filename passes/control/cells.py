@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.tensors.selecting import split, unstack
+from onnx_rewrite.passes.parts.shaping import split, unstack
 
 
 class _Activation(NamedTuple):

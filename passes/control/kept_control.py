@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims, dtypes, flow
+from onnx_rewrite.graph import dims, dtypes, flow, fusion
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.copying import copy_graph, copy_node
 from onnx_rewrite.graph.model import Node, Unknown, Value
 
 _BODY = "body = step (int64 i, bool more, float[2] sum) => (bool again, float[2] next"
-
-
-def is_for_relay_alone(b: Site) -> bool:
-    """Relax refuses any Loop, and what is mended for it around one would undo the work here."""
-    return [target.importer for target in b.targets] == ["relay"]
 
 
 @node_pass(
@@ -27,7 +22,7 @@ def is_for_relay_alone(b: Site) -> bool:
 def complete_loop_operands(b: Site, node: Node) -> list[Value] | None:
     """Relay needs both the trip count and the condition of a Loop, as scalars."""
     limit, condition = node.optional(0), node.optional(1)
-    if not is_for_relay_alone(b) or (limit and condition and not limit.rank + condition.rank):
+    if not b.is_for_relay_alone or (limit and condition and not limit.rank + condition.rank):
         return None
     limit = b.reshape(limit, []) if limit else b.const(dtypes.int_range("int64")[1])
     condition = b.reshape(condition, []) if condition else b.const(True)
@@ -49,7 +44,7 @@ def fence_loop_results(b: Site, node: Node) -> list[Value | None] | None:
     is dynamic. Pass each through a Slice that it cannot fuse, and state the dims that it forgot."""
     carried = len(node.inputs) - 2
     is_returned = any(value.is_output for value in node.outputs[carried:])
-    if not is_for_relay_alone(b) or (all(map(flow.is_fenced, node.outputs)) and not is_returned):
+    if not b.is_for_relay_alone or (all(map(fusion.is_fenced, node.outputs)) and not is_returned):
         return None
     # The Slices end at a number that the Loop hands through, so that nothing can fold them.
     body = copy_graph(node.attrs["body"])
@@ -87,6 +82,6 @@ def anchor_captured_inputs(b: Site, node: Node) -> list[Value] | None:
     loose = flow.loose_inputs(node)
     if not loose or not any(f.importer == "relay" for f in b.faults(node)):
         return None
-    if node.kind != "If" and not is_for_relay_alone(b):
+    if node.kind != "If" and not b.is_for_relay_alone:
         return None
     return copy_node(b, node, node.inputs, {value: b.Identity(value) for value in loose})

@@ -7,44 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnx_rewrite import limits
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, flow
-from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
+from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.passes.control.budget import check_budget, spend_budget, unrolled_size
 from onnx_rewrite.passes.control.speculation import chosen, inlined, speculated
-from onnx_rewrite.passes.tensors.selecting import stack, unstack
+from onnx_rewrite.passes.parts.shaping import stack, unstack
 
-_NODES_PER_RECURRENT_STEP = 12
 _NODES_PER_MASK = 2
-
-
-def check_budget(b: Site, nodes: int) -> None:
-    """Decline an unrolling that is too large by itself, or with those before it."""
-    if nodes > limits.UNROLLED_NODES:
-        raise Unknown(f"unrolled, it would pass the limit of {limits.UNROLLED_NODES:,} nodes")
-    if b.memory.get("unrolled", 0) + nodes > limits.ADDED_NODES // 2:
-        raise Unknown("too much of the model has been unrolled already")
-
-
-def spend_budget(b: Site) -> None:
-    check_budget(b, len(b.nodes))
-    b.memory["unrolled"] = b.memory.get("unrolled", 0) + len(b.nodes)
-
-
-def _unrolled_size(graph: Graph) -> int:
-    """About as many nodes as one pass through the graph becomes."""
-    total = 0
-    for node in graph:
-        inside, steps = sum(map(_unrolled_size, node.subgraphs)), None
-        if node.kind == "Loop":
-            steps = flow.trip_count(node)
-        elif node.kind == "Scan" and (scanned := node.operands[-1].shape):
-            axis = (node.attrs.get("scan_input_axes") or [int(node.version < 9)])[-1]
-            steps = scanned[axis % len(scanned)]
-        elif node.kind in ("LSTM", "GRU", "RNN") and len(node.x.shape or ()) == 3:
-            inside, steps = _NODES_PER_RECURRENT_STEP, node.x.dims[node.arg("layout", 0)]
-        total += (node.kind != "Constant") + inside * (steps if isinstance(steps, int) else 1)
-    return max(total, 1)
 
 
 def _conjuncts(condition: Value | None, depth: int = 8) -> list[bool | None]:
@@ -100,7 +70,7 @@ def unroll_loop(b: Site, node: Node) -> list[Value]:
     if node.optional(0) is not None and not isinstance(limit, int):
         raise Unknown("the trip count is only known when the model runs")
     most = limit if isinstance(limit, int) else dims.ENDLESS
-    size, state = _unrolled_size(body), [node.input(i) for i in range(2, len(node.inputs))]
+    size, state = unrolled_size(body), [node.input(i) for i in range(2, len(node.inputs))]
     if flow.trip_count(node) is not None and flow.truth(node.optional(1)):
         check_budget(b, most * size)
     finals, again = state, node.optional(1)
@@ -143,7 +113,7 @@ def _scanned(b: Site, node: Node, operands: Sequence[Value]) -> list[Value]:
 
     ways = each("scan_input_directions", "directions")
     inputs = list(zip(operands[count:], each("scan_input_axes"), ways, strict=False))
-    check_budget(b, len(b.nodes) + inputs[0][0].size(inputs[0][1]) * _unrolled_size(body))
+    check_budget(b, len(b.nodes) + inputs[0][0].size(inputs[0][1]) * unrolled_size(body))
     slices = [unstack(b, x, axis)[:: -1 if backwards else 1] for x, axis, backwards in inputs]
     if len(set(map(len, slices))) != 1:
         raise Unknown("the scanned inputs differ in length")

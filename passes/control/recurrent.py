@@ -11,10 +11,9 @@ from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
+from onnx_rewrite.passes.control.budget import check_budget, spend_budget
 from onnx_rewrite.passes.control.cells import Cell
-from onnx_rewrite.passes.control.kept_control import is_for_relay_alone
-from onnx_rewrite.passes.control.loops import check_budget, spend_budget
-from onnx_rewrite.passes.tensors.selecting import concat, split, stack, unstack
+from onnx_rewrite.passes.parts.shaping import concat, split, stack, unstack
 
 # Runs one direction from a state, backwards or not. Gives all of h, and then the last state.
 Run = Callable[[Cell, list[Value], bool], list[Value]]
@@ -147,7 +146,7 @@ def loop_over_recurrent_steps(b: Site, node: Node) -> list[Value] | None:
     a Loop over a dynamic one."""
     layer = _Layer(b, node)
     steps, batch = layer.steps, node.x.size(1 - layer.layout)
-    if isinstance(steps, int) or not is_for_relay_alone(b):
+    if isinstance(steps, int) or not b.is_for_relay_alone:
         return None
     x = b.transpose(node.x, [1, 0, 2] if layer.layout else [0, 1, 2])
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.control.loops import check_budget, spend_budget
+from onnx_rewrite.passes.control.budget import check_budget, spend_budget
 from onnx_rewrite.passes.control.speculation import inlined
-from onnx_rewrite.passes.tensors.selecting import concat, split, stack, unstack
+from onnx_rewrite.passes.parts.shaping import concat, split, stack, unstack
 
 
 def _source(value: Value) -> Value:

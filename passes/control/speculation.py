@@ -8,7 +8,7 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import flow
 from onnx_rewrite.graph.copying import inline
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
-from onnx_rewrite.passes.tensors.selecting import select
+from onnx_rewrite.passes.parts.precision import select
 
 _NEVER_FAIL = ("NonZero", "Unique")  # though the data decides their shapes
 

@@ -9,7 +9,7 @@ from onnx_rewrite.graph.tensor import Tensor
 
 # Each holds every value of the narrow type.
 _WIDER = {
-    "float16": ["float32"], "bool": ["int32"], "uint32": ["int64", "float64"], "int64": [],
+    "float16": ["float32"], "bool": ["int32"], "uint32": ["int64", "float64"],
     **{narrow: ["int32", "float32"] for narrow in ("int8", "uint8", "int16", "uint16")},
     "int32": ["int64", "float64"],
 }  # fmt: skip
@@ -18,7 +18,7 @@ _TIED_TO_TYPE = schema.RANDOM_OPS | {"BitShift", "BitCast", "Cast", "CastLike", 
 _ONLY_AS_INTEGERS = frozenset({"Add", "Sub", "Mul", "Div", "Mod", "MatMul", "Gemm", "Einsum"})
 
 
-def widened(b: Site, node: Node, wide: str) -> list[Value]:
+def _widened(b: Site, node: Node, wide: str) -> list[Value]:
     """The node on operands of `wide` for all that share the type of its first, cast back."""
     formal = node.schema
     if formal is None or wide not in formal.dtypes_of(formal.input_type(0)):
@@ -53,7 +53,7 @@ def compute_in_wider_dtype(b: Site, node: Node) -> list[Value] | None:
         if node.op in _ONLY_AS_INTEGERS and dtypes.is_float(wide) != dtypes.is_float(node.x.dtype):
             continue
         try:
-            results = widened(b, node, wide)
+            results = _widened(b, node, wide)
         except Unknown:
             continue
         remade = next(made for made in reversed(b.nodes) if made.kind == node.kind)

@@ -12,7 +12,9 @@ from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.microsoft.foreign_operands import at_default, attributes, required
 from onnx_rewrite.passes.nn import heads
-from onnx_rewrite.passes.quantised.integer_products import along, integer_product
+from onnx_rewrite.passes.parts.precision import working_dtype
+from onnx_rewrite.passes.parts.shaping import dims_of
+from onnx_rewrite.passes.quantised.integer_products import broadcastable, integer_product
 
 _COMMON = {"num_heads": 0, "scale": 0.0, "unidirectional": 0, "mask_filter_value": -10000.0}
 _LOWEST = float(np.finfo(np.float32).min)
@@ -29,8 +31,8 @@ def _attend(
     mask: Value | None,
     bias: Value | None,
 ) -> Value:
-    dtype, (batch, _, queries, _) = heads.working_dtype(q), q.dims
-    key, total = b.ramp(heads.dims_of(k, 4)[2]), None
+    dtype, (batch, _, queries, _) = working_dtype(q), q.dims
+    key, total = b.ramp(dims_of(k, 4)[2]), None
     if mask is not None and (allowed := _unmasked(b, mask, batch, key)):
         total = heads.penalty(b, allowed, dtype, how["mask_filter_value"])
     if how["unidirectional"] and queries != 1:
@@ -51,7 +53,7 @@ def _unmasked(b: Site, mask: Value, batch: Dim, key: Value) -> list[Value]:
         return [] if mask.rank == 2 and mask.dims[1] == 1 else [flags]
     if mask.dims == (batch,):
         return [key < heads.per_sample(b, mask)]
-    (length,) = heads.dims_of(mask, 1)
+    (length,) = dims_of(mask, 1)
     if isinstance(length - batch, int) and isinstance(batch, int) and length != 2 * batch:
         raise Unknown(f"a mask of {length} numbers for {batch} samples is not handled")
     # Which of the two it is may only be known when the model runs.
@@ -69,14 +71,14 @@ def _self_attention(
     past: Value | None,
     bias: Value | None = None,
 ) -> list[Value]:
-    heads.dims_of(projected, 3)
+    dims_of(projected, 3)
     widths = how.get("qkv_hidden_sizes") or [projected.size(-1) // 3] * 3
     if len(widths) != 3:
         raise Unknown("qkv_hidden_sizes does not have three sizes")
     q, k, v = (
         heads.split_heads(b, x, how["num_heads"]) for x in heads.pieces(b, projected, widths)
     )
-    seen = 0 if past is None else heads.dims_of(past, 5)[3]
+    seen = 0 if past is None else dims_of(past, 5)[3]
     if past is not None and seen != 0:
         k, v = (heads.after(b, b.Gather(past, i), x) for i, x in enumerate((k, v)))
     y = _attend(b, how, q, k, v, past=seen, mask=mask, bias=bias)
@@ -124,7 +126,9 @@ def lower_quantised_attention(b: Site, node: Node) -> list[Value]:
     how = attributes(node, **_COMMON, **at_default(node, do_rotary=0, past_present_share_buffer=0))
     x, weights, shift, x_scale, w_scale = required(node, 5, 4)
     total = integer_product(b, x, weights, node.optional(6), node.optional(7))
-    scale = b.cast(along(b, x_scale), "float32") * b.cast(along(b, w_scale), "float32")
+    scale = b.cast(broadcastable(b, x_scale), "float32") * b.cast(
+        broadcastable(b, w_scale), "float32"
+    )
     projected = b.cast(b.cast(total, "float32") * scale, shift.dtype) + shift
     return _self_attention(b, how, projected, node.optional(5), node.optional(8))
 
@@ -173,7 +177,7 @@ def lower_microsoft_rotary_embedding(b: Site, node: Node) -> Value:
     idle = at_default(node, is_packed_batching=0, scale=1.0)
     how = attributes(node, interleaved=0, num_heads=0, rotary_embedding_dim=0, **idle)
     x, positions, cos, sin = required(node, 4)
-    heads.dims_of(cos, 2)
+    dims_of(cos, 2)
     turned = 2 * cos.size(1)
     if x.rank not in (3, 4) or not turned or how["rotary_embedding_dim"] not in (0, turned):
         raise Unknown("the caches do not fit the input")
@@ -228,9 +232,9 @@ def lower_group_query_attention(b: Site, node: Node) -> list[Value | None]:
     allowed = [b.Unsqueeze(is_filled, [1, 2]), behind > -1]
     if how["local_window_size"] > 0:
         allowed.append(behind < how["local_window_size"])
-    bias = heads.penalty(b, allowed, heads.working_dtype(q), _LOWEST)
+    bias = heads.penalty(b, allowed, working_dtype(q), _LOWEST)
     if given := node.optional(10):
-        if heads.dims_of(given, 4)[0] != batch:
+        if dims_of(given, 4)[0] != batch:
             given = b.Expand(given, [batch, *given.dims[1:]])
         given = heads.take_per_sample(b, given, 3, b.Where(is_filled, key, 0))
         bias = bias + b.cast(given, bias.dtype)

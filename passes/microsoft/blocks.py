@@ -7,7 +7,8 @@ import math
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.microsoft.foreign_operands import at_default, attributes, required
-from onnx_rewrite.passes.nn.heads import dims_of, working_dtype
+from onnx_rewrite.passes.parts.precision import working_dtype
+from onnx_rewrite.passes.parts.shaping import dims_of
 from onnx_rewrite.passes.quantised.narrow_types import as_float, unpack
 
 

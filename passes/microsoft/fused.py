@@ -7,7 +7,8 @@ from typing import Any
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.microsoft.foreign_operands import attributes, required
-from onnx_rewrite.passes.nn.heads import dims_of, working_dtype
+from onnx_rewrite.passes.parts.precision import working_dtype
+from onnx_rewrite.passes.parts.shaping import dims_of
 
 _LAYER_NORM_OPSET = 17
 # The activations that are fused, with the names of their parameters.

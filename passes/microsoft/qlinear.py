@@ -6,12 +6,12 @@ from typing import Any
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, dtypes
-from onnx_rewrite.graph.copying import flattened_softmax
 from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.graph.upgrading import flattened_softmax
 from onnx_rewrite.passes.microsoft.foreign_operands import at_default, attributes, required
-from onnx_rewrite.passes.nn.heads import dims_of
+from onnx_rewrite.passes.parts.shaping import dims_of
 from onnx_rewrite.passes.quantised.integer_products import (
-    along,
+    broadcastable,
     centred,
     integer_product,
     requantise,
@@ -59,7 +59,7 @@ def lower_matmul_to_float(b: Site, node: Node) -> Value:
         x, w, x_scale, w_scale = required(node, 4, 3)
         x_zero, w_zero, bias = (node.optional(i) for i in (4, 5, 6))
     # Fusion may hand over the two scales in either order, so a vector is always one of columns.
-    scale = as_float(b, along(b, x_scale)) * as_float(b, along(b, w_scale))
+    scale = as_float(b, broadcastable(b, x_scale)) * as_float(b, broadcastable(b, w_scale))
     y = as_float(b, integer_product(b, x, w, x_zero, w_zero)) * scale
     return b.cast(y if bias is None else y + as_float(b, bias), w_scale.dtype)
 
@@ -85,9 +85,9 @@ def lower_q_gemm(b: Site, node: Node) -> Value:
     total = integer_product(b, x, w, x_zero, w_zero)
     if bias := node.optional(6):
         total = total + bias
-    factor: Value = along(b, x_scale) * how["alpha"] * along(b, w_scale)
+    factor: Value = broadcastable(b, x_scale) * how["alpha"] * broadcastable(b, w_scale)
     if y_scale := node.optional(7):
-        return requantise(b, total, factor / along(b, y_scale), node.input(8))
+        return requantise(b, total, factor / broadcastable(b, y_scale), node.input(8))
     return as_float(b, total) * factor
 
 
@@ -120,13 +120,13 @@ def lower_microsoft_quantize(b: Site, node: Node) -> Value:
 def _real(b: Site, node: Node, index: int) -> Value:
     """The input at `index`, scaled by the two that follow it."""
     levels = centred(b, node.input(index), node.optional(index + 2), "float32")
-    return levels * along(b, node.input(index + 1))
+    return levels * broadcastable(b, node.input(index + 1))
 
 
 def _stored(b: Site, node: Node, y: Value, index: int, like: Value) -> Value:
     """`y` in the levels of the scale at `index`, and of the zero point that follows it."""
     zero_point = node.optional(index + 1) or b.const(0, like.dtype)
-    return requantise(b, y / along(b, node.input(index)), None, zero_point)
+    return requantise(b, y / broadcastable(b, node.input(index)), None, zero_point)
 
 
 @node_pass(
@@ -206,4 +206,6 @@ def lower_qlinear_global_pool(b: Site, node: Node) -> Value:
         raise Unknown("its input has no axis to pool")
     total = b.ReduceSum(centred(b, x, x_zero, "int32"), axes, keepdims=1)
     count = b.value(dims.product(x.dims[axis] for axis in axes), "float32")
-    return requantise(b, total, along(b, x_scale) / (along(b, y_scale) * count), y_zero)
+    return requantise(
+        b, total, broadcastable(b, x_scale) / (broadcastable(b, y_scale) * count), y_zero
+    )

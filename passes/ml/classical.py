@@ -10,7 +10,7 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.tensor import Array, Tensor
-from onnx_rewrite.passes.tensors.selecting import select
+from onnx_rewrite.passes.parts.precision import select
 
 _MOST_COMPARED = 1 << 24  # pairs for each sample
 

@@ -12,6 +12,7 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.tensor import Array
 from onnx_rewrite.passes.ml.classical import as_rows, labelled, listed, transformed
+from onnx_rewrite.passes.parts.precision import real_dtype
 
 _MODES = ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")  # in the order of their codes
 _TESTS = ("LessOrEqual", "Less", "GreaterOrEqual", "Greater", "Equal")
@@ -167,7 +168,7 @@ _HEAD = '<ir_version: 8, opset_import: ["" : 18, "ai.onnx.ml" : 3]> g (float[n,2
 def walk_trees_by_gather(b: Site, node: Node) -> list[Value]:
     """No importer has tree ensembles. Look up each sample's next node in all trees at once, for
     as many levels as the deepest tree has."""
-    x = as_rows(b, node.x, "float64" if node.x.dtype == "float64" else "float32")
+    x = as_rows(b, node.x, real_dtype(node.x))
     try:
         if node.op == "TreeEnsembleClassifier":
             return _classified(b, node, x)

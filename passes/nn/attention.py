@@ -10,6 +10,8 @@ from onnx_rewrite.graph.copying import inline
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.nn import heads
+from onnx_rewrite.passes.parts.precision import working_dtype
+from onnx_rewrite.passes.parts.shaping import dims_of
 
 
 @node_pass(
@@ -33,8 +35,8 @@ def lower_attention(b: Site, node: Node) -> list[Value | None]:
         q = heads.split_heads(b, q, node.arg("q_num_heads", 0))
         k, v = (heads.split_heads(b, x, node.arg("kv_num_heads", 0)) for x in (k, v))
     k, v = heads.after(b, node.optional(4), k), heads.after(b, node.optional(5), v)
-    dtype = heads.working_dtype(q)
-    bias = _bias(b, node, heads.dims_of(q, 4)[2], heads.dims_of(k, 4)[2], dtype)
+    dtype = working_dtype(q)
+    bias = _bias(b, node, dims_of(q, 4)[2], dims_of(k, 4)[2], dtype)
     scores = heads.score(b, q, k, bias, node.arg("scale"), node.arg("softcap", 0))
     precision = dtypes.NAMES.get(node.arg("softmax_precision", 0), "")
     logits = b.cast(scores.biased, precision if precision in dtypes.FLOATS else dtype)
@@ -100,7 +102,7 @@ def _bias(b: Site, node: Node, queries: Dim, keys: Dim, dtype: str) -> Value | N
 def lower_flex_attention(b: Site, node: Node) -> Value:
     """Spell out FlexAttention, with its two subgraphs inlined before and after the Softmax."""
     q, k, v = (node.input(i) for i in range(3))
-    dtype = dtypes.NAMES.get(node.arg("softmax_precision", 0)) or heads.working_dtype(q)
+    dtype = dtypes.NAMES.get(node.arg("softmax_precision", 0)) or working_dtype(q)
     if dtype not in dtypes.FLOATS:
         raise Unknown(f"the importers have no {dtype}")
 
@@ -160,7 +162,7 @@ def lower_tensor_scatter(b: Site, node: Node) -> Value:
     axis = cache.axis(node.arg("axis"))
     if axis == 0 or node.arg("mode") not in ("linear", "circular"):
         raise Unknown("its axis is the batch, or its mode is unknown")
-    room, count = cache.dims[axis], heads.dims_of(update, cache.rank)[axis]
+    room, count = cache.dims[axis], dims_of(update, cache.rank)[axis]
     if count == 0:
         return cache
     both, slot = b.Concat(cache, update, axis=axis), b.ramp(room)

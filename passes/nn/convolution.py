@@ -9,9 +9,10 @@ import numpy as np
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims
-from onnx_rewrite.graph.infer.nn import Window, windows
+from onnx_rewrite.graph.infer.windows import Window, windows
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.nn.padding import Widths, along, pad, taps
+from onnx_rewrite.passes.parts.indices import along, taps
+from onnx_rewrite.passes.parts.shaping import Widths, pad
 
 
 def pads_of(axes: Sequence[Window]) -> list[Any]:

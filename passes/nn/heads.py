@@ -11,23 +11,12 @@ import numpy as np
 
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.builder import Builder
-from onnx_rewrite.graph.dims import Dim, Shape
+from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.model import Unknown, Value
+from onnx_rewrite.passes.parts.precision import working_dtype
+from onnx_rewrite.passes.parts.shaping import dims_of
 
 _SWAP = (0, 2, 1, 3)
-
-
-def dims_of(x: Value, rank: int) -> Shape:
-    if x.rank != rank:
-        raise Unknown(f"{x.name!r} has rank {x.rank}, not {rank}")
-    return x.dims
-
-
-def working_dtype(x: Value) -> str:
-    """Half precision is for storage: its sums of products overflow and drift."""
-    if x.dtype not in ("float16", "float32", "float64"):
-        raise Unknown(f"{x.name!r} is not float16, float32 or float64")
-    return "float32" if x.dtype == "float16" else x.dtype
 
 
 def by_head(b: Builder, x: Value, heads: int) -> Value:

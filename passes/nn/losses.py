@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.nn.heads import working_dtype
+from onnx_rewrite.passes.parts.precision import working_dtype
 
 
 @node_pass(

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.nn.padding import along, pad
+from onnx_rewrite.passes.parts.indices import along
+from onnx_rewrite.passes.parts.precision import real_dtype
+from onnx_rewrite.passes.parts.shaping import pad
 
 
 def _widened(b: Site, node: Node) -> list[Value]:
-    dtype = "float64" if any(each.dtype == "float64" for each in node.operands) else "float32"
+    dtype = real_dtype(*node.operands)
     return [b.cast(each, dtype) for each in node.operands]
 
 

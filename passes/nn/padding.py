@@ -1,56 +1,16 @@
-"""Pad in all its modes, and the index arithmetic that other lowerings share with it."""
+"""Pad in all its modes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.infer.tensors import pad_widths
 from onnx_rewrite.graph.model import Node, Unknown, Value
-
-Widths = Mapping[int, tuple[Dim, Dim]]  # before and after, by axis
-
-
-def pad(b: Site, x: Value, widths: Widths, fill: Any = None, mode: str | None = None) -> Value:
-    """A Pad, unless there is nothing to do. Widths may be negative or dynamic."""
-    pads = [widths.get(axis, (0, 0))[side] for side in (0, 1) for axis in range(x.rank)]
-    if all(width == 0 for width in pads):
-        return x
-    return b.Pad(x, pads=pads, constant_value=fill, mode=mode)
-
-
-def along(b: Site, vector: Value, axis: int, rank: int) -> Value:
-    """A vector that broadcasts along that axis of a tensor of that rank."""
-    return b.Unsqueeze(vector, list(range(1, rank - axis))) if axis < rank - 1 else vector
-
-
-def clamp(b: Site, x: Value, low: Any, high: Any) -> Value:
-    return b.Min(b.Max(x, low), high)
-
-
-def folded_back(b: Site, index: Value, size: Dim | Value, mode: str) -> Value:
-    """The element that stands at an int64 index beyond the ends: edge, wrap, reflect, or
-    mirror, which repeats the last element where it turns."""
-    if mode == "edge":
-        return clamp(b, index, 0, size - 1)
-    if mode == "wrap":
-        return _modulo(b, index, size)
-    period = 2 * size
-    if mode == "reflect":
-        period = b.Max(period - 2, 1) if isinstance(period, Value) else dims.maximum(period - 2, 1)
-    phase = _modulo(b, index, period)
-    return b.Min(phase, b.Sub(period if mode == "reflect" else period - 1, phase))
-
-
-def _modulo(b: Site, index: Value, period: Dim | Value) -> Value:
-    """Never negative, though Div truncates."""
-    rest = index - index / period * period
-    return b.Where(rest < 0, rest + period, rest)
+from onnx_rewrite.passes.parts.indices import folded_back
+from onnx_rewrite.passes.parts.shaping import Widths, pad
 
 
 def _widths(node: Node) -> dict[int, tuple[Dim, Dim]]:
@@ -204,8 +164,3 @@ def center_crop_as_pad(b: Site, node: Node) -> Value:
         before = dims.maximum(growth, 0) // 2 - dims.maximum(-growth, 0) // 2
         widths[axis] = before, growth - before
     return pad(b, x, widths)
-
-
-def taps(b: Site, count: Dim, stride: int, kernel: int, dilation: int = 1) -> Value:
-    """The indices under each of `count` sliding windows, as [count, kernel]."""
-    return b.Unsqueeze(b.ramp(count) * stride, [1]) + np.arange(kernel) * dilation

@@ -8,10 +8,12 @@ from typing import Any
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, dtypes
-from onnx_rewrite.graph.infer.nn import Window, windows
+from onnx_rewrite.graph.infer.windows import Window, windows
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.passes.nn.convolution import fits_attribute, pads_of, widths_of
-from onnx_rewrite.passes.nn.padding import pad, taps
+from onnx_rewrite.passes.parts.indices import taps
+from onnx_rewrite.passes.parts.precision import real_dtype
+from onnx_rewrite.passes.parts.shaping import pad
 
 _NO_INDEX = 1 << 62  # of the padding: it loses every tie
 
@@ -64,7 +66,7 @@ def find_max_pool_indices(b: Site, node: Node) -> list[Value] | None:
     if not node.wants(1):
         return None
     x, axes = node.x, _floored(node)
-    best = pad(b, b.cast(x, _working_dtype(x)), widths_of(axes), -math.inf)
+    best = pad(b, b.cast(x, real_dtype(x)), widths_of(axes), -math.inf)
     places = b.reshape(b.ramp(dims.product(x.dims)), x.dims)
     places = pad(b, places, widths_of(axes), _NO_INDEX)
     for axis, w in enumerate(axes, 2):
@@ -85,10 +87,6 @@ def _column_major(places: Value, x: Value) -> Value:
         terms.append((places - outer * x.dims[axis]) * dims.product(x.dims[2:axis]))
         places = outer
     return sum(terms, places * dims.product(x.dims[2:]))
-
-
-def _working_dtype(x: Value) -> str:
-    return "float64" if x.dtype == "float64" else "float32"
 
 
 @node_pass(
@@ -159,7 +157,7 @@ def spell_out_average_pool_padding(b: Site, node: Node) -> Value | None:
 )
 def lp_pool_by_sum(b: Site, node: Node) -> Value:
     """Relay takes the powers before the absolute values, and float16 overflows in them."""
-    p, x = node.arg("p"), b.cast(node.x, _working_dtype(node.x))
+    p, x = node.arg("p"), b.cast(node.x, real_dtype(node.x))
     powers = x * x if p == 2 else b.Abs(x) if p == 1 else b.Pow(b.Abs(x), p)
     if node.op == "GlobalLpPool":
         total = b.ReduceSum(powers, axes=list(range(2, x.rank))) if x.rank > 2 else powers
@@ -207,7 +205,7 @@ def global_pool_by_reduction(b: Site, node: Node) -> Value:
         return x
     if node.op == "GlobalMaxPool":
         return b.ReduceMax(x, axes=axes)
-    return b.cast(b.ReduceMean(b.cast(x, _working_dtype(x)), axes=axes), x.dtype)
+    return b.cast(b.ReduceMean(b.cast(x, real_dtype(x)), axes=axes), x.dtype)
 
 
 @node_pass(

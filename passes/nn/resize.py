@@ -9,9 +9,11 @@ import numpy as np
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, dtypes
-from onnx_rewrite.graph.infer.nn import NEAREST_TIE, Stretch, source_of, stretches
+from onnx_rewrite.graph.infer.resize import NEAREST_TIE, Stretch, source_of, stretches
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.nn.padding import along, clamp
+from onnx_rewrite.passes.parts.indices import along, clamp
+from onnx_rewrite.passes.parts.interpolation import cubic_weight
+from onnx_rewrite.passes.parts.precision import real_dtype
 
 _CROP = "tf_crop_and_resize"
 
@@ -109,7 +111,7 @@ def resize_by_gather(b: Site, node: Node) -> Value:
     Along each axis, gather the neighbours of every new position and weigh them."""
     x, axes = node.x, stretches(node)
     if axes and axes[0].mode != "nearest":
-        x = b.cast(x, "float64" if x.dtype == "float64" else "float32")
+        x = b.cast(x, real_dtype(x))
     outside = []
     for axis, stretch in enumerate(axes):
         if stretch.is_idle:
@@ -151,7 +153,7 @@ def resize_to_given_size(b: Site, node: Node) -> Value | None:
     if mode != "nearest":
         if not dtypes.is_float(x.dtype):
             return None
-        x = b.cast(x, "float64" if x.dtype == "float64" else "float32")
+        x = b.cast(x, real_dtype(x))
     sizes = node.optional(3)
     for place, axis in enumerate(map(x.axis, node.arg("axes", range(x.rank)))):
         size, scale = x.dims[axis], None
@@ -224,13 +226,6 @@ def _nearest(b: Site, stretch: Stretch, sources: Value) -> Value:
         tie = -NEAREST_TIE if stretch.rounding == "round_prefer_ceil" else NEAREST_TIE
         picked = below + b.cast(sources - below - 0.5 > tie, "float32")
     return b.cast(clamp(b, picked, 0, stretch.size - 1), "int64")
-
-
-def cubic_weight(b: Site, distance: Value, a: float) -> Value:
-    """Keys' kernel, for a distance that is not negative."""
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
-    return b.Where(distance < 1, near, b.Where(distance < 2, far, 0))
 
 
 def _interpolated(

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph.copying import flattened_softmax
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.reader import function_key
+from onnx_rewrite.graph.upgrading import flattened_softmax
 
 _NAMES = ("softmax", "customsoftmax", "mysoftmax")
 

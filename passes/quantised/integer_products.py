@@ -17,7 +17,7 @@ _BYTES = ("int8", "uint8")
 _EXACT_IN_FLOAT32 = 2**24
 
 
-def along(b: Builder, parameter: Value, trailing: int = 0) -> Value:
+def broadcastable(b: Builder, parameter: Value, trailing: int = 0) -> Value:
     """A scale or zero point that broadcasts. A vector gets `trailing` axes behind its own."""
     if all(dim == 1 for dim in parameter.dims):
         return b.reshape(parameter, [])
@@ -30,7 +30,9 @@ def centred(b: Builder, x: Value, zero_point: Value | None, dtype: str, trailing
     if x.dtype not in _BYTES:
         raise Unknown(f"{x.name!r} is not of 8-bit integers")
     wide, zero_point = b.cast(x, dtype), nonzero(zero_point)
-    return wide if zero_point is None else wide - b.cast(along(b, zero_point, trailing), dtype)
+    return (
+        wide if zero_point is None else wide - b.cast(broadcastable(b, zero_point, trailing), dtype)
+    )
 
 
 def integer_product(
@@ -42,7 +44,7 @@ def integer_product(
 def requantise(b: Builder, total: Value, factor: Value | None, zero_point: Value) -> Value:
     if zero_point.dtype not in _BYTES:
         raise Unknown(f"the importers have no {zero_point.dtype}")
-    shift = nonzero(zero_point) and as_float(b, along(b, zero_point))
+    shift = nonzero(zero_point) and as_float(b, broadcastable(b, zero_point))
     total = b.cast(total, "float32")
     levels = nearest(b, total if factor is None else total * factor, shift, zero_point.dtype)
     return b.cast(levels, zero_point.dtype)
@@ -78,8 +80,8 @@ def lower_qlinear_matmul(b: Site, node: Node) -> Value:
     """Replace QLinearMatMul by a MatMul of int32 and one scaling. Relax lacks it, and some builds
     of Relay return floats."""
     x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero = (node.input(i) for i in range(8))
-    factor = as_float(b, along(b, x_scale, 1)) * as_float(b, along(b, w_scale))
-    factor = factor / as_float(b, along(b, y_scale))
+    factor = as_float(b, broadcastable(b, x_scale, 1)) * as_float(b, broadcastable(b, w_scale))
+    factor = factor / as_float(b, broadcastable(b, y_scale))
     return requantise(b, integer_product(b, x, w, x_zero, w_zero), factor, y_zero)
 
 
@@ -105,7 +107,11 @@ def lower_qlinear_conv(b: Site, node: Node) -> Value:
         bias and b.cast(bias, "float32"),
         **node.attrs,
     )
-    factor = along(b, x_scale) * along(b, w_scale, w.rank - 2) / along(b, y_scale)
+    factor = (
+        broadcastable(b, x_scale)
+        * broadcastable(b, w_scale, w.rank - 2)
+        / broadcastable(b, y_scale)
+    )
     return requantise(b, total, factor, y_zero)
 
 

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.model import Node, Value
 
-SUMMING_OPS = """AveragePool Conv ConvTranspose CumSum Einsum Gemm GlobalAveragePool
-    GroupNormalization InstanceNormalization LayerNormalization LogSoftmax LpNormalization MatMul
-    ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceSum ReduceSumSquare Softmax"""
 _ARITHMETIC = "Add Div Erf Exp Gelu Log Mul Pow Reciprocal Sigmoid Sqrt Sub Sum Tanh"
 
 
 @node_pass(
-    f"{SUMMING_OPS} {_ARITHMETIC}",
+    " ".join([*sorted(schema.SUMMING_OPS), _ARITHMETIC]),
     exactness="close",
     fires=["(float16[2,64] x, float16[64,2] w) => (y) { y = MatMul(x, w) }"],
 )

@@ -7,10 +7,12 @@ import math
 
 from onnx_rewrite import limits
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.dynamic.fusion_barriers import unfused
-from onnx_rewrite.passes.tensors.selecting import concat, positions, select, split
+from onnx_rewrite.passes.parts.indices import positions
+from onnx_rewrite.passes.parts.precision import real_dtype, select, wide_dtype
+from onnx_rewrite.passes.parts.shaping import concat, split
 
 
 def _axis(node: Node) -> int:
@@ -88,7 +90,7 @@ def reduce_every_prefix(b: Site, node: Node) -> Value | None:
     x, axis = node.x, _axis(node)
     if dims.is_static([x.dims[axis]]):
         return None
-    wide = "float32" if x.dtype == "float16" else x.dtype if dtypes.is_float(x.dtype) else "int64"
+    wide = wide_dtype(x)
     ends, terms = (positions(b, x.dims[axis], i, x.rank + 1) for i in (axis, axis + 1))
     if node.arg("reverse"):
         ends, terms = terms, ends
@@ -107,7 +109,7 @@ def reduce_every_prefix(b: Site, node: Node) -> Value | None:
 def log_cum_sum_exp_by_doubling(b: Site, node: Node) -> Value:
     """No importer has LogCumSumExp. Combine each element with the one 1, 2, 4, ... before it."""
     x, axis = node.x, _axis(node)
-    y, count, reach = b.cast(x, "float64" if x.dtype == "float64" else "float32"), x.size(axis), 1
+    y, count, reach = b.cast(x, real_dtype(x)), x.size(axis), 1
     while reach < count:
         p, q = b.slice(y, axis, reach, count), b.slice(y, axis, 0, count - reach)
         gain = b.Where(b.Equal(p, q), math.log(2), b.Log(b.Exp(-b.Abs(p - q)) + 1))

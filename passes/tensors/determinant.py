@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.tensors.selecting import positions, split
+from onnx_rewrite.passes.parts.indices import positions
+from onnx_rewrite.passes.parts.precision import real_dtype
+from onnx_rewrite.passes.parts.shaping import split
 
 _LARGEST = 256  # rows; each takes about 20 nodes
 
@@ -21,7 +23,7 @@ def det_by_elimination(b: Site, node: Node) -> Value:
     if not 0 < size <= _LARGEST:
         raise Unknown(f"the matrix is empty, or has more than {_LARGEST} rows")
     down, across = x.rank - 2, x.rank - 1
-    rest = b.cast(x, "float64" if x.dtype == "float64" else "float32")
+    rest = b.cast(x, real_dtype(x))
     factors = []
     for left in range(size, 1, -1):
         chosen = b.ArgMax(b.Abs(b.slice(rest, across, 0, 1)), axis=down)

@@ -10,9 +10,11 @@ import numpy as np
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.dims import Dim
-from onnx_rewrite.graph.infer.nn import frames_of, transform_of
+from onnx_rewrite.graph.infer.signal import frames_of, transform_of
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.nn.padding import along, pad, taps
+from onnx_rewrite.passes.parts.indices import along, taps
+from onnx_rewrite.passes.parts.precision import real_dtype
+from onnx_rewrite.passes.parts.shaping import pad
 
 _LONGEST_WHOLE = 64  # a longer transform is split into two of about the square root of its length
 _LONGEST_STORED = 256  # the matrix of a longer one is computed in the model
@@ -84,7 +86,7 @@ def _fitted(b: Site, x: _Complex, length: Dim) -> _Complex:
 
 
 def _parts(b: Site, x: Value) -> _Complex:
-    x = b.cast(x, "float64" if x.dtype == "float64" else "float32")
+    x = b.cast(x, real_dtype(x))
     real, *imaginary = (b.Gather(x, part, axis=x.rank - 1) for part in range(x.size(-1)))
     return _Complex(real, imaginary[0] if imaginary else None)
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims, dtypes, signs
+from onnx_rewrite.graph import dims, signs
 from onnx_rewrite.graph.model import Node, Value
-from onnx_rewrite.passes.tensors.selecting import flattened, positions, select, wrapped
+from onnx_rewrite.passes.parts.indices import positions, wrapped
+from onnx_rewrite.passes.parts.precision import wide_dtype
+from onnx_rewrite.passes.parts.shaping import flattened
 
 
 def _covers_other_axes(node: Node, first: int = 0) -> bool:
@@ -120,7 +122,7 @@ def scatter_mean_as_sum(b: Site, node: Node) -> Value | None:
     if node.arg("reduction") != "mean":
         return None
     x, indices, updates = node.operands
-    wide = "float32" if x.dtype == "float16" else x.dtype if dtypes.is_float(x.dtype) else "int64"
+    wide = wide_dtype(x)
 
     def added(start: Value, more: Value) -> Value:
         return b.remake(node, start, indices, more, reduction="add")[0]
@@ -131,73 +133,6 @@ def scatter_mean_as_sum(b: Site, node: Node) -> Value | None:
     if wide == "int64":  # Div rounds towards zero, and the mean downwards
         mean = mean - b.cast(total < mean * count, wide)
     return b.cast(mean, x.dtype)
-
-
-@node_pass(
-    "OneHot",
-    "legalise",
-    fires=[
-        "(float[n,2] i, float[2] v) => (y) <float d = {3}> { y = OneHot<axis = 1>(i, d, v) }",
-        "(int64[3] i, int64[2] v) => (y) <int64[1] d = {2}> { y = OneHot(i, d, v) }",
-    ],
-)
-def one_hot_by_comparison(b: Site, node: Node) -> Value:
-    """The importers take few of OneHot's types. Compare the indices with 0, 1, ... instead."""
-    indices, _, values = node.operands
-    axis = node.y.axis(node.arg("axis"))
-    depth = node.y.dims[axis]
-    places = b.Unsqueeze(wrapped(b, indices, depth), [axis])
-    is_hot = b.Equal(places, positions(b, depth, axis, node.y.rank))
-    return select(b, is_hot, b.Gather(values, 1), b.Gather(values, 0))
-
-
-@node_pass(
-    "Trilu",
-    "legalise",
-    fires=[
-        "(float[n,m] x) => (y) { y = Trilu<upper = 0>(x) }",
-        "(bool[2,3,3] x, int64[1] k) => (y) { y = Trilu(x, k) }",
-    ],
-    stays=["(float[3,3] x) => (y) { y = Trilu(x) }"],
-)
-def trilu_by_mask(b: Site, node: Node) -> Value:
-    """Relay cannot work out the shape of a dynamic Trilu. Compare rows with columns instead."""
-    x, k = node.x, node.optional(1)
-    rows, columns = positions(b, x.dims[-2], 0, 2), positions(b, x.dims[-1], 1, 2)
-    diagonal = rows if k is None else rows + k
-    return select(b, columns < diagonal if node.arg("upper") else columns > diagonal, 0, x)
-
-
-@node_pass(
-    "TopK",
-    "legalise",
-    fires=[
-        "(float[2,5] x) => (v, i) <int64[1] k = {2}> { v, i = TopK<largest = 0>(x, k) }",
-        "(int64[n,5] x) => (v, i) <int64[1] k = {3}> { v, i = TopK<largest = 0>(x, k) }",
-        "(uint64[5] x) => (v, i) <int64[1] k = {2}> { v, i = TopK(x, k) }",
-        "(uint8[5] x) => (v, i) <int64[1] k = {2}> { v, i = TopK(x, k) }",
-    ],
-)
-def top_k_of_keys(b: Site, node: Node) -> list[Value] | None:
-    """The importers sort few types, and Relay only downwards. Take the largest of keys that are
-    in the wanted order."""
-    x, is_reversed = node.x, not node.arg("largest", 1)
-    wide = x.dtype if dtypes.is_float(x.dtype) or x.dtype == "int32" else "int64"
-    if wide == x.dtype and not is_reversed:
-        return None
-
-    def flip_top_bit(key: Value) -> Value:
-        lowest = dtypes.int_range("int64")[0]
-        return key - b.Where(key < 0, lowest, 0) + b.Where(key < 0, 0, lowest)
-
-    # Each step is its own inverse.
-    steps = [flip_top_bit] * (x.dtype == "uint64")
-    if is_reversed:
-        steps.append(lambda key: -key if dtypes.is_float(wide) else -1 - key)
-    keys = functools.reduce(lambda key, step: step(key), steps, b.cast(x, wide))
-    top, indices = b.remake(node, keys, largest=None)
-    top = functools.reduce(lambda key, step: step(key), reversed(steps), top)
-    return [b.cast(top, x.dtype), indices]
 
 
 @node_pass(

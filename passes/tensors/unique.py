@@ -5,7 +5,9 @@ from __future__ import annotations
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.tensors.selecting import flattened, positions
+from onnx_rewrite.passes.parts.indices import positions
+from onnx_rewrite.passes.parts.precision import wide_dtype
+from onnx_rewrite.passes.parts.shaping import flattened
 
 _MOST_COMPARED = 1 << 24  # elements of the table of all pairs
 
@@ -49,7 +51,7 @@ def unique_by_comparing_pairs(b: Site, node: Node) -> list[Value] | None:
     width = dims.product(x.size(i) for i in others)
     if not dims.at_most(count * count * width, _MOST_COMPARED):
         raise Unknown("there are too many slices to compare")
-    wide = "float32" if x.dtype == "float16" else x.dtype if dtypes.is_float(x.dtype) else "int64"
+    wide = wide_dtype(x)
     rows = b.reshape(b.transpose(b.cast(x, wide), [axis, *others]), [count, width])
     mine, theirs = b.Unsqueeze(rows, [1]), b.Unsqueeze(rows, [0])
 

@@ -15,10 +15,11 @@ from onnx_rewrite.engine.target import Targets
 from onnx_rewrite.errors import RewriteError
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.storage.save import save
-from onnx_rewrite.verify import inputs, pieces
+from onnx_rewrite.verify import inputs
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare, precision, tensors_in
 from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
+from onnx_rewrite.verify.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from onnx_rewrite.result import Result
@@ -49,7 +50,7 @@ class Reference:
             self.gap = why
             return
         for subject, model in self._models():
-            with pieces.scratch() as scratch:
+            with scratch_folder() as scratch:
                 self._answer(Runnable(model, scratch))
             if self.feeds:
                 self.subject, self._model = subject, model

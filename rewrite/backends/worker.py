@@ -62,6 +62,11 @@ def _build_relay(model: Any, mode: str, report: Report) -> Callable[[dict[str, A
     return lambda feeds: run(**{name: array for name, array in feeds.items() if name in wanted})
 
 
+def build(model: Any, mode: str, report: Report) -> Callable[[dict[str, Any]], Any]:
+    """A function from the model's inputs to what TVM computes."""
+    return (_build_relay if importer_name() == "relay" else _build_relax)(model, mode, report)
+
+
 def flatten(result: Any) -> list[Any]:
     import numpy as np
 
@@ -72,11 +77,10 @@ def flatten(result: Any) -> list[Any]:
     return [array for item in result for array in flatten(item)]
 
 
-def _run(job: dict[str, Any], importer: str, report: Report) -> None:
+def _run(job: dict[str, Any], report: Report) -> None:
     import numpy as np
     import onnx
 
-    build = _build_relay if importer == "relay" else _build_relax
     run = build(onnx.load(job["model"]), job["mode"], report)
     report("run")
     for names, source, destination in job["runs"]:
@@ -97,7 +101,7 @@ def _in_child(job: dict[str, Any], importer: str) -> dict[str, str]:
 
         try:
             signal.alarm(job["timeout"])
-            _run(job, importer, report)
+            _run(job, report)
             report("done")
         except Exception as error:
             lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]

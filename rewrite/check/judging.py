@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -141,7 +142,7 @@ def _on_acceptance(finding: Finding, hopeful: _Rewrite, rules: tuple[str, ...]) 
     steps = [step for step in hopeful.result.trace if step.rule in rules]
     own = [step for step in steps if step.removed and step.removed[0].name == finding.node]
     meaning = own[0].note or text.listing(node.op for node in own[0].added) if own else ""
-    flag = f"--accept {text.shell_word(','.join(rules))}"
+    flag = f"--accept {shlex.quote(','.join(rules))}"
     what = f"it means {meaning}" if meaning else "what these rules assume is right"
     return replace(finding, needs_accept=rules, hint=f"if {what}, pass {flag}")
 

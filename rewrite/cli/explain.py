@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Exit:
-    from onnx_rewrite.explaining import Explainer
+    from onnx_rewrite.explain.explainer import Explainer
 
     if args.node is not None and args.rule is not None:
         raise UsageError("explain takes a node or --rule, not both")

@@ -54,16 +54,22 @@ def config_for(args: argparse.Namespace, model: Path) -> Config | None:
     return config.read(args.config) if args.config else config.find(model)
 
 
-def given(args: argparse.Namespace) -> Settings:
-    flags: dict[str, Any] = {
+def requested(args: argparse.Namespace) -> dict[str, Any]:
+    """The flags that change what the model means or takes."""
+    return {
         "shapes": dict(map(options.parse_shape, args.shape or ())),
         "dims": dict(map(options.parse_dim, args.dim or ())),
+        "outputs": options.names(args.outputs),
+        "append_softmax": options.names(args.append_softmax) or bool(args.append_softmax),
+    }
+
+
+def given(args: argparse.Namespace) -> Settings:
+    flags = requested(args) | {
         "rules": args.rules,
         "skip": options.names(args.skip),
         "target": args.target,
-        "outputs": options.names(args.outputs),
         "allow": options.names(args.allow),
-        "append_softmax": options.names(args.append_softmax) or bool(args.append_softmax),
         "external_data": args.external_data,
         "data_dir": args.data_dir,
     }

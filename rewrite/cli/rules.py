@@ -59,7 +59,7 @@ def _show(rule: Rule) -> None:
 
 
 def _test(rules: list[Rule]) -> Exit:
-    from onnx_rewrite import examples
+    from onnx_rewrite.verify import examples
 
     passed = failed = 0
     for rule in rules:

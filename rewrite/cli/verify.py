@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from onnx_rewrite import options, text
-from onnx_rewrite.cli import terminal, verifying
+from onnx_rewrite.cli import flags, terminal, verifying
 from onnx_rewrite.cli.exits import Exit
 from onnx_rewrite.errors import UsageError
 from onnx_rewrite.trace import Trace
@@ -49,13 +49,7 @@ def run(args: argparse.Namespace) -> Exit:
         repro=args.repro,
         timeout=min(max(options.size(args.timeout, "--timeout"), 1), 2**31 - 1),
     )
-    asked = options.Options(
-        shapes=dict(map(options.parse_shape, args.shape or ())),
-        dims=dict(map(options.parse_dim, args.dim or ())),
-        outputs=options.names(args.outputs),
-        append_softmax=options.names(args.append_softmax) or bool(args.append_softmax),
-        data_dir=args.data_dir,
-    )
+    asked = options.Options(**flags.requested(args), data_dir=args.data_dir)
     if args.repro:
         if args.repro.suffix != ".onnx":
             raise UsageError(f"--repro takes a name that ends in .onnx, unlike {args.repro}")

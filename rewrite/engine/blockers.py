@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 
-from onnx_rewrite import text
 from onnx_rewrite.engine.target import Fault, Targets
 from onnx_rewrite.graph import dims, dtypes, interface, schema
 from onnx_rewrite.graph.model import Model, Node, Value
@@ -87,15 +87,24 @@ def _hint(node: Node, fault: Fault, targets: Targets) -> str:
 
 
 def pin_flags(model: Model, values: list[Value]) -> str:
-    """The flags that would make these values' dims static, as far as the inputs decide them."""
+    """The flags that would make these values' dims static, as far as the inputs decide them.
+
+    They are for the model as it came, which knows none of the names that we gave its dims.
+    """
     wanted = {atom for value in values for dim in value.shape or () for atom in dims.symbols(dim)}
     flags: dict[str, None] = {}
     for value in model.graph.inputs:
-        for name, dim in zip(interface.declared_names(value), value.shape or (), strict=False):
-            if not wanted.isdisjoint(dims.symbols(dim)):
-                shape = ",".join(str(d) if isinstance(d, int) else "N" for d in value.dims)
-                flag = ("--dim", f"{name}=N") if name else ("--shape", f"{value.name}={shape}")
-                flags[f"{flag[0]} {text.shell_word(flag[1])}"] = None
+        named = zip(interface.declared_names(value), value.shape or (), strict=False)
+        names = [
+            model.first_dim_names.get(name, name)
+            for name, dim in named
+            if not wanted.isdisjoint(dims.symbols(dim))
+        ]
+        if all(names):
+            flags |= dict.fromkeys(f"--dim {shlex.quote(f'{name}=N')}" for name in names)
+        else:
+            shape = ",".join(str(dim) if isinstance(dim, int) else "N" for dim in value.dims)
+            flags[f"--shape {shlex.quote(f'{value.name}={shape}')}"] = None
     return " ".join(flags)
 
 

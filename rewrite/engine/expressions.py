@@ -14,14 +14,11 @@ from typing import Any
 
 from onnx_rewrite import limits, text
 from onnx_rewrite.engine import mistakes, vocabulary
-from onnx_rewrite.engine.mistakes import check_op
 from onnx_rewrite.engine.yamlfile import Text
 from onnx_rewrite.errors import RuleError
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.model import Unknown, Value
-
-__all__ = ["BUILDER", "Compiler", "Evaluate", "check_op", "dotted", "op_kind", "parse"]
 
 Scope = dict[str, Any]
 Evaluate = Callable[[Scope], Any]
@@ -304,7 +301,7 @@ class Compiler:
         if not kind:
             helper = vocabulary.BUILDING[name]
             return lambda scope: helper(scope[BUILDER], *args(scope), **keywords(scope))
-        check_op(kind, [word.arg for word in node.keywords], self.source, node)
+        mistakes.check_op(kind, [word.arg for word in node.keywords], self.source, node)
         if not self.source.is_built_in:
             bound = self.local | (self.names if isinstance(self.names, set) else set())
             mistakes.check_new_node(kind, node, self.source, bound)

@@ -29,6 +29,12 @@ class Site(Builder):
         self.targets = targets
         self.memory = memory  # lasts for the whole rewrite
 
+    @property
+    def is_for_relay_alone(self) -> bool:
+        """Only then may a Loop stay: Relax refuses any, and what is mended for Relax around one
+        would undo what Relay needs."""
+        return [target.importer for target in self.targets] == ["relay"]
+
     def faults(self, node: Node) -> list[Fault]:
         """What the targets have against a node of the graph or of this builder."""
         for built in self.nodes:

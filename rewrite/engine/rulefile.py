@@ -12,6 +12,7 @@ from typing import Any
 from onnx_rewrite import limits
 from onnx_rewrite.engine import pattern
 from onnx_rewrite.engine.expressions import BUILDER, Compiler, Evaluate
+from onnx_rewrite.engine.pattern_parser import Parser
 from onnx_rewrite.engine.rule import NODE_STAGES, Rule, Site
 from onnx_rewrite.engine.yamlfile import Table, Text
 from onnx_rewrite.graph.dims import Expr
@@ -42,7 +43,7 @@ class PatternRule:
 
     @functools.cached_property
     def compiled(self) -> tuple[pattern.Pattern, tuple[str, ...], list[Evaluate], Evaluate]:
-        parser = pattern.Parser(self.match)
+        parser = Parser(self.match)
         root, kinds = parser.root()
         guards = [Compiler(guard, parser.names).compile() for guard in self.guards]
         return root, kinds, guards, Compiler(self.replace, parser.names, builds=True).compile()

@@ -185,7 +185,7 @@ class Targets(list[Target]):
     def __init__(self, targets: Iterable[Target] = ()) -> None:
         super().__init__(targets)
         self._blurring = {kind for t in self for kind, entry in t.data.ops.items() if entry.blurs}
-        self._calls: dict[str, frozenset[str]] = {}  # the functions in each op's conditions
+        self._calls: dict[str, set[str]] = {}  # the functions in each op's conditions
         self._faults: dict[Hashable, list[Fault]] = {}
         self._blurs: dict[Hashable, tuple[str, ...]] = {}
 
@@ -233,9 +233,10 @@ class Targets(list[Target]):
         if node.kind not in self._calls:
             entries = filter(None, (target.data.ops.get(node.kind) for target in self))
             source = " ".join(condition for entry in entries for condition in entry.conditions())
-            self._calls[node.kind] = frozenset(re.findall(r"(\w+)\(", source))
+            self._calls[node.kind] = vocabulary.FUNCTIONS.keys() & re.findall(r"(\w+)\s*\(", source)
         calls = self._calls[node.kind]
-        if node.subgraphs or node.fault or node.kind == "Constant" or not calls <= vocabulary.LOCAL:
+        is_local = calls <= vocabulary.OF_ONE_NODE.keys()
+        if node.subgraphs or node.fault or node.kind == "Constant" or not is_local:
             return None
         if any(v.sym is not None and forms.is_settled(v) for v in node.operands):
             return None  # whether the importer folds it depends on how it is computed
@@ -243,6 +244,6 @@ class Targets(list[Target]):
             (v.dtype, v.shape, v.form, with_outputs and (v.blurred, v.used, v.is_output))
             for v in node.outputs
         )
-        with_weights = not calls <= vocabulary.OF_TYPES
+        with_weights = not calls <= vocabulary.OF_TYPES.keys()
         fusing = with_outputs and "fuses_safely" in calls and not fusion.hazards(node)
         return signature.of_node(node, with_weights), fusing, outputs, node.graph.model.opset

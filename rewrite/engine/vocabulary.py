@@ -13,7 +13,7 @@ from onnx_rewrite import limits
 from onnx_rewrite.graph import dims, dtypes, flow, fusion, signs
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Expr
-from onnx_rewrite.graph.infer import common, nn, tensors
+from onnx_rewrite.graph.infer import common, resize, tensors, windows
 from onnx_rewrite.graph.model import Node, Unknown, Value, plain
 from onnx_rewrite.graph.sizes import constant_target
 from onnx_rewrite.graph.tensor import Tensor
@@ -157,54 +157,10 @@ def _number(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return converted
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    # about a tensor
-    "rank": lambda x: x.rank,
-    "shape": lambda x: list(x.dims),
-    "dim": lambda x, axis: x.dims[axis],
-    "size": lambda x: dims.product(x.dims),
-    "dtype": _dtype,
-    "bits": lambda x: dtypes.BITS[_dtype(x)],
-    "is_float": lambda x: dtypes.is_float(_dtype(x)),
-    "is_int": lambda x: "int" in _dtype(x),
-    "lowest": lambda x: _limit(x, 0),
-    "highest": lambda x: _limit(x, 1),
-    "largest": lambda x: (
-        float(np.finfo(_dtype(x)).max) if _dtype(x) in dtypes.FLOATS else _limit(x, 1)
-    ),
-    "static": static,
-    "aligned": aligned,
-    "is_constant_reshape": lambda x, y: constant_target(x.dims, y.dims) is not None,
-    "axis": lambda x, axis: x.axis(axis),
-    "form": lambda x: x.form if x else "",
-    # about its contents
-    "const": lambda x: not isinstance(x, Value) or x.const is not None,
-    "value": _value,
-    "flat": _flat,
-    "scalar": _scalar,
-    "filled": _filled,
-    "known": _known,
-    "is_empty": lambda x: 0 in x.dims,
-    "nonnegative": signs.nonnegative,
-    "elements": lambda x: x.elements() if isinstance(x, Value) else x,
-    # about its place in the graph
-    "single": lambda x: x.used_once,
-    "fuses_safely": lambda y: not fusion.hazards(_node(y)),
-    "used": lambda x: x is not None and x.used,
-    "is_read": lambda x: bool(x.uses),
-    "is_output": lambda x: x.is_output,
-    "producer": lambda x: x.producer.kind if x.producer else "",
-    "version": lambda y: _node(y).version,
-    "reduced": lambda y: tensors.reduced_axes(_node(y)),
-    "permutation": lambda y: tensors.permutation(_node(y)),
-    "widths": lambda y: [list(pair) for pair in tensors.pad_widths(_node(y))],
-    "slices": lambda y: [list(spec) for spec in tensors.slice_specs(_node(y))],
-    "outputs": lambda y: list(_node(y).outputs),
-    "operand": lambda y, index: _node(y).optional(index),
-    "stretch": lambda y, field: [getattr(s, field) for s in nn.stretches(_node(y))],
-    "window": lambda y, field: [w._asdict()[field] for w in nn.windows(_node(y))],
-    **flow.FUNCTIONS,
-    # on numbers and lists
+Functions = dict[str, Callable[..., Any]]
+
+# Grouped by how far they see: an answer that rests on one node alone serves for every node alike.
+_OF_NUMBERS: Functions = {
     "is_symbol": lambda dim: isinstance(dim, Expr) and bool(dim.atom and not dim.atom.args),
     "offset": dims.offset,
     "is_number": lambda item: isinstance(item, int | float),
@@ -227,6 +183,69 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sqrt": _number(math.sqrt),
     "log": _number(math.log),
 }
+OF_TYPES: Functions = _OF_NUMBERS | {
+    "rank": lambda x: x.rank,
+    "shape": lambda x: list(x.dims),
+    "dim": lambda x, axis: x.dims[axis],
+    "size": lambda x: dims.product(x.dims),
+    "dtype": _dtype,
+    "bits": lambda x: dtypes.BITS[_dtype(x)],
+    "is_float": lambda x: dtypes.is_float(_dtype(x)),
+    "is_int": lambda x: "int" in _dtype(x),
+    "lowest": lambda x: _limit(x, 0),
+    "highest": lambda x: _limit(x, 1),
+    "largest": lambda x: (
+        float(np.finfo(_dtype(x)).max) if _dtype(x) in dtypes.FLOATS else _limit(x, 1)
+    ),
+    "static": static,
+    "blurred": lambda x: bool(x.blurred),
+    "aligned": aligned,
+    "axis": lambda x, axis: x.axis(axis),
+    "form": lambda x: x.form if x else "",
+    "const": lambda x: not isinstance(x, Value) or x.const is not None,
+    "is_empty": lambda x: 0 in x.dims,
+    "given": lambda y, name: name in _node(y).attrs,
+    "version": lambda y: _node(y).version,
+    # It sees further, so its answer is part of the cache's key.
+    "fuses_safely": lambda y: not fusion.hazards(_node(y)),
+}
+OF_ONE_NODE: Functions = OF_TYPES | {
+    "value": _value,
+    "flat": _flat,
+    "scalar": _scalar,
+    "filled": _filled,
+    "known": _known,
+    "elements": lambda x: x.elements() if isinstance(x, Value) else x,
+    "used": lambda x: x is not None and x.used,
+    "reduced": lambda y: tensors.reduced_axes(_node(y)),
+    "permutation": lambda y: tensors.permutation(_node(y)),
+    "widths": lambda y: [list(pair) for pair in tensors.pad_widths(_node(y))],
+    "slices": lambda y: [list(spec) for spec in tensors.slice_specs(_node(y))],
+    "stretch": lambda y, field: [getattr(s, field) for s in resize.stretches(_node(y))],
+    "window": lambda y, field: [w._asdict()[field] for w in windows.windows(_node(y))],
+}
+FUNCTIONS: Functions = OF_ONE_NODE | {
+    "is_constant_reshape": lambda x, y: constant_target(x.dims, y.dims) is not None,
+    "nonnegative": signs.nonnegative,
+    "single": lambda x: x.used_once,
+    "is_read": lambda x: bool(x.uses),
+    "is_output": lambda x: x.is_output,
+    "is_nested": lambda x: x.graph.owner is not None,
+    "producer": lambda x: x.producer.kind if x.producer else "",
+    "outputs": lambda y: list(_node(y).outputs),
+    "operand": lambda y, index: _node(y).optional(index),
+    "parameters": lambda graph: list(graph.inputs),
+    "results": lambda graph: list(graph.outputs),
+    "trips": lambda y: flow.trip_count(_node(y)),
+    "loose_inputs": lambda y: flow.loose_inputs(_node(y)),
+    "tensors": flow.tensors,
+    "needs_guard": flow.needs_guard,
+    "fails": flow.fails,
+    "from_dims": flow.from_dims,
+    "is_anchor": flow.is_anchor,
+    "is_fenced": fusion.is_fenced,
+    "stays_static": fusion.stays_static,
+}
 
 # Users' files keep working for good, so they get no function that is about an importer's insides.
 _INTERNAL = """blurred fails form from_dims fuses_safely is_anchor is_constant_reshape is_fenced
@@ -234,19 +253,8 @@ _INTERNAL = """blurred fails form from_dims fuses_safely is_anchor is_constant_r
     stretch tensors trips"""
 INTERNAL = frozenset(_INTERNAL.split())
 
-# A condition that calls only these sees no further than the types of its node's tensors; with
-# LOCAL, than those and their constant contents. Its answer then serves for every node alike.
-_OF_TYPES = """rank shape dim size dtype bits is_float is_int lowest highest largest static blurred
-    aligned axis form const fuses_safely is_empty is_number is_symbol offset given version broadcast
-    min max prod range sum sorted reversed zip enumerate len all any abs int float and or not in if
-    else"""
-_OF_CONTENTS = """value flat scalar filled known elements used reduced permutation widths slices
-    window stretch"""
-OF_TYPES = frozenset(_OF_TYPES.split())
-LOCAL = OF_TYPES.union(_OF_CONTENTS.split())
-
 # These may make nodes, so only a replacement has them.
-BUILDING: dict[str, Callable[..., Any]] = {
+BUILDING: Functions = {
     "cast": lambda b, x, to: b.cast(x, _dtype(to)),
     "tensor": lambda b, content, like=None: b.value(content, like and _dtype(like)),
     "full": lambda b, shape, fill, like: b.full(shape, fill, _dtype(like)),

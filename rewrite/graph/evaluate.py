@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +15,7 @@ from onnx_rewrite.graph.infer.contents import take_slices
 from onnx_rewrite.graph.infer.tensors import permutation
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.protos import ModelProto
+from onnx_rewrite.graph.runtime import session
 from onnx_rewrite.graph.tensor import Array, Tensor
 from onnx_rewrite.graph.writer import write_node
 
@@ -141,15 +141,3 @@ def _with_onnxruntime(node: Node) -> list[Tensor] | None:
     except Exception:  # it lacks the op or the dtype, so the node stays
         return None
     return [Tensor.of(np.asarray(result)) for result in results]
-
-
-def session(model: bytes | str) -> Any:
-    """An onnxruntime session that runs the model as it is written."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from onnx_rewrite.graph import dims, dtypes
@@ -108,7 +107,7 @@ def _follows_dims_alone(value: Value) -> bool:
     return value.const is None
 
 
-def _needs_guard(branch: Graph, condition: Value) -> bool:
+def needs_guard(branch: Graph, condition: Value) -> bool:
     """Whether the condition may be what keeps an index or a divisor of the branch valid. One on
     the data says nothing about those that are computed from dims."""
     traps = [node.input(1) for node in branch.walk() if can_trap(node)]
@@ -129,54 +128,7 @@ def loose_inputs(node: Node) -> list[Value]:
     return [value for value in first if value in inputs]
 
 
-def _is_anchor(y: Value) -> bool:
+def is_anchor(y: Value) -> bool:
     """Whether it hands an input of the model on to a subgraph."""
     is_input = y.producer is not None and y.producer.x in y.graph.model.graph.inputs
     return is_input and any(node.graph is not y.graph for node in y.uses)
-
-
-def is_fenced(value: Value) -> bool:
-    """Whether only Slices that end where the data says read it. Relay fuses nothing with those."""
-    return all(
-        (node.kind == "Unsqueeze" and not value.shape and is_fenced(node.y))
-        or (node.kind == "Slice" and len(node.inputs) > 2 and node.input(2).symbolic() is None)
-        for node in value.uses
-    )
-
-
-def _stays_static(value: Value) -> bool:
-    todo, seen = [value], {value}
-    while todo:
-        if not (item := todo.pop()).static or item.blurred:
-            return False
-        fresh = {made for node in item.uses for made in node.outputs} - seen
-        seen |= fresh
-        todo += fresh
-    return True
-
-
-def _of_producer(question: Callable[..., Any]) -> Callable[..., Any]:
-    def ask(y: Value, *args: Any) -> Any:
-        if y.producer is None:
-            raise Unknown(f"no node produces {y.name!r}")
-        return question(y.producer, *args)
-
-    return ask
-
-
-# For the expressions of rules and targets.
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "given": _of_producer(lambda node, name: name in node.attrs),
-    "trips": _of_producer(trip_count),
-    "parameters": lambda graph: list(graph.inputs),
-    "results": lambda graph: list(graph.outputs),
-    "tensors": tensors,
-    "needs_guard": _needs_guard,
-    "fails": fails,
-    "from_dims": from_dims,
-    "loose_inputs": _of_producer(loose_inputs),
-    "is_anchor": _is_anchor,
-    "is_nested": lambda x: x.graph.owner is not None,
-    "is_fenced": is_fenced,
-    "stays_static": _stays_static,
-}

@@ -64,3 +64,23 @@ def hazards(node: Node) -> list[Value]:
     if len(dynamic) > 1 or node.kind not in _COMPUTED:
         found += (value for value in dynamic if fuses_reshape(value, set()))
     return found
+
+
+def is_fenced(value: Value) -> bool:
+    """Whether only Slices that end where the data says read it. Relay fuses nothing with those."""
+    return all(
+        (node.kind == "Unsqueeze" and not value.shape and is_fenced(node.y))
+        or (node.kind == "Slice" and len(node.inputs) > 2 and node.input(2).symbolic() is None)
+        for node in value.uses
+    )
+
+
+def stays_static(value: Value) -> bool:
+    todo, seen = [value], {value}
+    while todo:
+        if not (item := todo.pop()).static or item.blurred:
+            return False
+        fresh = {made for node in item.uses for made in node.outputs} - seen
+        seen |= fresh
+        todo += fresh
+    return True

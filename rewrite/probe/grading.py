@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from onnx_rewrite import api, oracle, verdicts
+from onnx_rewrite import api, verdicts
 from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.schema import SOFTMAX_OPS
 from onnx_rewrite.options import Options
 from onnx_rewrite.probe.sketch import Case
 from onnx_rewrite.result import Result
+from onnx_rewrite.verify import oracle
 
 FAULTY = ("missed", "silent", "broken", "error")
 GRADES = ("pass", "false-alarm", "flagged", "blocked", "skipped", *FAULTY)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator
 
-from onnx_rewrite import api, examples, surgery
+from onnx_rewrite import api, surgery
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.opsets import RAISE_OPSET
 from onnx_rewrite.engine.rule import ANY_OP, Rule
@@ -16,6 +16,7 @@ from onnx_rewrite.errors import RewriteError, RuleError
 from onnx_rewrite.options import Options
 from onnx_rewrite.report import listing
 from onnx_rewrite.storage import atomic
+from onnx_rewrite.verify import examples
 
 _MOST_LINES = 12
 _STAGES = {

@@ -20,7 +20,6 @@ from onnx_rewrite.storage import external, foreign, sniff, strings, syntax, wire
 from onnx_rewrite.storage.files import File, FileRange
 from onnx_rewrite.storage.syntax import parse_text
 
-__all__ = ["Loaded", "load", "parse_text", "skeleton"]
 _MOST_FIELDS = 256  # a tensor with more has a field for each element
 _PLACE = struct.Struct("<QQ")
 

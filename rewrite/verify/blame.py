@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 
 from onnx_rewrite import text
@@ -15,7 +16,7 @@ _MOST_TRIALS = 12
 def suspects(steps: Sequence[Step], nodes: Iterable[Node]) -> list[Step]:
     """The last step of each rule that touched these nodes of the input, or what became of them.
     The latest comes first."""
-    from onnx_rewrite.provenance import Provenance
+    from onnx_rewrite.explain.provenance import Provenance
 
     ids = [node.id for node in pieces.with_inner(nodes)]
     touching = [steps[index] for index in Provenance(steps).fate(ids)]
@@ -54,5 +55,5 @@ def words(steps: Sequence[Step]) -> str:
     return (
         f"it was made by the rule {step.rule} ({step.exactness})"
         + (f", in the place of {took}" if took else "")
-        + f"; --skip {text.shell_word(step.rule)} leaves it out"
+        + f"; --skip {shlex.quote(step.rule)} leaves it out"
     )

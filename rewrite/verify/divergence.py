@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnx_rewrite import oracle
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node
-from onnx_rewrite.verify import pieces
+from onnx_rewrite.verify import oracle, pieces
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare, compare_all, not_finite
 from onnx_rewrite.verify.findings import Level, named
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from onnx_rewrite import text
 from onnx_rewrite.engine.target import Targets
 from onnx_rewrite.graph.model import Model, Node, Value
 from onnx_rewrite.graph.protos import ModelProto
@@ -58,7 +58,7 @@ def write(piece: Path, feeds: Values, wants: Values, path: Path) -> str:
         np.savez(
             file, **{key: a.astype(str) if a.dtype == object else a for key, a in arrays.items()}
         )
-    model_word, data_word = (text.shell_word(str(name)) for name in (path, data_path(path)))
+    model_word, data_word = (shlex.quote(str(name)) for name in (path, data_path(path)))
     return (
         f"wrote {path}, and its inputs and right outputs to {data_path(path)}; to see the fault "
         f"again: onnx-rewrite verify {model_word} --inputs {data_word} --in-tvm"

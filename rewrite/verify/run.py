@@ -24,6 +24,7 @@ from onnx_rewrite.verify.in_runtime import Comparer
 from onnx_rewrite.verify.in_tvm import InTVM
 from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.runtime import RunError, Runnable
+from onnx_rewrite.verify.scratch import scratch_folder
 
 Status = Callable[[str], None]
 
@@ -138,7 +139,7 @@ def _verify(
     expected = inputs.expected(request.expect, names) if request.expect else {}
     with ExitStack() as stack:
         tvm = stack.enter_context(TVMProcess(request.tvm_python)) if request.in_tvm else None
-        scratch = stack.enter_context(pieces.scratch())
+        scratch = stack.enter_context(scratch_folder())
         original = Runnable(before, scratch)
         rewritten = original if after is before else Runnable(after, scratch)
         comparer = Comparer(

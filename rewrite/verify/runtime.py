@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from onnx_rewrite.graph import dtypes, schema
-from onnx_rewrite.graph.evaluate import session
 from onnx_rewrite.graph.model import Model, Node, Value
 from onnx_rewrite.graph.protos import AttributeProto, ModelProto, ValueInfoProto
+from onnx_rewrite.graph.runtime import session
 from onnx_rewrite.verify import pieces
-from onnx_rewrite.verify.pieces import Parts, Scratch
+from onnx_rewrite.verify.pieces import Parts
+from onnx_rewrite.verify.scratch import Scratch
 
 Values = dict[str, Any]
 _TOO_NEW = "ValidateOpsetForDomain|official released"

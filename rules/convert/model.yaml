@@ -1,10 +1,11 @@
-# Passes over the whole model, and those that bring hidden nodes into view.
+# The model as a whole, and what hides nodes from the other rules. Each pass names its own stage.
 - pass: general.inputs.freeze-weight-inputs
 - pass: general.inputs.name-dims
 - pass: general.inputs.densify-weights
 - pass: general.cleanup.remove-dead-code
 - pass: general.inlining.inline-functions
 - pass: general.inlining.inline-decided-if
+- pass: nn.dropout.remove-idle-dropout
 - pass: general.duplicates.merge-duplicate-weights
 - pass: general.inlining.drop-unused-functions
 - pass: general.cleanup.place-constants

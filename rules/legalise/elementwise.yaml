@@ -200,5 +200,3 @@
   stage: legalise
   examples:
     fires: ['(uint8[4] x, uint8[4] n) => (y) { y = BitShift<direction = "LEFT">(x, n) }']
-
-- include: dynamic_math.yaml

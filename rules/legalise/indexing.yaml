@@ -1,5 +1,3 @@
-- pass: nn.dropout.remove-idle-dropout
-
 # Gathers and scatters
 - name: count-gather-elements-axis-from-front
   doc: Relay wraps negative indices by the size of axis 0 where the axis is negative.
@@ -64,7 +62,7 @@
   examples:
     fires:
       - '(float[4] x) => (v, i) <int64[1] k = {1}> { v, i = TopK<sorted = 0>(x, k) }'
-- pass: tensors.indexing.top-k-of-keys
+- pass: tensors.top_k.top-k-of-keys
 
 - name: non-zero-of-vector
   doc: Relay's NonZero takes one to five axes. Search the flattened tensor, and work out the places.
@@ -95,8 +93,8 @@
 - pass: tensors.unique.unique-by-comparing-pairs
 
 # Masks
-- pass: tensors.indexing.one-hot-by-comparison
-- pass: tensors.indexing.trilu-by-mask
+- pass: tensors.masks.one-hot-by-comparison
+- pass: tensors.masks.trilu-by-mask
 
 - name: eye-like-by-comparison
   doc: Relax cannot change the type, and Relay writes outside a result that the diagonal leaves.

@@ -24,8 +24,8 @@
     fires:
       - '(float[3,1,4,4] x, int64[1] i) => (y) <float[1,4] r = {0, 1, 4, 6}> { y = RoiAlign<spatial_scale = 0.5>(x, r, i) }'
 
-- pass: nn.sampling.roi-align-by-gather
-- pass: nn.sampling.align-each-bin
+- pass: nn.regions.roi-align-by-gather
+- pass: nn.regions.align-each-bin
 
 - name: depth-to-space-by-transpose
   doc: Relay's DepthToSpace takes no dynamic dims.

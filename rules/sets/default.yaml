@@ -13,6 +13,7 @@ rules:
   - include: ../legalise/signatures.yaml
   - include: ../legalise/shapes.yaml
   - include: ../legalise/elementwise.yaml
+  - include: ../legalise/dynamic_math.yaml
   - include: ../legalise/reductions.yaml
   - include: ../legalise/movement.yaml
   - include: ../legalise/linear.yaml

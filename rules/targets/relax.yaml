@@ -4,6 +4,7 @@ importer: relax
 opset: 29
 dtypes: plain
 symbolic_shapes: true
+# Attention is left out: the converter of that name is for com.microsoft's op.
 include:
   - relax/elementwise.yaml
   - relax/reductions.yaml
@@ -13,8 +14,6 @@ include:
   - relax/convolution.yaml
   - relax/normalisation.yaml
   - relax/vision.yaml
-  - relax/signal.yaml
   - relax/quantised.yaml
-  - relax/attention.yaml
-  - relax/recurrent.yaml
   - relax/control.yaml
+  - hints.yaml

@@ -3,6 +3,7 @@ doc: What tvm.relay.frontend.from_onnx gets right on the CPU, in both Apache TVM
 importer: relay
 opset: 29
 dtypes: plain
+# Attention is left out: the converter of that name is for com.microsoft's op.
 include:
   - relay/elementwise.yaml
   - relay/reductions.yaml
@@ -12,8 +13,7 @@ include:
   - relay/convolution.yaml
   - relay/normalisation.yaml
   - relay/vision.yaml
-  - relay/signal.yaml
   - relay/quantised.yaml
-  - relay/attention.yaml
   - relay/recurrent.yaml
   - relay/control.yaml
+  - hints.yaml

@@ -7,11 +7,24 @@ from typing import Any
 
 from onnx_rewrite.graph import dims, dtypes, signature
 from onnx_rewrite.graph.dims import Expr, Shape
-from onnx_rewrite.graph.infer import contents, control, fallback, forms, linear, nn, tensors
+from onnx_rewrite.graph.infer import (
+    contents,
+    control,
+    fallback,
+    forms,
+    linear,
+    nn,
+    resize,
+    signal,
+    tensors,
+    windows,
+)
 from onnx_rewrite.graph.infer.common import Mismatch
 from onnx_rewrite.graph.model import Node, Unknown, Value
 
-_SHAPES = tensors.SHAPES | nn.SHAPES | linear.SHAPES
+_SHAPES = (
+    tensors.SHAPES | linear.SHAPES | windows.SHAPES | resize.SHAPES | signal.SHAPES | nn.SHAPES
+)
 _BLIND_TO_WEIGHTS = frozenset({
     "Add", "Sub", "Mul", "Div", "MatMul", "Gemm", "Conv", "BatchNormalization",
     "LayerNormalization",

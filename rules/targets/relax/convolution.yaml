@@ -52,9 +52,3 @@ ops:
       TVM reflects only once: >-
         mode != 'reflect'
         or all(not static(x, i) or max(pair) < dim(x, i) for i, pair in enumerate(widths(y)))
-
-hints:
-  Pad: Make the axes constant.
-  MaxUnpool: Make output_shape constant, or take it from the shape of a tensor.
-  Col2Im: Make image_shape and block_shape constant.
-  CenterCropPad: Make the shape constant.

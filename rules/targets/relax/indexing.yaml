@@ -77,10 +77,4 @@ ops:
       the importer never drops anything: training_mode is None
 
 hints:
-  ? Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
-  : >
-    TVM cannot draw new random numbers on each run: export the model in evaluation mode, or make
-    the noise an input
-  CumProd LogCumSumExp Det Unique: compute it outside the model, and cut there with --outputs
   TopK: export the model with a constant k
-  BitCast: reinterpret the bytes outside the model, with numpy's view

@@ -26,11 +26,3 @@ ops:
     needs:
       the importer adds an axis to a vector that has a zero point of rank 1: >-
         all(z is None or rank(z) == 0 or rank(m) > 1 for m, z in [[A, a_zero_point], [B, b_zero_point]])
-hints:
-  QuantizeLinear: >-
-    TVM has no types below 8 bits and no small floats, so such a tensor must go straight into a
-    DequantizeLinear, with saturate=1
-  DequantizeLinear: >-
-    TVM has no bfloat16, no types below 8 bits and no small floats, so such a tensor must be a
-    weight or come straight from a QuantizeLinear
-  DequantizePacked: store the weight in a format without a codebook, such as gguf:q4_0 or gguf:q4_k

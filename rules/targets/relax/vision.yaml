@@ -62,13 +62,3 @@ ops:
   SpaceToDepth:
     needs:
       the importer ignores the mode: mode != 'CRD'
-
-hints:
-  Resize Upsample: >
-    Make the scales or the sizes constant, or compute the sizes from the shapes of tensors.
-  AffineGrid: Make the size constant, or take it from the shape of a tensor.
-  RoiAlign: With mode max, give a sampling_ratio above 0.
-  NonMaxSuppression: >
-    Give it a constant iou_threshold below 1 and a constant, modest max_output_boxes_per_class,
-    or cut the model before it with --outputs and suppress the boxes in your own code.
-  ImageDecoder: Decode the image in your own code, and give the model its pixels.

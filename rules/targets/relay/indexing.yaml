@@ -83,11 +83,3 @@ ops:
     needs:
       the importer needs both axes to be given: given(y, 'batch_axis') and given(y, 'time_axis')
   Dropout: {dynamic: true, through: 10, attrs: ratio}
-
-hints:
-  ? Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
-  : >
-    TVM cannot draw new random numbers on each run: export the model in evaluation mode, or make
-    the noise an input
-  CumProd LogCumSumExp Det Unique: compute it outside the model, and cut there with --outputs
-  BitCast: reinterpret the bytes outside the model, with numpy's view

@@ -28,11 +28,3 @@ ops:
         dtype(x_scale) == 'float32' and (rank(x_scale) == 0 or rank(x_scale) == 1 and size(x_scale) != 1)
       the importer needs an axis that the input has: >-
         rank(x) > 0 and (-rank(x) <= axis < rank(x) or axis == 1)
-hints:
-  QuantizeLinear: >-
-    TVM has no types below 8 bits and no small floats, so such a tensor must go straight into a
-    DequantizeLinear, with saturate=1
-  DequantizeLinear: >-
-    TVM has no bfloat16, no types below 8 bits and no small floats, so such a tensor must be a
-    weight or come straight from a QuantizeLinear
-  DequantizePacked: store the weight in a format without a codebook, such as gguf:q4_0 or gguf:q4_k

@@ -18,9 +18,3 @@ ops:
     needs:
       the importer needs one activation for each direction: >
         not given(y, 'activations') or len(activations) == dim(W, 0)
-
-hints:
-  LSTM GRU RNN: >
-    a recurrent layer is unrolled only where its length is known and that takes at most 20,000
-    nodes; otherwise run the sequence in pieces, passing the state on, or pin only the batch and
-    let Relay loop over it, with --target relay

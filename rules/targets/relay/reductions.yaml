@@ -31,5 +31,7 @@ ops:
     attrs: axis
     needs:
       the importer cannot flatten dynamic dims: version >= 13 or static(x) or axis(x, axis) == rank(x) - 1
+  # SoftmaxCrossEntropyLoss is left out: its converter takes the log of a softmax that may be zero.
+  NegativeLogLikelihoodLoss: {dtypes: float32 float64, attrs: reduction}
   # These give -1 where every element is the end of the type's range, as narrow ones often are.
   ArgMin ArgMax: {dtypes: floats int32 int64}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx_rewrite import api, oracle
+from onnx_rewrite import api
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.rule import Rule
 from onnx_rewrite.errors import RewriteError
@@ -17,7 +17,8 @@ from onnx_rewrite.graph.protos import ModelProto
 from onnx_rewrite.graph.tensor import Array
 from onnx_rewrite.options import Options
 from onnx_rewrite.result import Result
-from onnx_rewrite.storage.load import parse_text
+from onnx_rewrite.storage.syntax import parse_text
+from onnx_rewrite.verify import oracle
 
 DEFAULT_OPSET = 18
 _SHORT = re.compile(r"\s*(?:target \w+\s*)?(?:opset (\d+)\s*)?(\(.*)", re.DOTALL)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onnx_rewrite.graph.evaluate import session
 from onnx_rewrite.graph.protos import ModelProto
+from onnx_rewrite.graph.runtime import session
 from onnx_rewrite.graph.tensor import Array
 
 Feeds = Mapping[str, Array]

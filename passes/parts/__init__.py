@@ -1,0 +1,1 @@
+"""Small steps that the passes of several families share. There are no rules here."""

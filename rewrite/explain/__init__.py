@@ -1,0 +1,1 @@
+"""Follow nodes through a rewrite."""

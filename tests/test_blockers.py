@@ -1,12 +1,15 @@
 """What cannot be mended is named, for the right importer, with something to do about it."""
 
 import re
+import shlex
 
+import numpy as np
 import onnx
 import pytest
-from support import ops, parse, rules_fired
+from support import assert_right_in_tvm, command, ops, parse, rules_fired, saved
 
-from onnx_rewrite import rewrite
+from onnx_rewrite import limits, rewrite
+from onnx_rewrite.engine import targetfile
 
 CUSTOM = "(float[2,3] x) => (y) { t = acme.Relu<k = 2>(x) y = Tanh(t) }"
 
@@ -75,3 +78,34 @@ def test_a_custom_softmax_with_a_body_means_its_body():
     result = rewrite(model)
     assert ops(result.model) == ["Sigmoid"]
     assert "convert-custom-softmax" not in rules_fired(result)
+
+
+@pytest.mark.parametrize("shape", ["?,1,?,?", "-1,1,?,?", '1,1,"h - 1",w', 'n,1,"a b",-1'])
+def test_the_flags_in_a_hint_pin_the_model_as_it_came(tmp_path, shape):
+    source = f"(float[{shape}] x) => (y) <float[1,1,1,2] w = {{1, 2}}> {{ y = Conv(x, w) }}"
+    path = saved(tmp_path, source)
+    flags = re.search("with (--.*?);", rewrite(path).blockers[0].hint)[1]
+    done = command(path, tmp_path / "out.onnx", *shlex.split(flags.replace("N", "3")))
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_dynamic_split_behind_a_computed_reshape_is_no_blocker(tvm):
+    model = parse("""(float[n,m,2] x, float[k,6] t) => (y) <int64[1] w = {6}, int64[1] a = {0},
+      int64[1] e = {2}, int64[2] parts = {3, 3}> {
+      s = Shape(x) lead = Slice(s, a, e) to = Concat<axis = 0>(lead, w) r = Reshape(t, to)
+      p, q = Split<axis = 2>(r, parts) y = Mul(p, q) }""")
+    feeds = [
+        {"x": np.ones((n, m, 2), "f"), "t": np.arange(n * m * 6, dtype="f").reshape(-1, 6)}
+        for n, m in [(1, 2), (3, 4)]
+    ]
+    assert_right_in_tvm(tvm, rewrite(model), model, feeds)
+
+
+def test_the_hints_state_the_real_budget():
+    hints = targetfile.built_in("relay").hints
+    assert all(f"{limits.UNROLLED_NODES:,} nodes" in hints[op] for op in ("Loop", "Scan", "LSTM"))
+
+
+def test_a_float16_normalisation_is_told_of_the_strict_rules(tmp_path):
+    path = saved(tmp_path, "(float16[2,8] x, float16[8] s) => (y) { y = LayerNormalization(x, s) }")
+    assert "strict" in command(path, tmp_path / "out.onnx", "--target", "relax").stdout

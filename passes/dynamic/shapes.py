@@ -179,7 +179,9 @@ def restate_dims(b: Site, node: Node) -> list[Value] | None:
         ]
         if inputs != node.inputs:
             results = b.remake(node, *inputs)
-            if by_shape or not any(f.importer in lost for f in b.faults(b.nodes[-1])):
+            # The Reshape may bring a fault of its own, which `end-fused-group` mends.
+            left = (fault for fault in b.faults(b.nodes[-1]) if fault in faults)
+            if by_shape or not any(fault.importer in lost for fault in left):
                 return results
     return None
 

@@ -61,6 +61,7 @@ def name_dims(editor: Editor, rule: Rule, targets: Targets) -> None:
                 name += "_"
             taken.add(name)
             editor.log(rule, f"dim {axis} of {value.name!r} is named {name}")
+            model.first_dim_names[name] = interface.declared_names(value)[axis]
             names[dim] = dim.atom.name = name
         interface.own_info(value).type.tensor_type.shape.dim[axis].dim_param = names[dim]
 

@@ -349,6 +349,7 @@ class Model:
         self.node_ids = itertools.count()
         self.sweep = 0
         self.equal_dims: dict[Dim, Dim] = {}  # equal in every run that succeeds
+        self.first_dim_names: dict[str, str] = {}  # of renamed input dims; "" if they had none
         self.homes: dict[Dim, tuple[Value, int]] = {}  # where a dim can be read at run time
         self.inferred: dict[Hashable, list[Any]] = {}  # output types by node signature
         self._taken: dict[str, int] = {}

@@ -96,3 +96,11 @@ def test_whole_scale_keeps_its_rounding(relay):
 def test_dynamic_batch_gives_the_right_shape(relay, op):
     model = parse(f"(float[n,2,3,3] x, float[2,2,2,2] w) => (y) {{ y = {op}(x, w) }}")
     assert_right_in_tvm(relay, rewrite(model), model)
+
+
+@pytest.mark.parametrize(("length", "stride"), [(3000, 2), (16000, 1)])
+def test_a_long_1d_convolution_compiles(tvm, length, stride):
+    model = parse(f"""(float[1,4,{length}] x, float[4,4,3] w) => (y) {{
+      y = Conv<pads = [1, 1], strides = [{stride}]>(x, w) }}""")
+    assert_right_in_tvm(tvm, rewrite(model), model)
+    assert ops(rewrite(model, target="relax").model) == ["Conv"]

@@ -1,33 +1,35 @@
-"""Keep Relay from fusing what its VM cannot run on dynamic dims."""
+"""Keep Relay from fusing what it cannot compile or run as one."""
 
 from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dtypes
-from onnx_rewrite.graph.fusion import INLINED_DTYPES, hazards
-from onnx_rewrite.graph.infer.tensors import BROADCASTING
+from onnx_rewrite.graph.fusion import FUSING_OPS, INLINED_DTYPES, hazards
 from onnx_rewrite.graph.model import Node, Value
-
-_MOVES = "Concat Flatten Gather GatherElements GatherND Pad Reshape Resize Slice Split Tile"
 
 
 @node_pass(
-    f"{BROADCASTING} {_MOVES}",
+    " ".join(sorted(FUSING_OPS)),
     "legalise",
     fires=[
         "(float[n] x, float c) => (y) { y = Sub(x, c) }",
+        "(bool[n,2] x) => (y) <int64[1,1] i = {0}> { f = Not(x) y = GatherND(f, i) }",
         "(float[n,4] x) => (y) <int64[3] s = {0, 2, 2}> "
         "{ r = Reshape(x, s) y = Concat<axis = 0>(r, r) }",
     ],
     stays=["(float[2] x, float c) => (y) { y = Sub(x, c) }"],
 )
 def end_fused_group(b: Site, node: Node) -> list[Value] | None:
-    """With dynamic dims, Relay's VM fails on an op that it has fused with a scalar or a Reshape.
-    Put a sum over one element between them, which it does not fuse; give a constant a copy of its
-    own."""
+    """With dynamic dims, Relay's VM fails on an op that it has fused with a scalar or a Reshape,
+    and its compiler takes hours on a fused nest of Where, Max and the like. Put a sum over one
+    element between them, which it does not fuse; give a constant a copy of its own."""
     if not any(fault.importer == "relay" for fault in b.faults(node)):
         return None
-    apart = {value: unfused(b, value) for value in hazards(node)}
+    risky = hazards(node)
+    if node.op == "GatherND" and node.x in risky and _summable(node.x) != node.x.dtype:
+        (wide,) = b.remake(node, b.cast(node.x, _summable(node.x)))  # a Cast back would be fused
+        return [b.cast(wide, node.x.dtype)]
+    apart = {value: unfused(b, value) for value in risky}
     if not apart:
         return None
     results = b.remake(node, *(apart.get(value, value) if value else None for value in node.inputs))
@@ -36,12 +38,16 @@ def end_fused_group(b: Site, node: Node) -> list[Value] | None:
     return results
 
 
+def _summable(x: Value) -> str:
+    if x.dtype in INLINED_DTYPES and x.dtype != "bool":
+        return x.dtype
+    return "float32" if dtypes.is_float(x.dtype) else "int64"
+
+
 def unfused(b: Site, x: Value) -> Value:
     """`x`, such that Relay does not fuse its readers with what computes it."""
     if x.const is not None:
         own = Value("", b.graph).hold(x.const)
         return own if x.dtype in INLINED_DTYPES else b.Unsqueeze(own, [0])
-    summable = x.dtype in INLINED_DTYPES and x.dtype != "bool"
-    wide = x.dtype if summable else "float32" if dtypes.is_float(x.dtype) else "int64"
-    column = b.Unsqueeze(b.cast(x, wide), [x.rank])
+    column = b.Unsqueeze(b.cast(x, _summable(x)), [x.rank])
     return b.cast(b.ReduceSum(column, axes=[x.rank], keepdims=int(not x.rank)), x.dtype)

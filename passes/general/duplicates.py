@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
 from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.graph import schema, signature
+from onnx_rewrite.graph import fusion, schema, signature
 from onnx_rewrite.graph.editor import Editor, can_be_output
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.tensor import SMALL_BYTES, Tensor
@@ -82,7 +82,7 @@ def merge_duplicate_weights(editor: Editor, rule: Rule, targets: Targets) -> Non
 def _is_mergeable(value: Value, tensor: Tensor) -> bool:
     is_plain = tensor.dtype != "string" and tensor.sparse is None and not tensor.documented
     # Relay's VM broadcasts a scalar to dynamic dims only if no other node reads it.
-    if not tensor.shape and not all(user.y.static and not user.y.blurred for user in value.uses):
+    if not tensor.shape and fusion.meets_dynamic_dims(value):
         return False
     return is_plain and bool(value.uses) and not value.is_output
 

@@ -176,8 +176,8 @@ def lp_pool_by_sum(b: Site, node: Node) -> Value:
     fires=["(float[1,2,5] x) => (y) { y = MaxPool<kernel_shape = [2], pads = [1, 0]>(x) }"],
 )
 def slide_in_two_dims(b: Site, node: Node) -> Value | None:
-    """Some Relay importers fail on a 1-D pool, and a 1-D convolution takes no dynamic batch.
-    Give it a height of one."""
+    """Some Relay importers fail on a 1-D pool, and a 1-D convolution takes no dynamic batch, nor
+    a long input. Give it a height of one."""
     if node.x.rank != 3:
         return None
     (w,) = windows(node)

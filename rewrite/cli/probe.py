@@ -26,6 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="the first seed")
     add("--sample", type=int, metavar="N", help="run only N of the cases")
     add("--relay-mode", default="vm", metavar="MODE,...", help=f"any of {', '.join(_MODES)}")
+    add(
+        "--neighbours",
+        action="store_true",
+        help="put each case between ops that TVM may fuse",
+    )
     add("--run-blocked", action="store_true", help="try cases with a blocker too")
     add("--show", default="", metavar="GRADE,...", help="also list the cases with these grades")
     add("--write-target", type=Path, metavar="FILE", help="make a target for this TVM, and try it")
@@ -36,7 +41,7 @@ def run(args: argparse.Namespace) -> Exit:
     from onnx_rewrite.backends.process import TVMProcess
     from onnx_rewrite.engine import rulesets
     from onnx_rewrite.engine.target import Targets
-    from onnx_rewrite.probe import calibrate, grading, sketch, sweep
+    from onnx_rewrite.probe import calibrate, grading, neighbours, sketch, sweep
     from onnx_rewrite.storage import atomic
 
     modes = options.names(args.relay_mode)
@@ -62,6 +67,7 @@ def run(args: argparse.Namespace) -> Exit:
         for done, (kind, seed) in enumerate(planned):
             status(f"probing {kind}, case {done + 1:,} of {len(planned):,}")
             case = sketch.draw(kind, seed)
+            case = neighbours.surround(case) if args.neighbours else case
             grade = grader.grade(case)
             counts[grade.mark] += 1
             if grade.mark in shown:

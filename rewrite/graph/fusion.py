@@ -1,6 +1,8 @@
-"""What Relay fuses, as far as its VM then fails on dynamic dims."""
+"""What Relay fuses, as far as it then fails on dynamic dims or does not finish compiling."""
 
 from __future__ import annotations
+
+from collections import Counter
 
 from onnx_rewrite.graph.infer.tensors import BROADCASTING, UNARY
 from onnx_rewrite.graph.model import Node, Value
@@ -12,6 +14,19 @@ _FUSED = _COMPUTED | {
     "Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile",
     "Transpose", "Unsqueeze", "GatherND", "GatherElements", "Pad", "Resize",
 }  # fmt: skip
+
+# Relay writes a fused group as one expression, and its simplifier reads an operand about so many
+# times (the last number is for all later operands). Nested, these multiply. Fitted to chains of
+# such ops: 8,000 readings take a second, and 47,000 take seven.
+_READINGS = {
+    "Where": (16, 2), "Max": (3,), "Min": (3,), "Relu": (3,),
+    **dict.fromkeys(("Clip", "Celu", "Elu", "HardSigmoid", "HardSwish", "Selu"), (9,)),
+    **dict.fromkeys(("LeakyRelu", "PRelu", "Round", "Shrink", "Sign"), (20,)),
+    **dict.fromkeys(("Gather", "GatherElements"), (1, 20)),
+}  # fmt: skip
+_MOST_READINGS = 4000
+FUSING_OPS = frozenset({*BROADCASTING.split(), *_READINGS, "ArgMax", "ArgMin", "Concat", "Flatten",
+    "GatherND", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile"})  # fmt: skip
 
 
 def fuses_scalar(value: Value, depth: int = 16) -> bool:
@@ -26,6 +41,19 @@ def fuses_scalar(value: Value, depth: int = 16) -> bool:
     if node is None or node.kind not in _FUSED:
         return False
     return any(fuses_scalar(operand, depth - 1) for operand in node.operands)
+
+
+def meets_dynamic_dims(value: Value) -> bool:
+    """Whether a reader of this value is dynamic, or may be fused with an op that is."""
+    todo, seen = list(value.uses), set(value.uses)
+    while todo and len(seen) < _MOST_FUSED + len(value.uses):
+        node = todo.pop()
+        if not node.y.static or node.y.blurred:
+            return True
+        fresh = [user for user in node.y.uses if user not in seen and node.kind in _FUSED]
+        seen.update(fresh)
+        todo += (user for user in fresh if user.kind in _FUSED)
+    return False
 
 
 def fuses_reshape(value: Value, seen: set[Value]) -> bool:
@@ -46,16 +74,59 @@ def fuses_reshape(value: Value, seen: set[Value]) -> bool:
     return len(seen) < _MOST_FUSED and any(fuses_reshape(v, seen) for v in node.operands)
 
 
+def _may_fuse(value: Value) -> bool:
+    """With its readers. If one of them takes no part, the value is stored for all."""
+    node = value.producer
+    if node is None or node.kind not in _FUSED or value.is_output:
+        return False
+    return value.sym is None and all(reader.kind in _FUSED for reader in value.uses)
+
+
+def _shares(node: Node, known: dict[Value, int]) -> Counter[Value]:
+    """How many readings of stored values each operand brings into the node's expression."""
+    factors, shares = _READINGS.get(node.kind, (1,)), Counter[Value]()
+    for index, value in enumerate(node.inputs):
+        if value is None or value.const is not None:
+            continue
+        if value not in known:
+            known[value] = 1
+            if value.producer and len(known) < _MOST_FUSED and _may_fuse(value):
+                known[value] = _shares(value.producer, known).total() or 1
+        shares[value] += factors[min(index, len(factors) - 1)] * known[value]
+    return shares
+
+
+def _too_deep(node: Node) -> list[Value]:
+    """The operands to store, so that the simplifier finishes."""
+    computed = [value for value in node.operands if value.const is None]
+    if (len(computed) < 2 and node.kind not in _READINGS) or not any(map(_may_fuse, computed)):
+        return []
+    known: dict[Value, int] = {}
+    shares = _shares(node, known)
+    if shares.total() <= _MOST_READINGS:
+        return []
+    return [v for v, n in shares.items() if n * len(shares) > _MOST_READINGS and known[v] > 20]
+
+
+def _is_computed(value: Value) -> bool:
+    """By any op but the one that ends a group, as an importer makes fusable ops of most."""
+    return value.const is None and bool(value.producer) and not value.made_by("ReduceSum")
+
+
 def hazards(node: Node) -> list[Value]:
     """The operands that must not be fused with the node."""
+    if node.kind in ("ArgMax", "ArgMin"):  # the simplifier garbles the comparison
+        is_dynamic = not node.x.static or node.x.blurred
+        return [node.x] if is_dynamic and "int" in node.x.dtype and _is_computed(node.x) else []
+    return _too_deep(node) + _with_dynamic_dims(node)
+
+
+def _with_dynamic_dims(node: Node) -> list[Value]:
     if node.y.static and not any(value.blurred for value in node.operands):
         return []
-    is_moved = node.kind not in _COMPUTED and node.kind not in (
-        "Concat",
-        "Gather",
-        "GatherND",
-        "GatherElements",
-    )
+    if node.kind in UNARY.split():
+        return []
+    is_moved = node.kind not in _COMPUTED and not node.kind.startswith(("Concat", "Gather"))
     data = list(dict.fromkeys(node.operands[: 1 if is_moved else None]))
     if is_moved and node.kind != "Slice" and not all(v.const for v in node.operands[1:]):
         return []  # an op with a computed shape is never fused
@@ -63,6 +134,8 @@ def hazards(node: Node) -> list[Value]:
     dynamic = [value for value in data if not value.static or value.blurred]
     if len(dynamic) > 1 or node.kind not in _COMPUTED:
         found += (value for value in dynamic if fuses_reshape(value, set()))
+    if node.kind == "GatherND" and _is_computed(node.x):
+        found.append(node.x)  # its shape function does not compile together with another
     return found
 
 

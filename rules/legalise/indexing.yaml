@@ -16,6 +16,17 @@
 - pass: tensors.indexing.scatter-elements-into-flat
 - pass: tensors.indexing.wrap-coordinates
 
+- name: scatter-one-update-as-a-list
+  doc: With dynamic dims, Relay's VM fails on a ScatterND whose one update is a scalar.
+  stage: legalise
+  match: y := ScatterND(x, indices, update, **_)
+  when: rank(update) == 0 and not static(x)
+  replace: remake(y, x, Unsqueeze(indices, [0]), Unsqueeze(update, [0]))
+  exactness: exact
+  examples:
+    fires:
+      - '(float[n] x, float u) => (y) <int64[1] i = {0}> { v = Neg(u) y = ScatterND(x, i, v) }'
+
 - name: replace-scatter
   doc: ScatterElements is the later name of Scatter, and the importers get more of it right.
   stage: legalise

@@ -5,6 +5,7 @@ opset: 29
 dtypes: plain
 # Attention is left out: the converter of that name is for com.microsoft's op.
 include:
+  - relay/fusion.yaml
   - relay/elementwise.yaml
   - relay/reductions.yaml
   - relay/movement.yaml

@@ -11,6 +11,10 @@ ops:
     dynamic: >-
       rank(x) == 4 and static(x, 1, 2, 3) and static(W) and static(B)
       and window(y, 'before') == window(y, 'after')
+    needs:
+      # With a stride, twice the length takes six times as long.
+      TVM makes one vector of a whole 1-D convolution, and a long one does not finish compiling: >-
+        rank(x) != 3 or not static(y, 2) or dim(y, 2) <= (1024 if window(y, 'stride') == [1] else 128)
   ConvTranspose:
     dynamic: >-
       rank(x) == 4 and static(x, 1, 2, 3) and static(W) and static(B)

@@ -8,7 +8,6 @@ ops:
     LessOrEqual Greater GreaterOrEqual Where Min Max Sum
   : dynamic: true
     needs:
-      the VM fails where it fuses this op with a scalar or a Reshape, and dims are dynamic: fuses_safely(y)
       the VM takes dynamic dims in fused ops to be equal: aligned(*inputs)
 
   Sinh Cosh Softplus:

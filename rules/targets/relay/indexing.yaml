@@ -27,7 +27,7 @@ ops:
       the importer has no mean: reduction != 'mean'
       the importer cannot reduce booleans: dtype(x) != 'bool' or reduction == 'none'
   ScatterND:
-    dynamic: static(indices, -1)
+    dynamic: static(indices, -1) and rank(updates) >= 1
     needs:
       the importer takes int64 indices only: dtype(indices) == 'int64'
       the importer reads a negative index as it stands: nonnegative(indices)

@@ -2,9 +2,6 @@
 # of its output Any: it `blurs` them.
 ops:
   Constant: {attrs: value, empty: true}
-  Concat Gather GatherND GatherElements Pad Resize Reshape Flatten Slice Split Tile:
-    needs:
-      the VM fails where it fuses this op with a scalar or a Reshape, and dims are dynamic: fuses_safely(y)
   Shape:
     attrs: start end
     dynamic: true

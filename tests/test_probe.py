@@ -5,15 +5,23 @@ from support import command
 
 from onnx_rewrite.engine import targetfile
 from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.probe import grading, sketch, sweep
+from onnx_rewrite.probe import grading, neighbours, sketch, sweep
 
 SAMPLE = sweep.plan(sample=120)
 
 
 @pytest.mark.parametrize(("kind", "seed"), SAMPLE, ids=[f"{kind}#{seed}" for kind, seed in SAMPLE])
 def test_a_case_is_right_or_blocked(tvm, kind, seed):
-    grade = grading.Grader(tvm).grade(sketch.draw(kind, seed))
+    case = sketch.draw(kind, seed)
+    grade = grading.Grader(tvm).grade(neighbours.surround(case) if seed % 2 else case)
     assert grade.mark not in grading.FAULTY, grade.cause
+
+
+def test_neighbours_show_a_fault_that_the_op_alone_does_not(relay, tmp_path):
+    flags = ["ArgMax#6", "--tvm-python", relay.python, "--target", tmp_path / "trusting.yaml"]
+    flags[-1].write_text("extends: relay\nwithout: ArgMax\nops: {ArgMax: {dynamic: true}}")
+    assert command("probe", *flags).returncode == 0
+    assert "silent: wrong" in command("probe", *flags, "--neighbours").stdout
 
 
 @pytest.mark.parametrize("importer", targetfile.IMPORTERS)

@@ -8,6 +8,7 @@ ops:
       the importer ignores spatial: spatial != 0
       the importer needs a channel axis: rank(x) >= 2
       the importer needs one dtype throughout: all(dtype(operand) == dtype(x) for operand in inputs)
+      some importers take computed operands for float32: dtype(x) == 'float32' or all(const(v) for v in inputs[1:])
       some importers need the variance to be constant: const(input_var)
   InstanceNormalization:
     since: 6

@@ -37,6 +37,9 @@ def needs_vm(model: Model) -> str:
     """Why `relay.build` cannot compile the model; empty if it can."""
     if pins := pin_flags(model, model.graph.inputs):
         return f"to use relay.build, pin {pins}"
+    for value in model.graph.inputs:
+        if 0 in (value.shape or ()):
+            return f"the importer takes the dim of 0 in the input {value.name!r} as dynamic"
     for node in model.graph:
         if node.subgraphs:
             return f"{node.kind} {node.label!r} is control flow"

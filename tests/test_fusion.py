@@ -58,3 +58,20 @@ def test_equal_scalars_stay_apart_where_they_are_fused_with_dynamic_dims(relay):
     feeds = {"x": np.eye(3, dtype="f"), "i": np.array([-1, 0]), "j": np.array([1, -2])}
     assert_right_in_tvm(relay, result, model, [feeds])
     assert rules_fired(rewrite(result.model)) == []
+
+
+@pytest.mark.parametrize("size", ["4", "n"])
+@pytest.mark.parametrize(
+    ("test", "rules"),
+    [
+        ("IsInf<detect_negative = 0>(x)", "default"),
+        ("IsInf(x)", "default"),
+        ("IsNaN(x)", "default"),
+        ("Less(x, z)", "default,strict"),
+        ("Equal(x, z)", "default,strict"),
+    ],
+)
+def test_the_opposite_of_a_test_is_right_for_nan(relay, size, test, rules):
+    model = parse(f"(float[{size}] x, float[{size}] z) => (y) {{ t = {test} y = Not(t) }}")
+    feeds = {"x": np.array([np.nan, np.inf, -np.inf, 1], "f"), "z": np.ones(4, "f")}
+    assert_right_in_tvm(relay, rewrite(model, rules=rules), model, [feeds])

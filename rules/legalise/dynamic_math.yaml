@@ -52,9 +52,9 @@
   doc: Relay's VM cannot size the result of an IsNaN or an IsInf.
   match: y := IsNaN|IsInf(x)
   replace: |
-    # By a sum, as TVM's simplifier takes `x < 1 or x > -1` to be always true.
+    # By sums, as TVM's simplifier rewrites an Or or a Not of comparisons as if there were no NaN.
     (Equal(cast(x < 1, 'int32') + cast(x > -1, 'int32'), 0) if producer(y) == 'IsNaN'
-     else (x > largest(x)) | (x < -largest(x)))
+     else cast(x > largest(x), 'int32') + cast(x < -largest(x), 'int32') > 0)
   exactness: exact
   stage: legalise
   examples:

@@ -144,7 +144,9 @@
   doc: Relax ignores which infinities are asked for.
   match: IsInf(x, detect_negative=negative, detect_positive=positive)
   when: not (negative and positive)
-  replace: x > largest(x) if positive else x < -largest(x) if negative else x < -inf
+  replace: |
+    # By way of a number, or TVM would turn a Not of this into `<=`, which is false for NaN.
+    cast(x > largest(x) if positive else x < -largest(x) if negative else x < -inf, 'int32') > 0
   exactness: exact
   stage: legalise
   examples:

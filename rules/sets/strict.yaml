@@ -64,6 +64,15 @@ rules:
     examples:
       fires: ['(float[6] x) => (y) { r = Log(x) y = Sign(r) }']
 
+  - name: keep-nan-through-not
+    doc: TVM turns `not a < b` into `a >= b`, which is false for NaN as well.
+    match: Not(test := Less|LessOrEqual|Greater|GreaterOrEqual|Equal(a, _))
+    when: is_float(a)
+    replace: Equal(cast(test, 'int32'), 0)
+    exactness: exact
+    examples:
+      fires: ['(float[6] x) => (y) { r = Sqrt(x) t = Less(r, x) y = Not(t) }']
+
   - name: round-exactly
     doc: Relay's Round adds 0.5, which is off just below a half and past 2^23, and makes NaN of infinity.
     match: Round(x)

@@ -48,3 +48,14 @@ def test_a_squeezed_convolution_builds_in_relay(relay):
     result = rewrite(model)
     assert "Squeeze" not in ops(result.model)
     assert_right_in_tvm(relay, result, model, mode="build")
+
+
+def test_booleans_are_compared(tvm):
+    model = parse("(bool[8] x, bool[8] z) => (y) { y = Equal(x, z) }")
+    assert_right_in_tvm(tvm, rewrite(model), model)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "double"])
+def test_an_old_clip_keeps_its_dtype(tvm, dtype):
+    model = parse(f"opset 9 ({dtype}[8] x) => (y) {{ y = Clip<min = -0.5, max = 0.5>(x) }}")
+    assert_right_in_tvm(tvm, rewrite(model), model)

@@ -75,3 +75,23 @@ def test_the_opposite_of_a_test_is_right_for_nan(relay, size, test, rules):
     model = parse(f"(float[{size}] x, float[{size}] z) => (y) {{ t = {test} y = Not(t) }}")
     feeds = {"x": np.array([np.nan, np.inf, -np.inf, 1], "f"), "z": np.ones(4, "f")}
     assert_right_in_tvm(relay, rewrite(model, rules=rules), model, [feeds])
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Mish(x)",
+        "Reciprocal(x)",
+        "Shrink(x)",
+        "Gemm(x, w, c)",
+        "Pad(x, p, one)",
+        "BatchNormalization(x, s, s, s, s)",
+        "Add(x, x)",
+        "Mul(x, x)",
+        "Mean(x, x, x)",
+    ],
+)
+def test_float16_scalars_meet_dynamic_dims(relay, node):
+    model = parse(f"""(float16[n,2] x, float16[2,2] w, float16 c) => (y) <float16 one = {{15360}},
+      float16[2] s = {{15360, 16384}}, int64[4] p = {{1, 1, 0, 2}}> {{ y = {node} }}""")
+    assert_right_in_tvm(relay, rewrite(model), model)

@@ -67,11 +67,12 @@ def _clipped(widths: Widths, limit: Any) -> Widths:
     fires=["(float[2,3] x, float v) => (y) <int64[4] p = {1, 0, 0, 2}> { y = Pad(x, p, v) }"],
 )
 def pad_by_concat(b: Site, node: Node) -> Value | None:
-    """Relax needs the value of a Pad to be constant, so concatenate blocks of it."""
+    """Relax needs the value of a Pad to be constant, and Relay's VM fails on a narrow one with
+    dynamic dims. Concatenate blocks of it."""
     widths, fill, x = _widths(node), node.optional(2), node.x
-    if node.arg("mode") != "constant" or fill is None or fill.const is not None:
+    if node.arg("mode") != "constant" or fill is None or not _are_static(widths):
         return None
-    if not _are_static(widths):
+    if fill.const is not None and not any(fault.kind == "dynamic" for fault in b.faults(node)):
         return None
     fill = b.reshape(fill, [1] * x.rank)
     for axis, pair in widths.items():

@@ -134,6 +134,9 @@ def _with_dynamic_dims(node: Node) -> list[Value]:
     dynamic = [value for value in data if not value.static or value.blurred]
     if len(dynamic) > 1 or node.kind not in _COMPUTED:
         found += (value for value in dynamic if fuses_reshape(value, set()))
+    fill = node.optional(2) if node.kind == "Pad" else None
+    if fill and fill.const and fill.dtype in INLINED_DTYPES and fuses_scalar(fill):
+        found.append(fill)
     if node.kind == "GatherND" and _is_computed(node.x):
         found.append(node.x)  # its shape function does not compile together with another
     return found

@@ -2,11 +2,13 @@
 - name: abs-by-where
   doc: Relay's VM cannot size the result of an Abs.
   match: Abs(x)
-  replace: x if lowest(x) == 0 else Max(x, -x) if is_int(x) else Where(x < 0, -x, x)
+  replace: |
+    wide = cast(x, 'int32') if dtype(x) == 'int16' else x  # onnxruntime has no Max of int16
+    x if lowest(x) == 0 else cast(Max(wide, -wide), x) if is_int(x) else Where(x < 0, -x, x)
   exactness: exact
   stage: legalise
   examples:
-    fires: ['(float[n] x) => (y) { y = Abs(x) }']
+    fires: ['(float[n] x) => (y) { y = Abs(x) }', '(int16[n] x) => (y) { y = Abs(x) }']
     stays: ['(float[3] x) => (y) { y = Abs(x) }']
 
 - name: sign-by-comparing
@@ -80,3 +82,23 @@
   stage: legalise
   examples:
     fires: ['(uint8[n] x) => (y) { y = BitwiseNot(x) }']
+
+- name: widen-around-scalars
+  doc: Relay spells these ops with scalars, and its VM broadcasts none of float16 to a dynamic dim.
+  match: y := Celu|Gelu|Mish|Reciprocal|Shrink(x, **_)
+  when: dtype(x) == 'float16'
+  replace: cast(remake(y, cast(x, 'float32')), x)
+  exactness: close
+  stage: legalise
+  examples:
+    fires: ['(float16[n] x) => (y) { y = Reciprocal(x) }']
+
+- name: double-by-multiplying
+  doc: Relay would do this itself, with a scalar that its VM cannot broadcast in a narrow dtype.
+  match: Add|Sum(x, x, *rest)
+  when: not static(x)
+  replace: Sum(x * [2], *rest) if rest != [] else x * [2]
+  exactness: exact
+  stage: legalise
+  examples:
+    fires: ['(float16[n] x) => (y) { y = Add(x, x) }']

@@ -10,7 +10,9 @@ ops:
       the importer cannot broadcast dims that it cannot show to be equal: aligned(*inputs)
 
   Add Sub Mul Div Neg Identity: {shapes: form(y)}
-  Equal: {shapes: "const(y) and all(rank(v) == 1 and shape(v) == shape(y) for v in inputs)"}
+  Equal:
+    dtypes: plain -bool
+    shapes: "const(y) and all(rank(v) == 1 and shape(v) == shape(y) for v in inputs)"
   Where: {shapes: "form(y) or not any(form(v) == 'dim' for v in inputs)"}
   Cast CastLike: {shapes: "all(form(v) != 'dim' for v in inputs)"}
   Cast: {attrs: to}
@@ -23,6 +25,7 @@ ops:
   Clip:
     attrs: min max
     needs:
+      the importer gives float32 where the bounds are attributes: version >= 11 or dtype(x) == 'float32'
       the importer takes scalar bounds only: version < 11 or all(rank(v) == 0 for v in inputs[1:])
   PRelu:
     dynamic: static(slope)

@@ -58,7 +58,9 @@ ops:
     attrs: mode pads value
     const: pads
     reads: constant_value
-    dynamic: mode == 'constant'
+    dynamic: >-
+      mode == 'constant' and (constant_value is None
+      or const(constant_value) and dtype(x) in ('float32', 'float64', 'int32', 'int64', 'bool'))
     needs:
       the importer ignores axes: axes is None
       the importer has no mode wrap: mode != 'wrap'

@@ -10,6 +10,12 @@ ops:
     needs:
       the VM takes dynamic dims in fused ops to be equal: aligned(*inputs)
 
+  # The importer spells these with scalars, and the VM broadcasts none of float16 to a dynamic dim.
+  Celu Mish Reciprocal Shrink: {dynamic: dtype(x) != 'float16'}
+  # Nor a narrow integer, and it makes `x * 2` of `x + x`.
+  Add Sum:
+    dynamic: len(inputs) < 2 or x is not inputs[1] or dtype(x) in ('float32', 'float64', 'int32', 'int64')
+
   Sinh Cosh Softplus:
     needs:
       the importer overflows to infinity on large inputs whose result is finite: false

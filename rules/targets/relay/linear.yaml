@@ -8,7 +8,9 @@ ops:
         rank(B) != 2 or rank(A) <= 2 or rank(A) == 3 and const(B)
   Gemm:
     attrs: alpha beta transA transB
-    dynamic: static(B) and static(A, 0 if transA else 1) and static(C)
+    dynamic: >
+      static(B) and static(A, 0 if transA else 1) and static(C) and (C is None or rank(C) >= 1)
+      and (dtype(x) != 'float16' or alpha == 1 and beta == 1)
     needs:
       the importer flattens an input that is no matrix: rank(A) == 2
       the importer rounds alpha and beta to the integer type: is_float(x) or alpha == 1 and beta == 1

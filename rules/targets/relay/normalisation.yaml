@@ -2,7 +2,7 @@ ops:
   BatchNormalization:
     since: 7
     attrs: epsilon momentum spatial training_mode
-    dynamic: all(static(operand) for operand in inputs[1:]) and static(x, 1)
+    dynamic: all(static(operand) for operand in inputs[1:]) and static(x, 1) and dtype(x) != 'float16'
     needs:
       the importer ignores training_mode: not training_mode
       the importer ignores spatial: spatial != 0

@@ -152,3 +152,31 @@ def test_bits_become_every_kind_of_float(tvm):
     (got,) = run.outputs[0]
     assert got[:-1].tobytes() == floats[:-1].tobytes()
     assert np.isnan(got[-1])
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "float[3] row) { row = Gather(t, i)",
+        "float[2,3] row) { f = Cast<to = 1>(i) row = Mul(t, f)",
+        "bool[2,3] row) { f = Cast<to = 1>(i) row = Less(t, f)",
+    ],
+)
+def test_relay_appends_rows_that_depend_on_the_counter(relay, row):
+    model = parse(f"""(float[2,3] x, int64 trips) => (y) <bool go = {{1}}> {{ t = Tanh(x)
+      y = Loop(trips, go) <body = step (int64 i, bool more) => (bool again, {row}
+        again = Identity(more) }}> }}""")
+    feeds = [{"x": np.eye(2, 3, dtype="f"), "trips": np.array(n)} for n in (1, 2)]
+    assert_right_in_tvm(relay, rewrite(model, target="relay"), model, feeds)
+
+
+@pytest.mark.parametrize(
+    "row", ["float row) { row = Cast<to = 1>(i)", "int64[2] row) { row = Mul(t, i)"]
+)
+def test_rows_that_relay_cannot_collect_are_unrolled_or_named(relay, row):
+    loop = f"""t = Neg(x) y = Loop(trips, go) <body = step (int64 i, bool more)
+      => (bool again, {row} again = Identity(more) }}>"""
+    known = parse(f"(int64[2] x) => (y) <bool go = {{1}}, int64 trips = {{3}}> {{ {loop} }}")
+    assert_right_in_tvm(relay, rewrite(known, target="relay"), known)
+    unknown = parse(f"(int64[2] x, int64 trips) => (y) <bool go = {{1}}> {{ {loop} }}")
+    assert "scan output" in rewrite(unknown, target="relay").blockers[0].reason

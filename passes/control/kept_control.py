@@ -7,6 +7,7 @@ from onnx_rewrite.graph import dims, dtypes, flow, fusion
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.copying import copy_graph, copy_node
 from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.passes.dynamic.fusion_barriers import unfused
 
 _BODY = "body = step (int64 i, bool more, float[2] sum) => (bool again, float[2] next"
 
@@ -66,6 +67,31 @@ def fence_loop_results(b: Site, node: Node) -> list[Value | None] | None:
 
     pairs = zip(node.outputs, results, strict=True)
     return [fenced(new) if old.used else None for old, new in pairs]
+
+
+@node_pass(
+    "Loop",
+    "legalise",
+    fires=[
+        f"""target relay (float[2] x, int64 trips, bool go) => (y, all) {{
+          y, all = Loop(trips, go, x) <{_BODY}, float[2] seen) {{ again = Identity(more)
+            next = Neg(sum) step = Cast<to = 1>(i) seen = Add(sum, step) }}> }}"""
+    ],
+)
+def fence_scan_rows(b: Site, node: Node) -> list[Value] | None:
+    """Relay fuses the making of a row with its appending to a scan output, and its VM fails if a
+    scalar such as the counter takes part. End the group inside the body."""
+    if not b.is_for_relay_alone or not (places := fusion.risky_rows(node)):
+        return None
+    body = copy_graph(node.attrs["body"])
+    inner = Builder(body)
+    for index in places:
+        row = body.outputs[index]
+        body.outputs[index] = fenced = unfused(inner, row)
+        row.is_output, fenced.is_output = False, True
+    for made in inner.nodes:
+        body.link(made)
+    return b.multi("Loop", len(node.outputs), *node.inputs, body=body)
 
 
 @node_pass(

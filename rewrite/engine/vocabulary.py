@@ -243,14 +243,15 @@ FUNCTIONS: Functions = OF_ONE_NODE | {
     "fails": flow.fails,
     "from_dims": flow.from_dims,
     "is_anchor": flow.is_anchor,
+    "risky_rows": lambda y: fusion.risky_rows(_node(y)),
     "is_fenced": fusion.is_fenced,
     "stays_static": fusion.stays_static,
 }
 
 # Users' files keep working for good, so they get no function that is about an importer's insides.
 _INTERNAL = """blurred fails form from_dims fuses_safely is_anchor is_constant_reshape is_fenced
-    is_nested is_read is_symbol loose_inputs needs_guard offset parameters results stays_static
-    stretch tensors trips"""
+    is_nested is_read is_symbol loose_inputs needs_guard offset parameters results risky_rows
+    stays_static stretch tensors trips"""
 INTERNAL = frozenset(_INTERNAL.split())
 
 # These may make nodes, so only a replacement has them.

@@ -142,6 +142,13 @@ def _with_dynamic_dims(node: Node) -> list[Value]:
     return found
 
 
+def risky_rows(loop: Node) -> list[int]:
+    """The results of a Loop's body that bring a scalar into the group that appends them to a
+    scan output, whose length is dynamic."""
+    results = list(enumerate(loop.attrs["body"].outputs))[len(loop.inputs) - 1 :]
+    return [index for index, value in results if value.shape and fuses_scalar(value)]
+
+
 def is_fenced(value: Value) -> bool:
     """Whether only Slices that end where the data says read it. Relay fuses nothing with those."""
     return all(

@@ -5,4 +5,5 @@
 - pass: control.speculation.select-between-branches
 # For a Loop that has to stay, which only Relay runs.
 - pass: control.kept_control.complete-loop-operands
+- pass: control.kept_control.fence-scan-rows
 - pass: control.kept_control.fence-loop-results

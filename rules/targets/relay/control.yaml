@@ -36,6 +36,9 @@ ops:
             for a, b in zip(inputs[2:], results(body)[1:]))
       the importer loses shapes in the body that unrolling would show: >
         not const(M) or all(static(v) for v in tensors(body))
+      the importer collects no scalars and no 64-bit numbers in a scan output: >
+        all(rank(v) >= 1 and bits(v) < 64 for v in results(body)[len(inputs) - 1:])
+      the VM fails where it fuses a scalar with the growth of a scan output: not risky_rows(y)
       the VM fails where it fuses a dynamic op with the results of a Loop: >
         all(is_fenced(v) or stays_static(v) for v in outputs)
       the importer gets the shape of a scan output wrong after no iteration: >

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dtypes
+from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.fusion import FUSING_OPS, INLINED_DTYPES, hazards
 from onnx_rewrite.graph.model import Node, Value
 
@@ -44,7 +45,7 @@ def _summable(x: Value) -> str:
     return "float32" if dtypes.is_float(x.dtype) else "int64"
 
 
-def unfused(b: Site, x: Value) -> Value:
+def unfused(b: Builder, x: Value) -> Value:
     """`x`, such that Relay does not fuse its readers with what computes it."""
     if x.const is not None:
         own = Value("", b.graph).hold(x.const)

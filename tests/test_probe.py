@@ -5,6 +5,7 @@ from support import command
 
 from onnx_rewrite.engine import targetfile
 from onnx_rewrite.engine.target import Targets
+from onnx_rewrite.options import Options
 from onnx_rewrite.probe import grading, neighbours, sketch, sweep
 
 SAMPLE = sweep.plan(sample=120)
@@ -14,6 +15,14 @@ SAMPLE = sweep.plan(sample=120)
 def test_a_case_is_right_or_blocked(tvm, kind, seed):
     case = sketch.draw(kind, seed)
     grade = grading.Grader(tvm).grade(neighbours.surround(case) if seed % 2 else case)
+    assert grade.mark not in grading.FAULTY, grade.cause
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"), [("Cosh", 700), ("PRelu", 706), ("Pow", 501), ("DeformConv", 501)]
+)
+def test_what_the_other_importers_lowering_would_hide_is_right_too(tvm, kind, seed):
+    grade = grading.Grader(tvm, Options(target=tvm.importer)).grade(sketch.draw(kind, seed))
     assert grade.mark not in grading.FAULTY, grade.cause
 
 

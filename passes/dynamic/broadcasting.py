@@ -10,7 +10,7 @@ from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Dim, Shape
 from onnx_rewrite.graph.infer.common import broadcast
 from onnx_rewrite.graph.infer.tensors import BROADCASTING
-from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.graph.model import Node, Unknown, Value
 
 
 @node_pass(
@@ -100,7 +100,10 @@ def align_broadcast(b: Site, node: Node) -> list[Value] | None:
         return None
     front = broadcast(fronts)
     wholes = [(*front, *v.dims[len(own) :]) for v, own in zip(node.operands, fronts, strict=True)]
-    return b.remake(node, *map(stretched, [b] * len(wholes), node.operands, wholes))
+    inputs = list(map(stretched, [b] * len(wholes), node.operands, wholes))
+    if not aligned(*(list(x.dims[: len(own)]) for x, own in zip(inputs, fronts, strict=True))):
+        raise Unknown("the dims are too intricate to be stated as equal")
+    return b.remake(node, *inputs)
 
 
 @node_pass(

@@ -83,7 +83,9 @@ def deform_conv_by_gather(b: Site, node: Node) -> Value:
         each and b.cast(each, real_dtype(node.x)) for each in map(node.optional, range(5))
     )
     assert x and weight and offset
-    axes, parts = windows(node), node.arg("offset_group")
+    # The offsets have the dims of the output, and say them more plainly.
+    axes = [w._replace(out=out) for w, out in zip(windows(node), offset.dims[2:], strict=True)]
+    parts = node.arg("offset_group")
     kernel, outs, count = [w.kernel for w in axes], [w.out for w in axes], len(axes)
     batch, channels = x.dims[0], weight.size(1) * node.arg("group")
     images, reads, points = batch * parts, dims.product(kernel), dims.product(outs)

@@ -28,7 +28,7 @@ ops:
       the importer gives float32 where the bounds are attributes: version >= 11 or dtype(x) == 'float32'
       the importer takes scalar bounds only: version < 11 or all(rank(v) == 0 for v in inputs[1:])
   PRelu:
-    dynamic: static(slope)
+    dynamic: static(slope) and (size(slope) != 1 or static(x, -1))
     needs:
       the importer needs an input with an axis: rank(x) >= 1
   Mod:
@@ -46,7 +46,7 @@ ops:
         else producer(Y) == 'Mod' and nonnegative(Y) and filled(operand(Y, 1), bits(x))
   Mean: {dtypes: floats}
   Sign: {dtypes: floats signed}
-  Acos Acosh Asin Asinh Atan Atanh: {dtypes: float32 float64}
+  Acos Acosh Asin Asinh Atan Atanh Cosh Sinh: {dtypes: float32 float64}
   Div:
     needs:
       the compiler refuses to divide by a constant 0: not filled(B, 0)

@@ -48,6 +48,7 @@ ops:
     needs:
       the importer gets the remainder wrong where a float is infinite: is_int(x) or fmod == 1
   Pow:
+    dynamic: dtype(x) == dtype(Y)
     needs:
       the importer computes integer powers in float32: is_float(x)
   BitShift:

@@ -59,3 +59,12 @@ def test_booleans_are_compared(tvm):
 def test_an_old_clip_keeps_its_dtype(tvm, dtype):
     model = parse(f"opset 9 ({dtype}[8] x) => (y) {{ y = Clip<min = -0.5, max = 0.5>(x) }}")
     assert_right_in_tvm(tvm, rewrite(model), model)
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_window_may_be_longer_than_a_dynamic_sequence(tvm, alone):
+    model = parse("""(float[n,2] x) => (y) <int64[1] a = {-9}, int64[1] e = {9223372036854775807}> {
+      y = Slice(x, a, e) }""")
+    feeds = [{"x": np.arange(n * 2, dtype="f").reshape(n, 2)} for n in (1, 4, 12)]
+    result = rewrite(model, target=tvm.importer if alone else "tvm")
+    assert_right_in_tvm(tvm, result, model, feeds)

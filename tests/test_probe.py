@@ -19,7 +19,8 @@ def test_a_case_is_right_or_blocked(tvm, kind, seed):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), [("Cosh", 700), ("PRelu", 706), ("Pow", 501), ("DeformConv", 501)]
+    ("kind", "seed"),
+    [("Cosh", 700), ("PRelu", 706), ("Pow", 501), ("DeformConv", 501), ("OneHot", 2)],
 )
 def test_what_the_other_importers_lowering_would_hide_is_right_too(tvm, kind, seed):
     grade = grading.Grader(tvm, Options(target=tvm.importer)).grade(sketch.draw(kind, seed))

@@ -22,7 +22,8 @@ from onnx_rewrite.graph.model import Node, Unknown, Value
 )
 def clamp_slice(b: Site, node: Node) -> Value | None:
     """Relax takes computed bounds to lie within the tensor, and loses the length where constant
-    bounds meet a dynamic dim. Clamp them beforehand; gather where that is not enough."""
+    bounds meet a dynamic dim; Relay does not clamp a start there. Clamp them beforehand; gather
+    where that is not enough."""
     if not any(fault.kind in ("need", "const") for fault in b.faults(node)):
         return None
     x = node.x

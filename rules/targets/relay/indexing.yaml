@@ -45,7 +45,6 @@ ops:
   OneHot:
     attrs: axis
     const: depth
-    dynamic: true
     needs:
       the importer needs integer indices and depth: dtype(x) in ('int32', 'int64') and is_int(depth)
       the importer needs the depth as a scalar: rank(depth) == 0

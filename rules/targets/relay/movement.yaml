@@ -54,6 +54,8 @@ ops:
     blurs: >
       not (all(const(v) for v in inputs[1:]) and (static(x) or axes is not None and static(x, *flat(axes))))
     needs:
+      the VM does not clamp a start that lies before a dynamic dim's first element: >
+        all(static(x, i) or not is_number(start) or start >= -1 for i, start, _, _ in slices(y))
       the importer takes no negative axes at this version: version >= 10 or axes is None or min(axes) >= 0
   Gather:
     attrs: axis

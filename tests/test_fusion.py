@@ -46,9 +46,11 @@ def test_the_place_of_the_extreme_of_computed_integers(relay, op):
 
 @pytest.mark.parametrize("node", ["Neg(x)", "Cast<to = 9>(x)"])
 def test_a_dynamic_gather_nd_of_computed_data(relay, node):
-    model = parse(f"""(float[n,2] x) => (y) <int64[1,1] i = {{0}}> {{
+    model = parse(f"""(float[2,n] x) => (y) <int64[1,1] i = {{0}}> {{
       f = {node} y = GatherND(f, i) }}""")
-    assert_right_in_tvm(relay, rewrite(model), model)
+    result = rewrite(model)
+    assert "end-fused-group" in rules_fired(result)
+    assert_right_in_tvm(relay, result, model)
 
 
 def test_equal_scalars_stay_apart_where_they_are_fused_with_dynamic_dims(relay):

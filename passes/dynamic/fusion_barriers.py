@@ -14,7 +14,7 @@ from onnx_rewrite.graph.model import Node, Value
     "legalise",
     fires=[
         "(float[n] x, float c) => (y) { y = Sub(x, c) }",
-        "(bool[n,2] x) => (y) <int64[1,1] i = {0}> { f = Not(x) y = GatherND(f, i) }",
+        "(bool[2,n] x) => (y) <int64[1,1] i = {0}> { f = Not(x) y = GatherND(f, i) }",
         "(float[n,4] x) => (y) <int64[3] s = {0, 2, 2}> "
         "{ r = Reshape(x, s) y = Concat<axis = 0>(r, r) }",
     ],
@@ -22,7 +22,7 @@ from onnx_rewrite.graph.model import Node, Value
 )
 def end_fused_group(b: Site, node: Node) -> list[Value] | None:
     """With dynamic dims, Relay's VM fails on an op that it has fused with a scalar or a Reshape,
-    and its compiler takes hours on a fused nest of Where, Max and the like. Put a sum over one
+    and its compiler does not finish a fused nest of Where, Max and the like. Put a sum over one
     element between them, which it does not fuse; give a constant a copy of its own."""
     if not any(fault.importer == "relay" for fault in b.faults(node)):
         return None

@@ -9,7 +9,8 @@ from onnx_rewrite.graph.model import Node, Value
 
 INLINED_DTYPES = ("float32", "float64", "int32", "int64", "bool")
 _MOST_FUSED = 256  # Relay's own limit on the ops of a group
-_COMPUTED = frozenset(f"{UNARY} {BROADCASTING}".split())
+_UNARY = frozenset(UNARY.split())
+_COMPUTED = _UNARY.union(BROADCASTING.split())
 _FUSED = _COMPUTED | {
     "Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile",
     "Transpose", "Unsqueeze", "GatherND", "GatherElements", "Pad", "Resize",
@@ -25,6 +26,7 @@ _READINGS = {
     **dict.fromkeys(("Gather", "GatherElements"), (1, 20)),
 }  # fmt: skip
 _MOST_READINGS = 4000
+_FEW_READINGS = 20  # as of one op on stored values, which storing would hardly lessen
 FUSING_OPS = frozenset({*BROADCASTING.split(), *_READINGS, "ArgMax", "ArgMin", "Concat", "Flatten",
     "GatherND", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile"})  # fmt: skip
 
@@ -105,7 +107,8 @@ def _too_deep(node: Node) -> list[Value]:
     shares = _shares(node, known)
     if shares.total() <= _MOST_READINGS:
         return []
-    return [v for v, n in shares.items() if n * len(shares) > _MOST_READINGS and known[v] > 20]
+    heavy = (value for value, count in shares.items() if count * len(shares) > _MOST_READINGS)
+    return [value for value in heavy if known[value] > _FEW_READINGS]
 
 
 def _is_computed(value: Value) -> bool:
@@ -124,7 +127,7 @@ def hazards(node: Node) -> list[Value]:
 def _with_dynamic_dims(node: Node) -> list[Value]:
     if node.y.static and not any(value.blurred for value in node.operands):
         return []
-    if node.kind in UNARY.split():
+    if node.kind in _UNARY:
         return []
     is_moved = node.kind not in _COMPUTED and not node.kind.startswith(("Concat", "Gather"))
     data = list(dict.fromkeys(node.operands[: 1 if is_moved else None]))

@@ -16,6 +16,8 @@ from onnx_rewrite.graph.model import Model
 from onnx_rewrite.options import Options
 from onnx_rewrite.trace import Blocker, Step
 
+_MOST_ROUNDS = 4
+
 
 @dataclass
 class Outcome:
@@ -53,8 +55,13 @@ def run(
         _refuse_contradiction(model)
     driver.run("simplify")
     run_model_passes("tidy")
-    driver.run("legalise")
-    run_model_passes("tidy")
+    for _ in range(_MOST_ROUNDS):  # merged weights and far edits can give the rules more to do
+        settled = len(editor.steps)
+        driver.run("legalise")
+        if len(editor.steps) == settled:
+            break
+        run_model_passes("tidy")
+        driver.judge_anew()
     run_model_passes("finish")
     if rules:  # without them, no function is inlined to tell the types of its results
         surgery.refuse_untyped(model, new_outputs)

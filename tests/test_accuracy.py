@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support import assert_right_in_tvm, ops, parse
+from support import assert_right_in_tvm, assert_same_answers, ops, parse, rules_fired
 
 from onnx_rewrite import rewrite
 from onnx_rewrite.verify import oracle
@@ -68,3 +68,32 @@ def test_a_window_may_be_longer_than_a_dynamic_sequence(tvm, alone):
     feeds = [{"x": np.arange(n * 2, dtype="f").reshape(n, 2)} for n in (1, 4, 12)]
     result = rewrite(model, target=tvm.importer if alone else "tvm")
     assert_right_in_tvm(tvm, result, model, feeds)
+
+
+def test_named_axes_are_reduced_even_where_no_axes_would_mean_none(tvm):
+    model = parse("""(float[n,m] x) => (y) <int64[2] axes = {0, 1}> {
+      y = ReduceSum<noop_with_empty_axes = 1>(x, axes) }""")
+    assert_right_in_tvm(tvm, rewrite(model), model)
+
+
+@pytest.mark.parametrize("opset", [7, 10])
+def test_an_old_dropout_mask_survives_a_raised_opset(opset):
+    model = parse(f"""opset {opset} (float[n,3,2] x) => (y, mask) {{
+      s = Softmax<axis = 1>(x) y, mask = Dropout(s) }}""")
+    result = rewrite(model, skip=["remove-idle-dropout"] if opset == 10 else [])
+    assert "raise-opset" in rules_fired(result)
+    assert_same_answers(model, result.model)
+
+
+def test_the_activations_of_an_rnn_take_their_alphas_in_turn():
+    model = parse("""(float[1,1,1] x) => (y) <float[2,1,1] w = {1, 1}> {
+      y = RNN<hidden_size = 1, direction = "bidirectional", activations = ["Tanh", "Affine"],
+              activation_alpha = [2.0, 3.0], activation_beta = [10.0, 20.0]>(x, w, w) }""")
+    ((got,),) = oracle.in_onnxruntime(rewrite(model).model, [{"x": np.ones((1, 1, 1), "f")}])
+    np.testing.assert_allclose(got.ravel(), [math.tanh(1), 12], rtol=1e-6)
+
+
+def test_a_dynamic_shift_by_a_scalar(tvm):
+    model = parse('(uint16[n] x, uint16 by) => (y) { y = BitShift<direction = "LEFT">(x, by) }')
+    feeds = [{"x": np.array([1, 300], "uint16"), "by": np.array(by, "uint16")} for by in (0, 9)]
+    assert_right_in_tvm(tvm, rewrite(model), model, feeds)

@@ -115,3 +115,8 @@ def test_an_empty_input_needs_relays_vm(tmp_path):
     path = saved(tmp_path, "(float[2] x, float[n] z) => (y) { y = Concat<axis = 0>(x, z) }")
     assert "needs the VM" in command(path, tmp_path / "out.onnx", "--dim", "n=0").stdout
     assert "needs the VM" not in command(path, tmp_path / "out.onnx", "--dim", "n=1").stdout
+
+
+def test_an_attribute_that_is_only_about_float8_blocks_no_other_cast():
+    model = parse("opset 19 (float[2] x) => (y) { y = Cast<to = 6, saturate = 0>(x) }")
+    assert not rewrite(model).blockers

@@ -13,9 +13,9 @@ LEVELS = [
 ]
 
 
-def chain(level, depth):
+def chain(level, depth, kind="float[4,5]"):
     nodes = " ".join(level.format(i=i, j=i + 1) for i in range(depth))
-    return parse(f"(float[4,5] x0) => (x{depth}) {{ {nodes} }}")
+    return parse(f"({kind} x0) => (x{depth}) {{ {nodes} }}")
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -96,4 +96,9 @@ def test_the_opposite_of_a_test_is_right_for_nan(relay, size, test, rules):
 def test_float16_scalars_meet_dynamic_dims(relay, node):
     model = parse(f"""(float16[n,2] x, float16[2,2] w, float16 c) => (y) <float16 one = {{15360}},
       float16[2] s = {{15360, 16384}}, int64[4] p = {{1, 1, 0, 2}}> {{ y = {node} }}""")
+    assert_right_in_tvm(relay, rewrite(model), model)
+
+
+def test_a_deep_nest_of_scalars_compiles(relay):
+    model = chain(LEVELS[0], 10, "float")
     assert_right_in_tvm(relay, rewrite(model), model)

@@ -42,14 +42,12 @@ def _activations(node: Node, directions: int) -> list[Bound]:
         raise Unknown("its activations are too few, or not ONNX's")
     given = [list(node.attrs.get(f"activation_{name}", ())) for name in ("alpha", "beta")]
     found = []
-    for index, activation in enumerate(map(_ACTIVATIONS.__getitem__, names)):
-        pairs = list(zip(given, activation.defaults, strict=False))
-        if node.op == "RNN":  # onnxruntime takes one for each direction, and has no defaults
-            numbers = [listed[index] if index < len(listed) else None for listed, _ in pairs]
-        else:
-            numbers = [listed.pop(0) if listed else default for listed, default in pairs]
+    for name in names:
+        activation = _ACTIVATIONS[name]
+        pairs = zip(given, activation.defaults, strict=False)
+        numbers = [listed.pop(0) if listed else default for listed, default in pairs]
         if None in numbers:
-            raise Unknown(f"runtimes disagree on the alpha and beta of its {names[index]}")
+            raise Unknown(f"runtimes disagree on the alpha and beta of its {name}")
         found.append((activation, numbers))
     return found
 

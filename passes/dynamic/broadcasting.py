@@ -8,6 +8,7 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.engine.vocabulary import aligned
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Dim, Shape
+from onnx_rewrite.graph.infer import quotients
 from onnx_rewrite.graph.infer.common import broadcast
 from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Node, Unknown, Value
@@ -119,3 +120,33 @@ def align_concat(b: Site, node: Node) -> list[Value] | None:
         b.reshape(x, [*shape[:axis], x.dims[axis], *shape[axis + 1 :]]) for x in node.operands
     ]
     return None if inputs == node.operands else b.remake(node, *inputs)
+
+
+@node_pass(
+    quotients.MEETING_OPS,
+    "legalise",
+    fires=[
+        """(float[1,1,n] x) => (y) <int64 two = {2}, int64[1] last = {2}, int64[1] zero = {0}> {
+          pooled = MaxPool<kernel_shape = [2], strides = [2]>(x)
+          s = Shape(x) n = Gather(s, two) half = Div(n, two) end = Unsqueeze(half, zero)
+          front = Slice(x, zero, end, last) y = Add(pooled, front) }"""
+    ],
+)
+def align_spellings(b: Site, node: Node) -> list[Value] | None:
+    """Relax cannot show that a size which it divided itself equals the same size after a Conv or a
+    Reshape. Reshape one operand to the dims of the other."""
+    clashes = quotients.clashes(node)
+    if not clashes or not any(target.data.symbolic_shapes for target in b.targets):
+        return None
+    plainest = [min(column, key=lambda place: len(quotients.at(*place))) for column in clashes]
+    restated = {}
+    for column, best in zip(clashes, plainest, strict=True):
+        for x, axis in column:
+            if x not in restated and quotients.at(x, axis) != quotients.at(*best):
+                for place in (*((x, own) for own in range(x.rank)), *plainest):
+                    b.sizes.read_from(*place)
+                restated[x] = b.Reshape(x, b.sizes.vector(x.dims))
+    results = b.remake(node, *(restated.get(x, x) for x in node.operands))
+    if quotients.clashes(b.nodes[-1]):
+        raise Unknown("the dims are too intricate to be stated as equal")
+    return results

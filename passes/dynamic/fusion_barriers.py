@@ -36,6 +36,8 @@ def end_fused_group(b: Site, node: Node) -> list[Value] | None:
     results = b.remake(node, *(apart.get(value, value) if value else None for value in node.inputs))
     if node.op == "Gather" and results[0].rank > node.y.rank:  # the index has gained an axis
         return [b.Squeeze(results[0], [node.x.axis(node.arg("axis"))])]
+    if results[0].rank > node.y.rank:  # so have all operands of an op on scalars
+        return [b.reshape(results[0], [])]
     return results
 
 

@@ -54,7 +54,7 @@ def _key(node: Node) -> Hashable:
     if y.sym is not None and len(node.outputs) == 1 and node.op != "ReduceSum":  # may end a fusion
         contents = tuple(y.sym.flat)
         if not any(item is None for item in contents):
-            return node.graph, y.dtype, y.shape, y.form, y.blurred, contents
+            return node.graph, y.dtype, y.shape, y.form, y.blurred, y.quotients, contents
     inputs = tuple([value.const.key if value and value.const else value for value in node.inputs])
     return node.graph, node.kind, inputs, signature.attributes(node), len(node.outputs)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from onnx_rewrite.engine.lookahead import lasting_faults
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.errors import ModelError
 from onnx_rewrite.graph import dtypes
@@ -56,9 +57,7 @@ def expand_function_body(b: Site, node: Node) -> list[Value | None] | None:
     results = inline(b, body, node.inputs)
     faults = {(fault.importer, fault.kind) for fault in b.faults(node)}
     if all(kind in _INHERITED for _, kind in faults):
-        for made in b.nodes:
-            b.targets.note(made)
-        left = (fault for made in needed(b.nodes, results) for fault in b.targets.faults(made))
+        left = lasting_faults(b, needed(b.nodes, results))
         if faults <= {(fault.importer, fault.kind) for fault in left}:
             raise Unknown("the ops of the body have the same fault")
     return results

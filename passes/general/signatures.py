@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import schema
+from onnx_rewrite.graph import dtypes, schema
 from onnx_rewrite.graph.copying import copy_node
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.spelling import NeedsOpset
 
 _OPTIONAL_OUTPUTS = "Dropout MaxPool LayerNormalization LSTM GRU RNN Unique SoftmaxCrossEntropyLoss"
+_OF_FLOAT8 = ("saturate", "round_mode")  # they say nothing of any other result
 
 
 @node_pass(
@@ -30,14 +31,15 @@ def drop_unused_outputs(b: Site, node: Node) -> list[Value] | None:
     fires=["opset 19 (float[2] x) => (y) { y = Cast<to = 6, saturate = 1>(x) }"],
 )
 def drop_default_attributes(b: Site, node: Node) -> list[Value] | None:
-    """Leave out an attribute that an importer does not read, where it has its default anyway."""
+    """Leave out an attribute that an importer does not read, where it makes no difference."""
     if node.schema is None or node.subgraphs:
         return None
     for name in (fault.operand for fault in b.faults(node) if fault.kind == "attribute"):
         content = node.attrs[name]
         neutral = 0 if "pad" in name else 1 if name in ("strides", "dilations") else None
         is_neutral = isinstance(content, list) and all(item == neutral for item in content)
-        is_idle = content == node.schema.defaults.get(name) or is_neutral
+        is_moot = name in _OF_FLOAT8 and node.y.dtype in dtypes.PLAIN
+        is_idle = content == node.schema.defaults.get(name) or is_neutral or is_moot
         if is_idle and name not in node.schema.required_attributes:
             return b.remake(node, **{name: None})
     return None

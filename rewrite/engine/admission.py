@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from onnx_rewrite.engine.lookahead import lasting_faults
 from onnx_rewrite.engine.rule import Rule, Site
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.editor import can_be_output, needed
+from onnx_rewrite.graph.infer import quotients
 from onnx_rewrite.graph.model import Node, Unknown, Value
 
 
@@ -53,7 +55,10 @@ def _check_result(rule: Rule, b: Site, old: Value, new: Value | None) -> None:
         if old.rank != new.rank or any(dims.same(a, b) is False for a, b in pairs):
             raise Unknown(f"the replacement has shape {list(new.dims)}, not {list(old.dims)}")
     if rule.stage == "simplify" and new.const is None:
-        loses_form = new.form != old.form and any(t.data.symbolic_shapes for t in b.targets)
+        respells = bool(new.quotients) and new.quotients != old.quotients and quotients.is_met(old)
+        loses_form = (new.form != old.form or respells) and any(
+            target.data.symbolic_shapes for target in b.targets
+        )
         if loses_form or set(new.blurred) - set(old.blurred):
             raise Unknown("an importer needs the node to keep track of shapes")
 
@@ -79,7 +84,7 @@ def _check_gain(b: Site, node: Node) -> None:
     """Where only pinning helps, a lowering would cost the native op and mend nothing."""
     faults = b.targets.faults(node)
     if faults and all(fault.kind == "dynamic" for fault in faults):
-        after = (fault for built in b.nodes for fault in b.targets.faults(built))
+        after = lasting_faults(b, b.nodes)
         stuck = {fault.importer for fault in after if fault.kind == "dynamic"}
         if stuck >= {fault.importer for fault in faults}:
             raise Unknown("the replacement would need pinned dims too")

@@ -74,6 +74,12 @@ class Driver:
             elif len(self.editor.steps) == before[0]:
                 return
 
+    def judge_anew(self) -> None:
+        """Mark the nodes whose faults have changed with an edit that was too far away to tell."""
+        for node in self.model.graph.walk():
+            if node in self.faults and (found := self.targets.faults(node)) != self.faults[node]:
+                self.faults[node], node.pending = found, 1
+
     def _sweep(self, graph: Graph) -> None:
         for value in graph.inputs:
             note_homes(value)
@@ -131,6 +137,9 @@ class Driver:
             ]
         return self._by_op[kind, stages]
 
+    def _legalisers(self, kind: str) -> list[Rule]:
+        return self._rules_for(kind, ("legalise",))
+
     def _try_rules(self, node: Node, stages: tuple[str, ...]) -> list[Node] | None:
         b, faults = None, None
         for rule in self._rules_for(node.kind, stages):
@@ -142,7 +151,7 @@ class Driver:
                 if not faults:
                     break
             if b is None or b.nodes or b.note:
-                b = Site(node, self.targets, self._memory)
+                b = Site(node, self.targets, self._memory, self._legalisers)
             results = self._try(rule, b, node)
             if results is not None:
                 self._check_budget(node)

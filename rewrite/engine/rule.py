@@ -24,10 +24,19 @@ ANY_OP = "*"
 class Site(Builder):
     """The builder that a rule gets, which can also ask the targets."""
 
-    def __init__(self, root: Node, targets: Targets, memory: dict[Any, Any]) -> None:
+    def __init__(
+        self,
+        root: Node,
+        targets: Targets,
+        memory: dict[Any, Any],
+        legalisers: Callable[[str], Sequence[Rule]] = lambda kind: (),
+        lowering: tuple[str, ...] = (),
+    ) -> None:
         super().__init__(root.graph, root)
         self.targets = targets
         self.memory = memory  # lasts for the whole rewrite
+        self.legalisers = legalisers  # the legalising rules for an op
+        self.lowering = lowering  # in a look ahead, the ops whose replacements led to the root
 
     @property
     def is_for_relay_alone(self) -> bool:

@@ -13,7 +13,7 @@ from onnx_rewrite import limits
 from onnx_rewrite.graph import dims, dtypes, flow, fusion, signs
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Expr
-from onnx_rewrite.graph.infer import common, resize, tensors, windows
+from onnx_rewrite.graph.infer import common, quotients, resize, tensors, windows
 from onnx_rewrite.graph.model import Node, Unknown, Value, plain
 from onnx_rewrite.graph.sizes import constant_target
 from onnx_rewrite.graph.tensor import Tensor
@@ -200,6 +200,7 @@ OF_TYPES: Functions = _OF_NUMBERS | {
     "static": static,
     "blurred": lambda x: bool(x.blurred),
     "aligned": aligned,
+    "spelled_alike": lambda y: not quotients.clashes(_node(y)),
     "axis": lambda x, axis: x.axis(axis),
     "form": lambda x: x.form if x else "",
     "const": lambda x: not isinstance(x, Value) or x.const is not None,
@@ -227,6 +228,7 @@ OF_ONE_NODE: Functions = OF_TYPES | {
 FUNCTIONS: Functions = OF_ONE_NODE | {
     "is_constant_reshape": lambda x, y: constant_target(x.dims, y.dims) is not None,
     "nonnegative": signs.nonnegative,
+    "is_below": signs.is_below,
     "single": lambda x: x.used_once,
     "is_read": lambda x: bool(x.uses),
     "is_output": lambda x: x.is_output,
@@ -249,9 +251,9 @@ FUNCTIONS: Functions = OF_ONE_NODE | {
 }
 
 # Users' files keep working for good, so they get no function that is about an importer's insides.
-_INTERNAL = """blurred fails form from_dims fuses_safely is_anchor is_constant_reshape is_fenced
-    is_nested is_read is_symbol loose_inputs needs_guard offset parameters results risky_rows
-    stays_static stretch tensors trips"""
+_INTERNAL = """blurred fails form from_dims fuses_safely is_anchor is_below is_constant_reshape
+    is_fenced is_nested is_read is_symbol loose_inputs needs_guard offset parameters results
+    risky_rows spelled_alike stays_static stretch tensors trips"""
 INTERNAL = frozenset(_INTERNAL.split())
 
 # These may make nodes, so only a replacement has them.

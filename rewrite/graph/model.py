@@ -44,7 +44,7 @@ class Value:
 
     __slots__ = (
         "_unknowns", "blurred", "const", "default", "dtype", "form", "graph", "info", "is_output",
-        "name", "producer", "shape", "sym", "uses",
+        "name", "producer", "quotients", "shape", "sym", "uses",
     )  # fmt: skip
     __array_ufunc__ = None  # so that `array * value` reaches __rmul__
 
@@ -60,6 +60,7 @@ class Value:
         self.default: Tensor | None = None  # of an input that is also an initializer
         self.sym: Array | None = None  # contents as dims, with None for an unknown element
         self.form = ""  # "shape" or "dim" if computed plainly from a Shape; see infer/forms.py
+        self.quotients: tuple[frozenset[Hashable], ...] = ()  # see infer/quotients.py
         self.blurred: tuple[str, ...] = ()  # importers that lose track of its static dims
         self.info: ValueInfoProto | None = None  # as declared; not believed
         self._unknowns: dict[int, Expr] | None = None

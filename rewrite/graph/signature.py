@@ -31,7 +31,8 @@ def of_value(value: Value | None, with_weights: bool) -> Hashable:
     const, sym = value.const, value.sym
     if const is not None:
         return const.key if with_weights else (const.dtype, const.shape)
-    return value.dtype, value.shape, value.form, value.blurred, sym is not None and tuple(sym.flat)
+    contents = sym is not None and tuple(sym.flat)
+    return value.dtype, value.shape, value.form, value.blurred, value.quotients, contents
 
 
 def of_node(node: Node, with_weights: bool) -> tuple[Hashable, ...]:

@@ -1,4 +1,4 @@
-"""Show that an integer tensor has no negative element, from the way that it is computed."""
+"""Show that an integer tensor has no negative or large element, from how it is computed."""
 
 from __future__ import annotations
 
@@ -59,3 +59,17 @@ def is_wrapped(where: Node) -> bool:
     if test is None or raised is None or test.x is not index or index not in raised.inputs:
         return False
     return test.input(1).const is not None and not test.input(1).numpy().any()
+
+
+def is_below(value: Value, limit: int) -> bool:
+    """Whether each element is from 0 to just under `limit`, a number that every dtype holds."""
+    if value.const is not None:
+        return nonnegative(value) and bool((value.numpy() < limit).all())
+    node = value.producer
+    if node is None:
+        return False
+    if node.kind == "Mod":
+        return nonnegative(value) and is_below(node.input(1), limit + 1)
+    is_moved = node.kind in ("Cast", "Reshape", "ReduceSum", "Squeeze", "Unsqueeze")
+    keeps_all = is_moved and dims.product(value.dims) == dims.product(node.x.dims)
+    return keeps_all and is_below(node.x, limit)

@@ -103,6 +103,12 @@ class Sizes:
             self._made[dim] = self._read(dim) or self._computed(dim)
         return self._made[dim]
 
+    def read_from(self, value: Value, axis: int) -> None:
+        """Take that dim from this tensor from now on."""
+        dim = value.dims[axis]
+        if isinstance(dim, Expr):
+            self._made[dim] = self.b.Gather(self.b.Shape(value), axis)
+
     def of_data(self, size: Value) -> Dim:
         """A dim whose size is this int64 scalar. Relax makes one of the length of a Range alone."""
         return self.b.Range(0, size, 1).dims[0]

@@ -15,7 +15,7 @@ from onnx_rewrite.graph.model import Node, Unknown, Value
 _TURNS = {
     "Softmax": [13], "LogSoftmax": [13], "Hardmax": [13], "Upsample": [10], "Resize": [11, 13],
     "Scatter": [11], "RoiAlign": [16], "GridSample": [20], "DFT": [20], "GroupNormalization": [21],
-    "Scan": [9], "Split": [18], "PRelu": [7], "BatchNormalization": [14],
+    "Scan": [9], "Split": [18], "PRelu": [7], "BatchNormalization": [14], "Dropout": [10, 12],
 }  # fmt: skip
 
 
@@ -36,6 +36,9 @@ def upgraded(
         return [
             _old_resize(b, x, inputs[1] if len(inputs) > 1 else attrs["scales"], node.arg("mode"))
         ]
+    if op == "Dropout" and count > 1 and attrs.get("is_test", 1):
+        # The old mask is not defined outside training, and onnxruntime clears it.
+        return [x, b.full(x.dims, 0, node.outputs[1].dtype)]
     if op == "Resize":
         if attrs.get("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
             raise Unknown("tf_half_pixel_for_nn is gone from opset 13")

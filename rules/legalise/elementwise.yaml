@@ -197,7 +197,7 @@
     moved = cast(BitShift(word, Mod(cast(by, 'uint64'), 64), direction=direction), 'int64')
     kept = Where((n > -1) & (n < bits(x)), moved, 0)
     cast(kept if flip is None else Where(flip, -1 - kept, kept), y)
-  when: not (producer(by) == 'Mod' and dtype(by) == 'uint64' and filled(operand(by, 1), 64))
+  when: not (dtype(by) == 'uint64' and is_below(by, 64))
   exactness: exact
   stage: legalise
   examples:

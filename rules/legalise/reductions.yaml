@@ -52,7 +52,7 @@
   when: len(flat(axes)) != 1
   replace: |
     last = reduced(y)[-1]
-    (remake(y, axes=None) if len(reduced(y)) == rank(x)
+    (remake(y, axes=None, noop_with_empty_axes=None) if len(reduced(y)) == rank(x)
      else remake(y, remake(y, axes=[last]), axes=reduced(y)[:-1]))
   exactness: close
   stage: legalise

@@ -8,3 +8,4 @@
 - pass: dynamic.broadcasting.align-broadcast
 - pass: dynamic.fusion_barriers.end-fused-group
 - pass: dynamic.broadcasting.align-concat
+- pass: dynamic.broadcasting.align-spellings

@@ -14,6 +14,7 @@ from onnx_rewrite.graph.infer import (
     forms,
     linear,
     nn,
+    quotients,
     resize,
     signal,
     tensors,
@@ -44,12 +45,12 @@ def infer(node: Node) -> bool:
         _infer_anew(node)
         if key and not node.fault and not any(value.own_dims for value in node.outputs):
             node.graph.model.inferred[key] = [
-                (v.dtype, v.shape, v.form, v.sym) for v in node.outputs
+                (v.dtype, v.shape, v.form, v.sym, v.quotients) for v in node.outputs
             ]
     else:
         node.fault = ""
         for value, state in zip(node.outputs, known, strict=True):
-            value.dtype, value.shape, value.form, value.sym = state
+            value.dtype, value.shape, value.form, value.sym, value.quotients = state
     return before != [_state(value) for value in node.outputs]
 
 
@@ -77,10 +78,13 @@ def _infer_anew(node: Node) -> None:
     if node.kind in contents.CONTENTS and not node.fault:
         contents.follow(node)
         node.y.form = forms.form_of(node)
+    for value in node.outputs:
+        value.quotients = () if node.fault else quotients.follow(node, value)
 
 
 def _state(value: Value) -> tuple[Any, ...]:
-    return value.dtype, value.shape, value.form, value.sym is not None and value.sym.tolist()
+    held = value.sym is not None and value.sym.tolist()
+    return value.dtype, value.shape, value.form, value.quotients, held
 
 
 def _types(node: Node) -> list[tuple[str, Any]]:

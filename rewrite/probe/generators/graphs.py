@@ -105,3 +105,63 @@ def graph(s: Sketch) -> None:
     for _ in range(s.between(2, 5)):
         x, rank = s.pick(*_STEPS)(s, x, rank)
     s.outputs = [s.node(x, op="Neg")]
+
+
+def _halved(s: Sketch, x: str) -> str:
+    """From [batch, 4, length] to [batch, 4, length // 2], in one of the exporters' ways."""
+    half = s.node(_dim(s, x, 2), s.const(2), op="Div")
+    way = s.pick("Conv", "AveragePool", "stride", "front", "Range", "Expand", "Reshape", "Resize")
+    if way == "Conv":
+        return s.node(x, s.const(s.array([4, 4, 2])), op="Conv", strides=[2])
+    if way == "stride":
+        return s.node(x, op="Slice", starts=[1], ends=[2**63 - 1], axes=[2], steps=[2])
+    if way == "front":
+        return s.node(x, op="Slice", starts=[0], ends=_listed(s, half), axes=[2])
+    if way == "Range":
+        return s.node(x, s.node(s.const(0), half, s.const(1), op="Range"), op="Gather", axis=2)
+    shape = _listed(s, _dim(s, x, 0), 4, half)
+    if way == "Expand":
+        return s.node(s.node(x, op="ReduceMean", axes=[2]), shape, op="Expand")
+    if way == "Resize":
+        return s.node(x, s.const(np.zeros(0, "f")), s.const(np.zeros(0, "f")), shape, op="Resize")
+    pooled = s.node(x, op="AveragePool", kernel_shape=[2], strides=[2])
+    return s.node(pooled, shape, op="Reshape") if way == "Reshape" else pooled
+
+
+def _in_heads(s: Sketch, x: str) -> str:
+    """From [batch, 4, length] to [batch * 2, length, 2]."""
+    batch, length = _dim(s, x, 0), _dim(s, x, 2)
+    if s.chance():  # as PyTorch's own attention does it
+        steps = s.node(x, op="Transpose", perm=[2, 0, 1])
+        heads = s.node(steps, _listed(s, length, -1, 2), op="Reshape")
+        return s.node(heads, op="Transpose", perm=[1, 0, 2])
+    heads = s.node(x, _listed(s, batch, 2, 2, length if s.chance() else -1), op="Reshape")
+    heads = s.node(heads, op="Transpose", perm=[0, 1, 3, 2])
+    rows: str | int = s.node(batch, s.const(2), op="Mul") if s.chance() else -1
+    return s.node(heads, _listed(s, rows, length, 2), op="Reshape")
+
+
+@generates("meeting", cases=40)
+def meeting(s: Sketch) -> None:
+    """Two tensors that came to the same dynamic dim in different ways."""
+    x = s.input([s.dim(1, 2), 4, s.dim(5, 9)])
+    pair = [_halved(s, x), _halved(s, x)]
+    if s.chance():  # a class token
+        token = s.node(x, op="ReduceMax", axes=[2])
+        pair = [s.node(token, each, op="Concat", axis=2) for each in pair]
+    if s.chance():
+        pair = [_in_heads(s, each) for each in pair]
+    left, right = pair
+    op = s.pick("Add", "Max", "Where", "Concat", "MatMul", "Expand", "GatherElements")
+    if op == "Where":
+        y = s.node(s.node(left, s.const(0.0), op="Greater"), left, right, op=op)
+    elif op == "MatMul":
+        y = s.node(left, s.node(right, op="Transpose", perm=[0, 2, 1]), op=op)
+    elif op == "Expand":
+        y = s.node(left, s.node(right, op="Shape"), op=op)
+    elif op == "GatherElements":
+        chosen = s.node(s.node(right, s.const(0.0), op="Greater"), op="Cast", to=7)
+        y = s.node(left, chosen, op=op, axis=1)
+    else:
+        y = s.node(left, right, op=op, axis=s.between(0, 2) if op == "Concat" else None)
+    s.outputs = [s.node(y, s.const([0, -1]), op="Reshape")]

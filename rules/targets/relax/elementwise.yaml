@@ -8,6 +8,7 @@ ops:
   : dynamic: true
     needs:
       the importer cannot broadcast dims that it cannot show to be equal: aligned(*inputs)
+      the importer cannot show two spellings of a dim to be equal: spelled_alike(y)
 
   Add Sub Mul Div Neg Identity: {shapes: form(y)}
   Equal:
@@ -41,9 +42,7 @@ ops:
   BitShift:
     attrs: direction
     needs:
-      the importer's result is undefined for a shift outside the type's width: >
-        all(0 <= n < bits(x) for n in flat(Y)) if const(Y)
-        else producer(Y) == 'Mod' and nonnegative(Y) and filled(operand(Y, 1), bits(x))
+      the importer's result is undefined for a shift outside the type's width: is_below(Y, bits(x))
   Mean: {dtypes: floats}
   Sign: {dtypes: floats signed}
   Acos Acosh Asin Asinh Atan Atanh Cosh Sinh: {dtypes: float32 float64}

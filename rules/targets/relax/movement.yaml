@@ -39,6 +39,7 @@ ops:
       the importer cannot join tensors whose other dims it cannot show to be equal: >
         all(static(v) or [d for i, d in enumerate(shape(v)) if i != axis(y, axis)]
                       == [d for i, d in enumerate(shape(y)) if i != axis(y, axis)] for v in inputs)
+      the importer cannot show two spellings of a dim to be equal: spelled_alike(y)
   Split:
     attrs: axis split num_outputs
     const: split

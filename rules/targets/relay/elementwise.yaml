@@ -55,9 +55,7 @@ ops:
     attrs: direction
     dtypes: unsigned
     needs:
-      the importer's result is undefined for a shift outside the type's width: >
-        all(0 <= n < bits(x) for n in flat(Y)) if const(Y)
-        else producer(Y) == 'Mod' and nonnegative(Y) and filled(operand(Y, 1), bits(x))
+      the importer's result is undefined for a shift outside the type's width: is_below(Y, bits(x))
   Min Max Sum:
     needs:
       the importer fails on a single operand: len(inputs) >= 2

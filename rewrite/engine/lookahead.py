@@ -1,0 +1,69 @@
+"""Foresee which faults of a replacement the rules would go on to mend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from onnx_rewrite.engine.rule import Site
+from onnx_rewrite.engine.target import Fault
+from onnx_rewrite.graph.copying import copy_node
+from onnx_rewrite.graph.editor import needed
+from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.graph.spelling import NeedsOpset
+
+_MOST_STEPS = 3
+
+
+def lasting_faults(b: Site, nodes: Iterable[Node]) -> list[Fault]:
+    """Of these nodes of the builder. One that is of the op being lowered is no step forward."""
+    if b.root is None:
+        return []
+    lowered = (*b.lowering, b.root.kind)
+    for built in b.nodes:
+        b.targets.note(built)
+    found = []
+    for node in nodes:
+        faults = b.targets.faults(node)
+        can_go_on = node.kind not in lowered and len(lowered) <= _MOST_STEPS and not node.subgraphs
+        if faults and not (can_go_on and _is_mended(b, node, lowered)):
+            found += faults
+    return found
+
+
+def _is_mended(b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
+    importers = {fault.importer for fault in b.targets.faults(node)}
+    for rule in b.legalisers(node.kind):
+        if rule.apply is None or (rule.may_match and not rule.may_match(node)):
+            continue
+        trial = Site(node, b.targets, {}, b.legalisers, lowered)
+        try:
+            with trial.active():
+                made = rule.apply(trial, node)
+        except Unknown:
+            continue
+        except NeedsOpset as need:
+            if _is_mended_at(need.opset, b, node, lowered):
+                return True
+            continue
+        results = made if isinstance(made, list | tuple) else [made]
+        if results[0] is None:  # it declined, or saw that nothing reads the node yet
+            continue
+        kept = needed(trial.nodes, [item for item in results if isinstance(item, Value)])
+        if importers.isdisjoint(fault.importer for fault in lasting_faults(trial, kept)):
+            return True
+    return False
+
+
+def _is_mended_at(opset: int, b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
+    model, trial = b.model, Site(node, b.targets, {}, b.legalisers, lowered)
+    current, model.opsets[""] = model.opset, opset
+    try:
+        with trial.active():
+            copy_node(trial, node, node.inputs)
+        return opset > current and all(
+            not trial.faults(made) or _is_mended(trial, made, lowered) for made in trial.nodes
+        )
+    except (Unknown, NeedsOpset):
+        return False
+    finally:
+        model.opsets[""] = current

@@ -19,6 +19,7 @@ from onnx_rewrite.backends.tvm_side.logs import RECORDS, WORKLOADS, Log
 from onnx_rewrite.backends.tvm_side.messages import Refusal
 
 os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay would try to download logs in the scripts below
+pytestmark = pytest.mark.xdist_group("tuning")  # one worker, so that `interrupted` tunes only once
 
 EXAMPLE = Path(__file__).parent.parent / "examples/tuning.py"
 FARM = """

@@ -119,6 +119,13 @@ def _in_child(job: dict[str, Any], importer: str) -> dict[str, str]:
     return {"stage": stage, "cause": reports[-1]["cause"] or crash}
 
 
+def _load_backtrace_symbols() -> None:
+    """Relay's first exception, even a caught one, outlasts a small job: pay once, not per fork."""
+    import tvm
+
+    hasattr(tvm.tir.Var("n", "int32"), "no_such_field")
+
+
 def main() -> None:
     del sys.path[0]  # our folder, whose modules must not hide TVM's imports
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -137,6 +144,8 @@ def main() -> None:
         print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=answers)
         return
     print(json.dumps({"importer": importer, "version": tvm.__version__}), file=answers)
+    if importer == "relay":
+        _load_backtrace_symbols()
     for line in sys.stdin:
         print(json.dumps(_in_child(json.loads(line), importer)), file=answers)
 

@@ -18,7 +18,7 @@ import numpy as np
 import onnx
 
 from onnx_rewrite import rewrite
-from onnx_rewrite.backends import worker
+from onnx_rewrite.tvm_side import worker
 
 
 def compare(path: Path, args: argparse.Namespace) -> str:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from onnx_rewrite.errors import (
+from onnx_rewrite.base.errors import (
     BlockedError,
     ModelError,
     RewriteError,
@@ -14,11 +14,11 @@ from onnx_rewrite.errors import (
 )
 
 if TYPE_CHECKING:
-    from onnx_rewrite.api import rewrite
+    from onnx_rewrite.api import Result, rewrite
+    from onnx_rewrite.base.records import Blocker
     from onnx_rewrite.extending.graphsurgeon import graphsurgeon_pass
     from onnx_rewrite.extending.nodes import node_pass
-    from onnx_rewrite.result import Result
-    from onnx_rewrite.trace import Blocker, Trace
+    from onnx_rewrite.pipeline.trace import Trace
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,10 +38,10 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `--help` imports neither onnx nor numpy.
-_HOMES = {
-    "Blocker": "trace",
-    "Result": "result",
-    "Trace": "trace",
+_MODULES = {
+    "Blocker": "base.records",
+    "Result": "api",
+    "Trace": "pipeline.trace",
     "graphsurgeon_pass": "extending.graphsurgeon",
     "node_pass": "extending.nodes",
     "rewrite": "api",
@@ -49,6 +49,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

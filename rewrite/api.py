@@ -1,22 +1,80 @@
-"""The library's way in."""
+"""The public names of the library."""
 
 from __future__ import annotations
 
-import gc
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from onnx_rewrite import options as spelled
-from onnx_rewrite import pipeline, surprises
-from onnx_rewrite.engine import rulesets
-from onnx_rewrite.engine.driver import Declined, Progress
-from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.errors import UsageError
-from onnx_rewrite.options import Options
-from onnx_rewrite.result import Result
-from onnx_rewrite.storage.load import load
+from onnx_rewrite.base.errors import UsageError
+from onnx_rewrite.base.records import Blocker
+from onnx_rewrite.graph.protos import ModelProto
+from onnx_rewrite.pipeline import options as parse
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.record import Record
+from onnx_rewrite.pipeline.run import rewrite_model
+
+if TYPE_CHECKING:
+    from onnx_rewrite.compile.outputs import Compiled
+
+
+class Result:
+    """A rewritten model. Its weights are read from the input when they are first needed."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self.blockers: list[Blocker] = record.blockers
+        self.trace = record.trace
+
+    @property
+    def model(self) -> ModelProto:
+        """The model with all its weights in memory."""
+        return self._record.proto
+
+    def save(self, path: str | os.PathLike[str], *, external_data: str | None = None) -> list[Path]:
+        """Write the model, and give the files that it takes. `path` may be the input's."""
+        return self._record.save(path, external_data)
+
+    def to_relay(self, *, force: bool = False, **options: Any) -> tuple[Any, dict[str, Any]]:
+        """`(mod, params)` from `relay.frontend.from_onnx`, which gets the options."""
+        from onnx_rewrite.backends import handoff
+
+        return handoff.to_relay(self._record, force, options)
+
+    def to_relax(self, *, force: bool = False, **options: Any) -> Any:
+        """The IRModule from Relax's `from_onnx`, which gets the options."""
+        from onnx_rewrite.backends import handoff
+
+        return handoff.to_relax(self._record, force, options)
+
+    def compile(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        tvm_target: str | None = None,
+        tvm_python: str | os.PathLike[str] | None = None,
+        cc: str | None = None,
+        force: bool = False,
+        tune: int = 0,
+        tuning_log: str | os.PathLike[str] | None = None,
+        jobs: int | None = None,
+        rpc_tracker: str | None = None,
+        rpc_key: str | None = None,
+        inputs: str | os.PathLike[str] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> Compiled:
+        """Build, tune and check a library, as the command does; see `docs/compile.md`."""
+        from onnx_rewrite.compile.build import Settings, compile_record
+
+        settings = Settings(
+            tvm_target=tvm_target, tvm_python=tvm_python, cc=cc, force=force,
+            tune=tune, tuning_log=tuning_log, jobs=jobs, rpc_tracker=rpc_tracker, rpc_key=rpc_key,
+            inputs=inputs, rtol=rtol, atol=atol,
+        )  # fmt: skip
+        return compile_record(self._record, Path(path), settings, progress or (lambda _: None))
 
 
 def rewrite(
@@ -41,20 +99,20 @@ def rewrite(
     if not isinstance(shapes or {}, Mapping) or not isinstance(dims or {}, Mapping):
         raise UsageError("shapes and dims are dicts, such as {'x': (1, 3)} and {'batch': 1}")
     options = Options(
-        shapes={name: spelled.shape(shape, name) for name, shape in (shapes or {}).items()},
-        dims={name: spelled.size(size, f"the dim {name!r}") for name, size in (dims or {}).items()},
+        shapes={name: parse.shape(shape, name) for name, shape in (shapes or {}).items()},
+        dims={name: parse.size(size, f"the dim {name!r}") for name, size in (dims or {}).items()},
         rules=_with_passes(rules),
-        skip=spelled.names(skip),
+        skip=parse.names(skip),
         target=target,
-        outputs=spelled.names(outputs) if isinstance(outputs, str) else tuple(outputs or ()),
-        allow=spelled.names(allow),
+        outputs=parse.names(outputs) if isinstance(outputs, str) else tuple(outputs or ()),
+        allow=parse.names(allow),
         append_softmax=(
-            append_softmax if isinstance(append_softmax, bool) else spelled.names(append_softmax)
+            append_softmax if isinstance(append_softmax, bool) else parse.names(append_softmax)
         ),
         external_data=external_data,
         data_dir=data_dir,
     )
-    return run(model, options)
+    return Result(rewrite_model(model, options))
 
 
 def _with_passes(rules: Any) -> Any:
@@ -65,29 +123,3 @@ def _with_passes(rules: Any) -> Any:
     from onnx_rewrite.extending.graphsurgeon import graphsurgeon_pass
 
     return [graphsurgeon_pass(rule) if callable(rule) else rule for rule in listed]
-
-
-def run(
-    model: Any, options: Options, progress: Progress | None = None, declined: Declined | None = None
-) -> Result:
-    """`rewrite` for the command and our other tools, which hold the options already."""
-    with _without_collector(), surprises.as_errors():
-        rules = rulesets.select(options.rules, options.skip)
-        targets = Targets.named(options.target, options.allow)
-        loaded = load(model, options.data_dir)
-        graph = loaded.read()
-        nodes_before = sum(1 for _ in graph.graph.walk())
-        outcome = pipeline.run(graph, options, rules, targets, progress, declined)
-        return Result(loaded, outcome, options, nodes_before)
-
-
-@contextmanager
-def _without_collector() -> Iterator[None]:
-    """A rewrite makes many objects and frees few, so collecting meanwhile only costs time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx_rewrite import limits
+from onnx_rewrite.base import limits
 from onnx_rewrite.engine.rule import Site
 from onnx_rewrite.graph import flow
 from onnx_rewrite.graph.model import Graph, Unknown

@@ -106,7 +106,7 @@ def anchor_captured_inputs(b: Site, node: Node) -> list[Value] | None:
     """Relay loses an input of the model that is first read inside a loop, or inside both
     branches. Let them read it through an Identity."""
     loose = flow.loose_inputs(node)
-    if not loose or not any(f.importer == "relay" for f in b.faults(node)):
+    if not loose or not any(f.importer == "relay" for f in b.defects(node)):
         return None
     if node.kind != "If" and not b.is_for_relay_alone:
         return None

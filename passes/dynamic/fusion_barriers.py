@@ -24,7 +24,7 @@ def end_fused_group(b: Site, node: Node) -> list[Value] | None:
     """With dynamic dims, Relay's VM fails on an op that it has fused with a scalar or a Reshape,
     and its compiler does not finish a fused nest of Where, Max and the like. Put a sum over one
     element between them, which it does not fuse; give a constant a copy of its own."""
-    if not any(fault.importer == "relay" for fault in b.faults(node)):
+    if not any(defect.importer == "relay" for defect in b.defects(node)):
         return None
     risky = hazards(node)
     if node.op == "GatherND" and node.x in risky and _summable(node.x) != node.x.dtype:

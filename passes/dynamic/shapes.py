@@ -96,7 +96,7 @@ def read_shape_from_data(b: Site, node: Node) -> list[Value] | None:
     operand = node.input(index)
     items: list[Any] = partial(operand)
     is_computed = not operand.form and operand.const is None and (not items or None in items)
-    if not is_computed or not any(fault.kind in ("need", "const") for fault in b.faults(node)):
+    if not is_computed or not any(defect.kind in ("need", "const") for defect in b.defects(node)):
         return None
     if node.op == "Reshape":
         operand = _resolved(b, node, operand, len(items))
@@ -137,7 +137,7 @@ def as_tensor(b: Site, value: Value) -> Value:
 def make_tensor_of_shape(b: Site, node: Node) -> list[Value] | None:
     """Relax keeps a computed shape symbolic, and only a Cast makes a tensor of it. Put one before
     an op that computes with the shape, and before an output."""
-    if node.subgraphs or not any(fault.kind == "form" for fault in b.faults(node)):
+    if node.subgraphs or not any(defect.kind == "form" for defect in b.defects(node)):
         return None
     if node.y.form and node.y.is_output:
         return [as_tensor(b, value) for value in b.remake(node)]
@@ -169,10 +169,10 @@ def restate_dims(b: Site, node: Node) -> list[Value] | None:
     Relay after any op with a computed shape."""
     if node.subgraphs or not any(value.blurred for value in node.operands):
         return None
-    faults = b.faults(node)
+    defects = b.defects(node)
     symbolic = {target.importer for target in b.targets if target.data.symbolic_shapes}
     for by_shape in (True, False):
-        lost = {fault.importer for fault in faults if (fault.importer in symbolic) == by_shape}
+        lost = {defect.importer for defect in defects if (defect.importer in symbolic) == by_shape}
         inputs = [
             _restated(b, v, by_shape) if v and not lost.isdisjoint(v.blurred) else v
             for v in node.inputs
@@ -180,8 +180,8 @@ def restate_dims(b: Site, node: Node) -> list[Value] | None:
         if inputs != node.inputs:
             results = b.remake(node, *inputs)
             # The Reshape may bring a fault of its own, which `end-fused-group` mends.
-            left = (fault for fault in b.faults(b.nodes[-1]) if fault in faults)
-            if by_shape or not any(fault.importer in lost for fault in left):
+            left = (defect for defect in b.defects(b.nodes[-1]) if defect in defects)
+            if by_shape or not any(defect.importer in lost for defect in left):
                 return results
     return None
 

@@ -24,7 +24,7 @@ def clamp_slice(b: Site, node: Node) -> Value | None:
     """Relax takes computed bounds to lie within the tensor, and loses the length where constant
     bounds meet a dynamic dim; Relay does not clamp a start there. Clamp them beforehand; gather
     where that is not enough."""
-    if not any(fault.kind in ("need", "const") for fault in b.faults(node)):
+    if not any(defect.kind in ("need", "const") for defect in b.defects(node)):
         return None
     x = node.x
     for i, (axis, start, end, step) in enumerate(slice_specs(node)):
@@ -76,7 +76,7 @@ def _indices_from_data(b: Site, node: Node, index: int, size: Any, step: Any) ->
 )
 def split_by_slices(b: Site, node: Node) -> list[Value] | None:
     """Give a Split its sizes, or take each part by a Slice where they are dynamic or 0."""
-    if all(fault.kind in ("dtype", "form") for fault in b.faults(node)):
+    if all(defect.kind in ("dtype", "form") for defect in b.defects(node)):
         return None
     axis, sizes = node.x.axis(node.arg("axis")), split_sizes(node)
     if dims.is_static(sizes) and 0 not in sizes and len(sizes) > 1:

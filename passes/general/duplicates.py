@@ -6,11 +6,11 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterable
 
 from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
-from onnx_rewrite.engine.target import Targets
 from onnx_rewrite.graph import fusion, schema, signature
 from onnx_rewrite.graph.editor import Editor, can_be_output
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.tensor import SMALL_BYTES, Tensor
+from onnx_rewrite.targets.target import Targets
 
 _UNMERGEABLE = schema.RANDOM_OPS | {"Dropout", "Constant", "Identity"}
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from onnx_rewrite.engine.lookahead import lasting_faults
+from onnx_rewrite.base.errors import ModelError
+from onnx_rewrite.engine.lookahead import lasting_defects
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.errors import ModelError
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.copying import inline
 from onnx_rewrite.graph.editor import needed
@@ -55,10 +55,10 @@ def expand_function_body(b: Site, node: Node) -> list[Value | None] | None:
     except ModelError as error:
         raise Unknown(f"the spec's body cannot be read: {error}") from None
     results = inline(b, body, node.inputs)
-    faults = {(fault.importer, fault.kind) for fault in b.faults(node)}
-    if all(kind in _INHERITED for _, kind in faults):
-        left = lasting_faults(b, needed(b.nodes, results))
-        if faults <= {(fault.importer, fault.kind) for fault in left}:
+    defects = {(defect.importer, defect.kind) for defect in b.defects(node)}
+    if all(kind in _INHERITED for _, kind in defects):
+        left = lasting_defects(b, needed(b.nodes, results))
+        if defects <= {(defect.importer, defect.kind) for defect in left}:
             raise Unknown("the ops of the body have the same fault")
     return results
 

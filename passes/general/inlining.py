@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from onnx_rewrite import limits
+from onnx_rewrite.base import limits
+from onnx_rewrite.base.errors import ModelError
 from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
-from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.errors import ModelError
 from onnx_rewrite.graph.copying import inline
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Model, Node, Value, plain
 from onnx_rewrite.graph.reader import domain_of, function_key, read_function
+from onnx_rewrite.targets.target import Targets
 
 FunctionKey = tuple[str, str, str]
 _CALL = """<ir_version: 8, opset_import: ["" : 18, "local" : 1]>

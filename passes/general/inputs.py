@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from onnx_rewrite import text
+from onnx_rewrite.base import text
 from onnx_rewrite.engine.rule import Rule, model_pass
-from onnx_rewrite.engine.target import Targets
 from onnx_rewrite.graph import interface
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.tensor import Tensor
+from onnx_rewrite.targets.target import Targets
 
 
 @model_pass(

@@ -6,11 +6,11 @@ import io
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 
+from onnx_rewrite.base.errors import RuleError, UsageError
 from onnx_rewrite.engine.rule import Rule, model_pass
-from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.errors import RuleError, UsageError
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.protos import GraphProto, ModelProto, NodeProto
+from onnx_rewrite.targets.target import Targets
 
 
 @model_pass(

@@ -20,7 +20,7 @@ _OF_FLOAT8 = ("saturate", "round_mode")  # they say nothing of any other result
 def drop_unused_outputs(b: Site, node: Node) -> list[Value] | None:
     """Leave out trailing optional outputs that nothing reads, where an importer lacks them."""
     count = max(i + 1 for i, value in enumerate(node.outputs) if value.used or not i)
-    if count == len(node.outputs) or not any(f.kind == "outputs" for f in b.faults(node)):
+    if count == len(node.outputs) or not any(f.kind == "outputs" for f in b.defects(node)):
         return None
     return b.add(node.domain, node.op, list(node.inputs), node.attrs, node.schema, count).outputs
 
@@ -34,7 +34,7 @@ def drop_default_attributes(b: Site, node: Node) -> list[Value] | None:
     """Leave out an attribute that an importer does not read, where it makes no difference."""
     if node.schema is None or node.subgraphs:
         return None
-    for name in (fault.operand for fault in b.faults(node) if fault.kind == "attribute"):
+    for name in (defect.operand for defect in b.defects(node) if defect.kind == "attribute"):
         content = node.attrs[name]
         neutral = 0 if "pad" in name else 1 if name in ("strides", "dilations") else None
         is_neutral = isinstance(content, list) and all(item == neutral for item in content)
@@ -68,7 +68,7 @@ def use_later_version(b: Site, node: Node) -> None:
     """Raise the opset where an importer gets a later version of the op right."""
     if node.schema is None or node.domain or node.subgraphs:
         return
-    model, faults = b.model, b.faults(node)
+    model, defects = b.model, b.defects(node)
     current, newest = model.opset, schema.newest_opsets()[""]
     for opset in (each for each in (13, 18, 19, 20) if current < each <= newest):
         if schema.find("", node.op, opset) is node.schema:
@@ -77,12 +77,12 @@ def use_later_version(b: Site, node: Node) -> None:
         try:
             with trial.active():
                 copy_node(trial, node, node.inputs)
-            left = [fault for made in trial.nodes for fault in trial.faults(made)]
+            left = [defect for made in trial.nodes for defect in trial.defects(made)]
         except (Unknown, NeedsOpset):
             continue
         finally:
             model.opsets[""] = current
-        is_outdated = any(fault.kind in ("version", "missing") for fault in faults)
-        is_taken = not any(fault.kind in ("version", "missing") for fault in left)
-        if len(left) < len(faults) or (is_outdated and is_taken):
+        is_outdated = any(defect.kind in ("version", "missing") for defect in defects)
+        is_taken = not any(defect.kind in ("version", "missing") for defect in left)
+        if len(left) < len(defects) or (is_outdated and is_taken):
             raise NeedsOpset(opset)

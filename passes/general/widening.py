@@ -45,7 +45,7 @@ def _widened(b: Site, node: Node, wide: str) -> list[Value]:
 def compute_in_wider_dtype(b: Site, node: Node) -> list[Value] | None:
     """Cast to a wider dtype, run the op, and cast back, where an importer gets the narrow one
     wrong."""
-    if not any(fault.kind == "dtype" for fault in b.faults(node)):
+    if not any(defect.kind == "dtype" for defect in b.defects(node)):
         return None
     if node.subgraphs or node.op in _TIED_TO_TYPE or "Quant" in node.op or "QLinear" in node.op:
         return None
@@ -57,7 +57,7 @@ def compute_in_wider_dtype(b: Site, node: Node) -> list[Value] | None:
         except Unknown:
             continue
         remade = next(made for made in reversed(b.nodes) if made.kind == node.kind)
-        if not any(fault.kind == "dtype" for fault in b.faults(remade)):
+        if not any(defect.kind == "dtype" for defect in b.defects(remade)):
             return results
     return None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnx_rewrite import limits
+from onnx_rewrite.base import limits
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.tensor import Array

@@ -72,7 +72,7 @@ def pad_by_concat(b: Site, node: Node) -> Value | None:
     widths, fill, x = _widths(node), node.optional(2), node.x
     if node.arg("mode") != "constant" or fill is None or not _are_static(widths):
         return None
-    if fill.const is not None and not any(fault.kind == "dynamic" for fault in b.faults(node)):
+    if fill.const is not None and not any(defect.kind == "dynamic" for defect in b.defects(node)):
         return None
     fill = b.reshape(fill, [1] * x.rank)
     for axis, pair in widths.items():

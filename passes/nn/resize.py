@@ -62,9 +62,9 @@ def respell_resize(b: Site, node: Node) -> Value | None:
         for s, t in zip(axes, stretches(made), strict=True)
     )
     # Where only pinning is left to do, the native op is better than a lowering that needs it too.
-    before = {fault.importer for fault in b.faults(node) if fault.kind != "dynamic"}
-    after = b.faults(made)
-    helps = not after or (before and all(fault.kind == "dynamic" for fault in after))
+    before = {defect.importer for defect in b.defects(node) if defect.kind != "dynamic"}
+    after = b.defects(made)
+    helps = not after or (before and all(defect.kind == "dynamic" for defect in after))
     return y if is_alike and helps else None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 
-from onnx_rewrite import limits
+from onnx_rewrite.base import limits
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.model import Node, Unknown, Value

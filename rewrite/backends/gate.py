@@ -4,37 +4,38 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from onnx_rewrite import pipeline, text
-from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.errors import BlockedError
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import BlockedError
+from onnx_rewrite.base.records import Blocker
 from onnx_rewrite.graph import skeleton
-from onnx_rewrite.options import Options
-from onnx_rewrite.trace import Blocker
+from onnx_rewrite.pipeline import stages
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.targets.target import Targets
 
 if TYPE_CHECKING:
-    from onnx_rewrite.result import Result
+    from onnx_rewrite.pipeline.record import Record
 
 
-def input_names(result: Result) -> list[str]:
+def input_names(record: Record) -> list[str]:
     """Those that TVM has to be fed."""
-    return [value.name for value in result._outcome.model.graph.inputs if value.default is None]
+    return [value.name for value in record.model.graph.inputs if value.default is None]
 
 
-def is_judged(result: Result, importer: str) -> bool:
-    return any(target.importer == importer for target in result._outcome.targets)
+def is_judged(record: Record, importer: str) -> bool:
+    return any(target.importer == importer for target in record.targets)
 
 
-def blockers(result: Result, importer: str) -> list[Blocker]:
-    if is_judged(result, importer):
-        return [blocker for blocker in result.blockers if importer in blocker.importers]
+def blockers(record: Record, importer: str) -> list[Blocker]:
+    if is_judged(record, importer):
+        return [blocker for blocker in record.blockers if importer in blocker.importers]
     # It was rewritten for another target, so its lack of blockers says nothing about this one.
-    targets = Targets.named(importer, result._options.allow)
-    return pipeline.run(skeleton.reread(result._outcome.model), Options(), [], targets).blockers
+    targets = Targets.named(importer, record.options.allow)
+    return stages.run(skeleton.reread(record.model), Options(), [], targets).blockers
 
 
-def refuse_blockers(result: Result, importer: str, way_round: str) -> None:
-    if found := blockers(result, importer):
-        if not is_judged(result, importer):
+def refuse_blockers(record: Record, importer: str, way_round: str) -> None:
+    if found := blockers(record, importer):
+        if not is_judged(record, importer):
             way_round = f"rewrite it for the target {importer!r}, or {way_round}"
         raise blocked(found, importer.capitalize(), way_round)
 

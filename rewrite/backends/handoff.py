@@ -12,17 +12,17 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from onnx_rewrite import text
 from onnx_rewrite.backends import gate
 from onnx_rewrite.backends.process import GET_RELAX, GET_RELAY
-from onnx_rewrite.errors import RewriteError, TVMError, UsageError
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import RewriteError, TVMError, UsageError
 from onnx_rewrite.graph import skeleton
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import TensorProto
 from onnx_rewrite.graph.writer import write_model
 
 if TYPE_CHECKING:
-    from onnx_rewrite.result import Result
+    from onnx_rewrite.pipeline.record import Record
 
 TRACE = "onnx_rewrite.trace"
 INPUT_NAMES = "onnx_rewrite.input_names"
@@ -31,38 +31,38 @@ STREAMED_BYTES = 64 << 20
 _LEAST_STREAMED = 4096
 
 
-def to_relay(result: Result, force: bool, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    mod, params = _imported(result, "relay", force, options)
-    names = {name: name for name in gate.input_names(result)}
-    return _annotated(mod, result, names), params
+def to_relay(record: Record, force: bool, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    mod, params = _imported(record, "relay", force, options)
+    names = {name: name for name in gate.input_names(record)}
+    return _annotated(mod, record, names), params
 
 
-def to_relax(result: Result, force: bool, options: Mapping[str, Any]) -> Any:
-    mod = _imported(result, "relax", force, options)
+def to_relax(record: Record, force: bool, options: Mapping[str, Any]) -> Any:
+    mod = _imported(record, "relax", force, options)
     # Any parameters past the model's inputs are its weights.
-    pairs = zip(gate.input_names(result), mod["main"].params, strict=False)
+    pairs = zip(gate.input_names(record), mod["main"].params, strict=False)
     names = {name: str(getattr(var, "name_hint", None) or var.name) for name, var in pairs}
     if renamed := [f"{ours!r} is {its!r}" for ours, its in names.items() if ours != its]:
         warnings.warn(
             f"Relax renamed inputs: {text.listing(renamed)}; see mod.attrs[{INPUT_NAMES!r}]",
             stacklevel=3,
         )
-    return _annotated(mod, result, names)
+    return _annotated(mod, record, names)
 
 
-def _annotated(mod: Any, result: Result, names: Mapping[str, str]) -> Any:
+def _annotated(mod: Any, record: Record, names: Mapping[str, str]) -> Any:
     # Text, because that is the one kind of attribute that every TVM keeps and saves alike.
     convert = import_module("tvm.runtime").convert
-    mod = mod.with_attr(TRACE, convert(result.trace.to_json()))
+    mod = mod.with_attr(TRACE, convert(record.trace.to_json()))
     return mod.with_attr(INPUT_NAMES, convert(json.dumps(names)))
 
 
-def _imported(result: Result, importer: str, force: bool, options: Mapping[str, Any]) -> Any:
+def _imported(record: Record, importer: str, force: bool, options: Mapping[str, Any]) -> Any:
     if not force:
-        gate.refuse_blockers(result, importer, "pass force=True to import it anyway")
+        gate.refuse_blockers(record, importer, "pass force=True to import it anyway")
     from_onnx = _frontend(importer, force)
-    _check_options(from_onnx, options, gate.input_names(result))
-    model = result._outcome.model
+    _check_options(from_onnx, options, gate.input_names(record))
+    model = record.model
     size = sum(weight.nbytes for weight in skeleton.big_weights(model, _LEAST_STREAMED).values())
     is_streamed = size >= STREAMED_BYTES and not options.get("export_node_renamed_model_path")
     try:

@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from onnx_rewrite.backends.process import GET_RELAX, GET_RELAY
-from onnx_rewrite.errors import TVMError, UsageError
+from onnx_rewrite.base.errors import TVMError, UsageError
 
 # Loads this folder as a package by itself, so that no path of ours joins the other Python's.
 _START = """
 import importlib, sys, types
 sys.path[:] = filter(None, sys.path)
-sys.modules["onnx_rewrite_backends"] = package = types.ModuleType("onnx_rewrite_backends")
+sys.modules["onnx_rewrite_tvm_side"] = package = types.ModuleType("onnx_rewrite_tvm_side")
 package.__path__ = [sys.argv[1]]
-importlib.import_module("onnx_rewrite_backends.tvm_side.main").main()
+importlib.import_module("onnx_rewrite_tvm_side.main").main()
 """
 _FIND = """
 import importlib.util, os, sys
@@ -75,7 +75,7 @@ class Jobs:
     def do(self, what: str, **details: Any) -> dict[str, Any]:
         with (self.scratch / "output").open("wb") as output:
             child = subprocess.Popen(
-                [self.python, "-c", _START, str(Path(__file__).parent)],
+                [self.python, "-c", _START, str(Path(__file__).parents[1] / "tvm_side")],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=output,

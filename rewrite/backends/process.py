@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnx_rewrite.errors import TVMError
+from onnx_rewrite.base.errors import TVMError
 from onnx_rewrite.graph.tensor import Array
 
 GET_RELAX = "for Relax, run `pip install 'apache-tvm>=0.27'`, or install our extra `tvm`"
@@ -39,7 +39,7 @@ class TVMProcess:
         self.python = os.fspath(python or sys.executable)
         try:
             self._child = subprocess.Popen(
-                [self.python, str(Path(__file__).with_name("worker.py"))],
+                [self.python, str(Path(__file__).parents[1] / "tvm_side/worker.py")],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

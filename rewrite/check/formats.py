@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from onnx_rewrite import text
+from onnx_rewrite.base import text
 from onnx_rewrite.check.findings import Finding, Report
 
 JSON_VERSION = 1

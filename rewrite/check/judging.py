@@ -8,16 +8,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from onnx_rewrite import api, text, verdicts
+from onnx_rewrite.base import text
+from onnx_rewrite.base.records import Blocker, Step
 from onnx_rewrite.check.findings import Finding, Report
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.rule import Rule
 from onnx_rewrite.graph import interface
 from onnx_rewrite.graph.model import Node
-from onnx_rewrite.options import Options
-from onnx_rewrite.result import Result
+from onnx_rewrite.pipeline import verdicts
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.record import Record
+from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.storage import ownership
-from onnx_rewrite.trace import Blocker, Step
 
 # These only do what the importers do themselves, so a model that needs no more is fit.
 _HARMLESS = ["freeze-weight-inputs"]
@@ -28,36 +30,36 @@ Place = int | tuple[str, str]  # the id of a node of the input; the name of anyt
 
 def judge(path: Path, options: Options, accepted: Collection[str], fix: bool) -> Report:
     unasked = Options(target=options.target, allow=options.allow, data_dir=options.data_dir)
-    before = api.run(path, replace(unasked, rules=_HARMLESS))
+    before = rewrite_model(path, replace(unasked, rules=_HARMLESS))
     rules = {rule.name: rule for rule in rulesets.select(options.rules, options.skip)}
-    after = hopeful = _Rewrite(api.run(path, options))
+    after = hopeful = _Rewrite(rewrite_model(path, options))
     unaccepted = {name for name, rule in rules.items() if rule.exactness == "assumed"}
     unaccepted -= set(accepted)
-    if guesses := tuple(sorted(unaccepted & {step.rule for step in hopeful.result.trace})):
-        after = _Rewrite(api.run(path, replace(options, skip=(*options.skip, *unaccepted))))
+    if guesses := tuple(sorted(unaccepted & {step.rule for step in hopeful.record.trace})):
+        after = _Rewrite(rewrite_model(path, replace(options, skip=(*options.skip, *unaccepted))))
 
-    before.blockers += _zero_dims(before, after.result)
+    before.blockers += _zero_dims(before, after.record)
     findings = list(_blockers(before, after, hopeful, guesses))
     findings += _hazards(before, after, hopeful, rules, guesses)
     if not findings:
         return Report(str(path), "fit", _verdicts(before))
     if not fix or not any(finding.mendable for finding in findings):
         return Report(str(path), "findings", _verdicts(before), findings)
-    old = {ownership.entry(data) for data in before._loaded.data.files}
-    written = [str(file) for file in after.result.save(path) if ownership.entry(file) not in old]
-    assumed = verdicts.assumptions(after.result.trace)
-    return Report(str(path), "fixed", _verdicts(after.result), findings, assumed, written)
+    old = {ownership.entry(data) for data in before.loaded.data.files}
+    written = [str(file) for file in after.record.save(path) if ownership.entry(file) not in old]
+    assumed = verdicts.assumptions(after.record.trace)
+    return Report(str(path), "fixed", _verdicts(after.record), findings, assumed, written)
 
 
-def _verdicts(result: Result) -> str:
-    return "; ".join(map(str, verdicts.of(result)))
+def _verdicts(record: Record) -> str:
+    return "; ".join(map(str, verdicts.of(record)))
 
 
-def _zero_dims(before: Result, after: Result) -> Iterator[Blocker]:
+def _zero_dims(before: Record, after: Record) -> Iterator[Blocker]:
     """Old exporters wrote 0 for an unknown dim, and a rewrite reads it so, unless it is pinned."""
-    importers = tuple(target.importer for target in before._outcome.targets)
-    new = {value.name: interface.slots(value) for value in after._outcome.model.graph.inputs}
-    for value in before._outcome.model.graph.inputs if importers else ():
+    importers = tuple(target.importer for target in before.targets)
+    new = {value.name: interface.slots(value) for value in after.model.graph.inputs}
+    for value in before.model.graph.inputs if importers else ():
         pairs = zip(interface.slots(value), new.get(value.name, ()), strict=False)
         for axis, (old, slot) in enumerate(pairs):
             if old.HasField("dim_value") and old.dim_value == 0 and slot != old:
@@ -65,14 +67,14 @@ def _zero_dims(before: Result, after: Result) -> Iterator[Blocker]:
                 yield Blocker(value.name, "input", reason, "", importers)
 
 
-def _places(result: Result) -> Iterator[tuple[Blocker, Place]]:
+def _places(record: Record) -> Iterator[tuple[Blocker, Place]]:
     """Each blocker with what it stands for in the input. Of nodes that share a name, all count."""
-    wanted = {(blocker.node, blocker.op) for blocker in result.blockers}
+    wanted = {(blocker.node, blocker.op) for blocker in record.blockers}
     nodes: dict[tuple[str, str], list[Node]] = defaultdict(list)
-    for node in result._outcome.model.graph.walk() if wanted else ():
+    for node in record.model.graph.walk() if wanted else ():
         if (node.label, node.kind) in wanted:
             nodes[node.label, node.kind].append(node)
-    for blocker in result.blockers:
+    for blocker in record.blockers:
         key = blocker.node, blocker.op
         places: list[Place] = [(node.origin or node).id for node in nodes[key]]
         yield from ((blocker, place) for place in places or [key])
@@ -81,15 +83,15 @@ def _places(result: Result) -> Iterator[tuple[Blocker, Place]]:
 class _Rewrite:
     """A result, seen from the nodes of its input."""
 
-    def __init__(self, result: Result) -> None:
-        self.result = result
+    def __init__(self, record: Record) -> None:
+        self.record = record
         self.left: dict[Place, list[Blocker]] = defaultdict(list)
-        for blocker, place in _places(result):
+        for blocker, place in _places(record):
             self.left[place].append(blocker)
-        self._by_cause = {(blocker.op, blocker.reason): blocker for blocker in result.blockers}
+        self._by_cause = {(blocker.op, blocker.reason): blocker for blocker in record.blockers}
         self._removers: dict[Place, Step] = {}
         ancestors: dict[int, int] = {}
-        for step in result.trace:
+        for step in record.trace:
             if step.rule not in _BYSTANDERS:
                 for gone in step.removed:
                     self._removers.setdefault(ancestors.get(gone.id, gone.id), step)
@@ -114,7 +116,7 @@ def _finding(blocker: Blocker) -> Finding:
 
 
 def _blockers(
-    before: Result, after: _Rewrite, hopeful: _Rewrite, guesses: tuple[str, ...]
+    before: Record, after: _Rewrite, hopeful: _Rewrite, guesses: tuple[str, ...]
 ) -> Iterator[Finding]:
     found: dict[Blocker, list[Place]] = defaultdict(list)
     for blocker, place in _places(before):
@@ -139,7 +141,7 @@ def _blockers(
 
 
 def _on_acceptance(finding: Finding, hopeful: _Rewrite, rules: tuple[str, ...]) -> Finding:
-    steps = [step for step in hopeful.result.trace if step.rule in rules]
+    steps = [step for step in hopeful.record.trace if step.rule in rules]
     own = [step for step in steps if step.removed and step.removed[0].name == finding.node]
     meaning = own[0].note or text.listing(node.op for node in own[0].added) if own else ""
     flag = f"--accept {shlex.quote(','.join(rules))}"
@@ -148,16 +150,16 @@ def _on_acceptance(finding: Finding, hopeful: _Rewrite, rules: tuple[str, ...]) 
 
 
 def _hazards(
-    before: Result,
+    before: Record,
     after: _Rewrite,
     hopeful: _Rewrite,
     rules: dict[str, Rule],
     guesses: tuple[str, ...],
 ) -> Iterator[Finding]:
     """The places where a rule fires that is marked as mending a hazard."""
-    harm = after.result.blockers[0] if after.result.blockers and not before.blockers else None
-    mended = dict(_hazard_steps(after.result, rules))
-    hoped = dict(_hazard_steps(hopeful.result, rules))
+    harm = after.record.blockers[0] if after.record.blockers and not before.blockers else None
+    mended = dict(_hazard_steps(after.record, rules))
+    hoped = dict(_hazard_steps(hopeful.record, rules))
     for (node, op), rule in (hoped | mended).items():
         finding = Finding("hazard", node, op, rule.doc.rstrip(".") or rule.name, rule=rule.name)
         if (node, op) not in mended:
@@ -168,10 +170,10 @@ def _hazards(
             yield replace(finding, mendable=True)
 
 
-def _hazard_steps(result: Result, rules: dict[str, Rule]) -> Iterator[tuple[tuple[str, str], Rule]]:
+def _hazard_steps(record: Record, rules: dict[str, Rule]) -> Iterator[tuple[tuple[str, str], Rule]]:
     """Each by the node of the input, as an earlier step may have made the one it removes."""
     first: dict[int, tuple[str, str]] = {}
-    for step in (step for step in result.trace if step.removed):
+    for step in (step for step in record.trace if step.removed):
         root = step.removed[0]
         subject = first.get(root.id, (root.name, root.op))
         first |= {made.id: subject for made in step.added}

@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from onnx_rewrite import config
-from onnx_rewrite.errors import UsageError
+from onnx_rewrite.base.errors import UsageError
+from onnx_rewrite.cli import config
 from onnx_rewrite.storage import ownership, syntax
 
 _SUFFIXES = (".onnx", *syntax.SUFFIXES)

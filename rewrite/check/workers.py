@@ -9,10 +9,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from onnx_rewrite.base.errors import RewriteError
 from onnx_rewrite.check.findings import Report
 from onnx_rewrite.check.judging import judge
-from onnx_rewrite.errors import RewriteError
-from onnx_rewrite.options import Options
+from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.storage import syntax
 from onnx_rewrite.storage.sniff import NotPulledError
 

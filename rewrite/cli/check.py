@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnx_rewrite import config, options, text
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import ModelError, UsageError
 from onnx_rewrite.check import formats
 from onnx_rewrite.check.findings import Report
-from onnx_rewrite.cli import flags, terminal
+from onnx_rewrite.cli import config, flags, terminal
 from onnx_rewrite.cli.exits import Exit
-from onnx_rewrite.errors import ModelError, UsageError
+from onnx_rewrite.pipeline import options
 
 if TYPE_CHECKING:
     from onnx_rewrite.check.workers import Job
@@ -80,7 +81,7 @@ def _dims_of(path: Path, dims: dict[str, int]) -> config.Settings:
 
 def _refuse_unknown_names(settings: config.Settings, accepted: Sequence[str]) -> None:
     from onnx_rewrite.engine import rulesets
-    from onnx_rewrite.engine.target import Targets
+    from onnx_rewrite.targets.target import Targets
 
     rules = settings.get("rules", "default")
     rulesets.select(rules, settings.get("skip", ()))

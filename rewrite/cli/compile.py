@@ -8,14 +8,14 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnx_rewrite import text
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import BlockedError
 from onnx_rewrite.cli import flags, terminal
 from onnx_rewrite.cli.exits import Exit
 from onnx_rewrite.cli.terminal import say
-from onnx_rewrite.errors import BlockedError
 
 if TYPE_CHECKING:
-    from onnx_rewrite.backends.compiled import Compiled
+    from onnx_rewrite.compile.outputs import Compiled
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,31 +41,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Exit:
-    from onnx_rewrite import api
-    from onnx_rewrite.backends.compiling import Settings, WrongLibraryError, compile_result
     from onnx_rewrite.cli import summary
+    from onnx_rewrite.compile.build import Settings, WrongLibraryError, compile_record
+    from onnx_rewrite.pipeline.run import rewrite_model
 
     options = flags.options_from(args)
     settings = Settings(**{f.name: getattr(args, f.name) for f in dataclasses.fields(Settings)})
     try:
         with terminal.progress(f"reading {args.model}") as status:
-            result = api.run(args.model, options, status)
-            compiled = compile_result(result, args.output, settings, status)
+            record = rewrite_model(args.model, options, status)
+            compiled = compile_record(record, args.output, settings, status)
     except BlockedError as error:
         summary.show_blockers(error.blockers)
         terminal.error(str(error).partition("\n")[0])
         return Exit.FINDINGS
     except WrongLibraryError as error:
-        summary.show_assumptions(result.trace)
+        summary.show_assumptions(record.trace)
         terminal.error(str(error))
         return Exit.MISMATCH
     except KeyboardInterrupt:
         if settings.tune:
             say("The trials so far are in the log; the same command resumes.", "", sys.stderr)
         raise
-    summary.show_assumptions(result.trace)
+    summary.show_assumptions(record.trace)
     _show(compiled, is_remote=bool(settings.rpc_tracker))
-    if blockers := [b for b in result.blockers if compiled.importer in b.importers]:
+    if blockers := [b for b in record.blockers if compiled.importer in b.importers]:
         summary.show_blockers(blockers)
         return Exit.FINDINGS
     # Whoever builds for another machine does not expect a check, unless they bring inputs for one.

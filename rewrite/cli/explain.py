@@ -6,9 +6,9 @@ import argparse
 import sys
 from pathlib import Path
 
+from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.cli import flags, terminal
 from onnx_rewrite.cli.exits import Exit
-from onnx_rewrite.errors import UsageError
 
 _MOST_LINES = 12
 

@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from onnx_rewrite import config, options
-from onnx_rewrite.cli import terminal
-from onnx_rewrite.config import Config, Settings
-from onnx_rewrite.options import Options
+from onnx_rewrite.cli import config, terminal
+from onnx_rewrite.cli.config import Config, Settings
+from onnx_rewrite.pipeline import options
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.storage import EXTERNAL_DATA
 
 _MODEL_ARGUMENTS = ("input", "model", "original")
 
@@ -28,7 +29,7 @@ def add_rewriting_flags(parser: argparse.ArgumentParser) -> None:
     add("--allow", action="append", metavar="OP", help="accept an op that your own TVM has")
     add("--append-softmax", action="append", nargs="?", const="", metavar="OUTPUT",
         help="add a Softmax after this output, or after the model's logits")
-    add("--external-data", choices=options.EXTERNAL_DATA,
+    add("--external-data", choices=EXTERNAL_DATA,
         help="put weights in OUT.data (auto: if the input did, or the model nears 2 GB)")
     add("--data-dir", metavar="DIR", help="where the input's weights are, if not beside it")
     add("--config", type=Path, metavar="FILE",

@@ -11,9 +11,9 @@ from importlib import import_module
 from typing import NoReturn
 
 from onnx_rewrite import __version__
+from onnx_rewrite.base.errors import RewriteError, UsageError
 from onnx_rewrite.cli import startup, terminal
 from onnx_rewrite.cli.exits import Exit
-from onnx_rewrite.errors import RewriteError, UsageError
 
 # Each has a module of its name here, with `configure(parser)` and `run(args)`. Such a module
 # imports onnx, numpy and the rest of this package inside `run`, to keep `--help` instant.

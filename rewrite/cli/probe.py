@@ -6,10 +6,10 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from onnx_rewrite import options
+from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.cli import terminal
 from onnx_rewrite.cli.exits import Exit
-from onnx_rewrite.errors import UsageError
+from onnx_rewrite.pipeline import options
 
 _MODES = ("vm", "build", "unfrozen")
 
@@ -40,9 +40,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Exit:
     from onnx_rewrite.backends.process import TVMProcess
     from onnx_rewrite.engine import rulesets
-    from onnx_rewrite.engine.target import Targets
     from onnx_rewrite.probe import calibrate, grading, neighbours, sketch, sweep
     from onnx_rewrite.storage import atomic
+    from onnx_rewrite.targets.target import Targets
 
     modes = options.names(args.relay_mode)
     if not modes or set(modes) - set(_MODES):

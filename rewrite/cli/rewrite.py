@@ -23,8 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Exit:
-    from onnx_rewrite import api
     from onnx_rewrite.cli import summary
+    from onnx_rewrite.pipeline.run import rewrite_model
     from onnx_rewrite.storage import atomic
 
     options = flags.options_from(args)
@@ -36,31 +36,31 @@ def run(args: argparse.Namespace) -> Exit:
     verifying.refuse_overlap([args.output, *side_files], [args.inputs, args.expect])
     findings, texts = None, {}
     with terminal.progress(f"reading {args.input}") as status:
-        result = api.run(args.input, options, status)
-        verifying.refuse_overlap(side_files, [file.path for file in result._loaded.files])
+        record = rewrite_model(args.input, options, status)
+        verifying.refuse_overlap(side_files, [file.path for file in record.loaded.files])
         if request:
-            from onnx_rewrite.verify.run import of_result
+            from onnx_rewrite.verify.run import of_record
 
-            findings = of_result(result, request, status)
+            findings = of_record(record, request, status)
         written = []
         if findings is None or not findings.failed:
             if args.trace:
-                texts[args.trace] = result.trace.to_json()
+                texts[args.trace] = record.trace.to_json()
             if args.report:
                 from onnx_rewrite.report.page import render
 
                 status(f"drawing {args.report}")
-                texts[args.report] = render(result, args.input.name, findings)
+                texts[args.report] = render(record, args.input.name, findings)
             status(f"writing {args.output}")
-            written = result.save(args.output)
+            written = record.save(args.output)
         for path, content in texts.items():
             atomic.write_text(path, content)
     if findings is not None and findings.failed:
         verifying.show(findings, "; nothing is written")
         return Exit.MISMATCH
-    summary.show(result, written)
+    summary.show(record, written)
     if findings is not None:
         verifying.show(findings)
-    if result.blockers:
+    if record.blockers:
         return Exit.FINDINGS
     return Exit.FIT if findings is None else verifying.exit_code(findings)

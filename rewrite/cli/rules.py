@@ -6,10 +6,10 @@ import argparse
 import textwrap
 from typing import TYPE_CHECKING
 
-from onnx_rewrite import text
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.cli.exits import Exit
 from onnx_rewrite.cli.terminal import say
-from onnx_rewrite.errors import UsageError
 
 if TYPE_CHECKING:
     from onnx_rewrite.engine.rule import Rule

@@ -6,28 +6,29 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from onnx_rewrite import text, verdicts
+from onnx_rewrite.base import text
+from onnx_rewrite.base.records import Blocker, Step
 from onnx_rewrite.cli.terminal import say
-from onnx_rewrite.result import Result
-from onnx_rewrite.trace import Blocker, Step
+from onnx_rewrite.pipeline import verdicts
+from onnx_rewrite.pipeline.record import Record
 
 _MOST_SHOWN = 5
 
 
-def show(result: Result, written: Sequence[Path] = ()) -> None:
+def show(record: Record, written: Sequence[Path] = ()) -> None:
     if written:
         say(f"Wrote {' and '.join(map(str, written))}", "bold")
-    nodes = sum(1 for _ in result._outcome.model.graph.walk())
-    say(f"  nodes  {result._nodes_before:,} -> {nodes:,}")
-    if written and (before := result._loaded.nbytes) is not None:
+    nodes = sum(1 for _ in record.model.graph.walk())
+    say(f"  nodes  {record.nodes_before:,} -> {nodes:,}")
+    if written and (before := record.loaded.nbytes) is not None:
         after = sum(path.stat().st_size for path in written)
         say(f"  size   {text.byte_size(before)} -> {text.byte_size(after)}")
-    _show_rules(result.trace)
-    show_assumptions(result.trace)
-    show_blockers(result.blockers)
-    for verdict in verdicts.of(result):
+    _show_rules(record.trace)
+    show_assumptions(record.trace)
+    show_blockers(record.blockers)
+    for verdict in verdicts.of(record):
         say(str(verdict), "green" if verdict.fit else "red")
-    for remark in verdicts.remarks(result):
+    for remark in verdicts.remarks(record):
         say(f"Note: {remark}", "yellow")
 
 

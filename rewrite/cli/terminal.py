@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from onnx_rewrite.text import printable
+from onnx_rewrite.base.text import printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33"}
 _QUIET_SECONDS = 1.5  # work that takes less shows no progress

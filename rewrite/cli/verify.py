@@ -6,11 +6,12 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from onnx_rewrite import options, text
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.cli import flags, terminal, verifying
 from onnx_rewrite.cli.exits import Exit
-from onnx_rewrite.errors import UsageError
-from onnx_rewrite.trace import Trace
+from onnx_rewrite.pipeline import options
+from onnx_rewrite.pipeline.trace import Trace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

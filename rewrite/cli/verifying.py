@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.cli.exits import Exit
 from onnx_rewrite.cli.terminal import say
-from onnx_rewrite.errors import UsageError
 
 if TYPE_CHECKING:
     from onnx_rewrite.verify.findings import Findings
@@ -21,7 +21,7 @@ _LOOKS = {
     "agrees": ("ok", ""),
     "note": ("note", "dim"),
     "gap": ("open", "yellow"),
-    "fault": ("WRONG", "red"),
+    "wrong": ("WRONG", "red"),
 }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnx_rewrite.engine.lookahead import lasting_faults
+from onnx_rewrite.engine.lookahead import lasting_defects
 from onnx_rewrite.engine.rule import Rule, Site
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.editor import can_be_output, needed
@@ -21,8 +21,8 @@ def admit(rule: Rule, b: Site, node: Node, made: Any) -> list[Value | None]:
         results.append(None if item is None or not old.used else b.value(item, old.dtype or None))
     b.nodes = needed(b.nodes, results)
     for built in b.nodes:
-        if built.fault:
-            raise Unknown(f"the new {built.kind} cannot run: {built.fault}")
+        if built.error:
+            raise Unknown(f"the new {built.kind} cannot run: {built.error}")
         if any(value.producer is node for value in built.operands):
             raise Unknown("the replacement reads the node that it replaces")
         b.targets.note(built)
@@ -65,26 +65,26 @@ def _check_result(rule: Rule, b: Site, old: Value, new: Value | None) -> None:
 
 def _check_fit(rule: Rule, b: Site, node: Node) -> None:
     for built in b.nodes:
-        faults = b.targets.faults(built)
-        if not faults:
+        defects = b.targets.defects(built)
+        if not defects:
             continue
         # A node that is at fault anyway may turn into another of its kind.
         sources = [value.made_by(built.kind) for value in node.operands]
         olds = [node, *filter(None, sources)]
-        before = {fault.importer for old in olds for fault in b.targets.faults(old)}
+        before = {defect.importer for old in olds for defect in b.targets.defects(old)}
         is_alike = not rule.only_if_fit and any(old.kind == built.kind for old in olds)
-        only_unpinned = all(fault.kind == "dynamic" for fault in faults)
-        if not (before >= {fault.importer for fault in faults} and (is_alike or only_unpinned)):
-            raise Unknown(f"the new {built.kind} would be at fault: {faults[0].reason}")
+        only_unpinned = all(defect.kind == "dynamic" for defect in defects)
+        if not (before >= {defect.importer for defect in defects} and (is_alike or only_unpinned)):
+            raise Unknown(f"the new {built.kind} would be at fault: {defects[0].reason}")
     if rule.only_if_fit:
         _check_gain(b, node)
 
 
 def _check_gain(b: Site, node: Node) -> None:
     """Where only pinning helps, a lowering would cost the native op and mend nothing."""
-    faults = b.targets.faults(node)
-    if faults and all(fault.kind == "dynamic" for fault in faults):
-        after = lasting_faults(b, b.nodes)
-        stuck = {fault.importer for fault in after if fault.kind == "dynamic"}
-        if stuck >= {fault.importer for fault in faults}:
+    defects = b.targets.defects(node)
+    if defects and all(defect.kind == "dynamic" for defect in defects):
+        after = lasting_defects(b, b.nodes)
+        stuck = {defect.importer for defect in after if defect.kind == "dynamic"}
+        if stuck >= {defect.importer for defect in defects}:
             raise Unknown("the replacement would need pinned dims too")

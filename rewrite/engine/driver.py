@@ -9,17 +9,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from onnx_rewrite import limits, text
+from onnx_rewrite.base import limits, text
+from onnx_rewrite.base.errors import RuleError
 from onnx_rewrite.engine import admission
 from onnx_rewrite.engine.opsets import raise_opset
 from onnx_rewrite.engine.rule import ANY_OP, NODE_STAGES, Rule, Site
-from onnx_rewrite.engine.target import Fault, Targets
-from onnx_rewrite.errors import RuleError
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.infer import infer
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value, making
 from onnx_rewrite.graph.sizes import note_homes
 from onnx_rewrite.graph.spelling import NeedsOpset
+from onnx_rewrite.targets.target import Defect, Targets
 
 Progress = Callable[[str], None]
 Declined = Callable[[Rule, Node, Unknown], None]
@@ -44,7 +44,7 @@ class Driver:
         self.targets = targets
         self.progress = progress
         self.declined = declined  # hears why each try did not fire
-        self.faults: dict[Node, list[Fault]] = {}  # as of the last legalising sweep
+        self.defects: dict[Node, list[Defect]] = {}  # as of the last legalising sweep
         self._stages: tuple[str, ...] = ()
         self._untried: tuple[str, ...] = ()  # stages that even settled nodes have yet to meet
         self._by_op: dict[tuple[str, tuple[str, ...]], list[Rule]] = {}
@@ -77,8 +77,8 @@ class Driver:
     def judge_anew(self) -> None:
         """Mark the nodes whose faults have changed with an edit that was too far away to tell."""
         for node in self.model.graph.walk():
-            if node in self.faults and (found := self.targets.faults(node)) != self.faults[node]:
-                self.faults[node], node.pending = found, 1
+            if node in self.defects and (found := self.targets.defects(node)) != self.defects[node]:
+                self.defects[node], node.pending = found, 1
 
     def _sweep(self, graph: Graph) -> None:
         for value in graph.inputs:
@@ -141,14 +141,14 @@ class Driver:
         return self._rules_for(kind, ("legalise",))
 
     def _try_rules(self, node: Node, stages: tuple[str, ...]) -> list[Node] | None:
-        b, faults = None, None
+        b, defects = None, None
         for rule in self._rules_for(node.kind, stages):
             if rule.may_match and not self.declined and not rule.may_match(node):
                 continue
             if rule.stage == "legalise":
-                if faults is None:
-                    faults = self.faults[node] = self.targets.faults(node)
-                if not faults:
+                if defects is None:
+                    defects = self.defects[node] = self.targets.defects(node)
+                if not defects:
                     break
             if b is None or b.nodes or b.note:
                 b = Site(node, self.targets, self._memory, self._legalisers)
@@ -163,7 +163,7 @@ class Driver:
         try:
             if self.model.opset < rule.since:
                 raise NeedsOpset(rule.since)
-            made = rule.apply(b, node) if rule.apply and not node.fault else None
+            made = rule.apply(b, node) if rule.apply and not node.error else None
             if made is not None:
                 return admission.admit(rule, b, node, made)
             if self.declined:

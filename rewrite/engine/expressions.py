@@ -12,10 +12,10 @@ import warnings
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
-from onnx_rewrite import limits, text
+from onnx_rewrite.base import limits, text
+from onnx_rewrite.base.errors import RuleError
 from onnx_rewrite.engine import mistakes, vocabulary
 from onnx_rewrite.engine.yamlfile import Text
-from onnx_rewrite.errors import RuleError
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.model import Unknown, Value

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from onnx_rewrite.engine.rule import Site
-from onnx_rewrite.engine.target import Fault
 from onnx_rewrite.graph.copying import copy_node
 from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.spelling import NeedsOpset
+from onnx_rewrite.targets.target import Defect
 
 _MOST_STEPS = 3
 
 
-def lasting_faults(b: Site, nodes: Iterable[Node]) -> list[Fault]:
+def lasting_defects(b: Site, nodes: Iterable[Node]) -> list[Defect]:
     """Of these nodes of the builder. One that is of the op being lowered is no step forward."""
     if b.root is None:
         return []
@@ -23,15 +23,15 @@ def lasting_faults(b: Site, nodes: Iterable[Node]) -> list[Fault]:
         b.targets.note(built)
     found = []
     for node in nodes:
-        faults = b.targets.faults(node)
+        defects = b.targets.defects(node)
         can_go_on = node.kind not in lowered and len(lowered) <= _MOST_STEPS and not node.subgraphs
-        if faults and not (can_go_on and _is_mended(b, node, lowered)):
-            found += faults
+        if defects and not (can_go_on and _is_mended(b, node, lowered)):
+            found += defects
     return found
 
 
 def _is_mended(b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
-    importers = {fault.importer for fault in b.targets.faults(node)}
+    importers = {defect.importer for defect in b.targets.defects(node)}
     for rule in b.legalisers(node.kind):
         if rule.apply is None or (rule.may_match and not rule.may_match(node)):
             continue
@@ -49,7 +49,7 @@ def _is_mended(b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
         if results[0] is None:  # it declined, or saw that nothing reads the node yet
             continue
         kept = needed(trial.nodes, [item for item in results if isinstance(item, Value)])
-        if importers.isdisjoint(fault.importer for fault in lasting_faults(trial, kept)):
+        if importers.isdisjoint(defect.importer for defect in lasting_defects(trial, kept)):
             return True
     return False
 
@@ -61,7 +61,7 @@ def _is_mended_at(opset: int, b: Site, node: Node, lowered: tuple[str, ...]) -> 
         with trial.active():
             copy_node(trial, node, node.inputs)
         return opset > current and all(
-            not trial.faults(made) or _is_mended(trial, made, lowered) for made in trial.nodes
+            not trial.defects(made) or _is_mended(trial, made, lowered) for made in trial.nodes
         )
     except (Unknown, NeedsOpset):
         return False

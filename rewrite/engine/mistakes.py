@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Container, Mapping
 from typing import Any
 
-from onnx_rewrite import limits, text
+from onnx_rewrite.base import limits, text
 from onnx_rewrite.engine import vocabulary
 from onnx_rewrite.engine.yamlfile import Text
 from onnx_rewrite.graph import dtypes, schema

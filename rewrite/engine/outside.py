@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from onnx_rewrite.base.errors import ModelError, RuleError
 from onnx_rewrite.engine.driver import Driver
 from onnx_rewrite.engine.rule import Rule
-from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.errors import ModelError, RuleError
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.editor import Editor
@@ -17,6 +16,7 @@ from onnx_rewrite.graph.reader import read_model
 from onnx_rewrite.graph.skeleton import Shelf
 from onnx_rewrite.graph.transplant import transplant
 from onnx_rewrite.graph.writer import write_model
+from onnx_rewrite.targets.target import Targets
 
 Tool = Callable[[ModelProto, Shelf], ModelProto]  # it may leave big weights on the shelf
 
@@ -24,14 +24,14 @@ Tool = Callable[[ModelProto, Shelf], ModelProto]  # it may leave big weights on 
 def run_tool(editor: Editor, rule: Rule, targets: Targets, tool: Tool) -> None:
     model, shelf = editor.model, Shelf()
     retype(editor, targets)
-    was_valid = not any(node.fault for node in model.graph.walk())
+    was_valid = not any(node.error for node in model.graph.walk())
     before = {value.name: value.dtype for value in model.graph.outputs}
     proto = tool(_truthful_proto(model), shelf)
     try:
         transplant(editor, read_model(proto, shelf.locate), rule)
         retype(editor, targets)
-        for node in (node for node in model.graph.walk() if node.fault and was_valid):
-            raise ModelError(f"{node.kind} {node.label!r} cannot run: {node.fault}")
+        for node in (node for node in model.graph.walk() if node.error and was_valid):
+            raise ModelError(f"{node.kind} {node.label!r} cannot run: {node.error}")
         for value in model.graph.outputs if rule.exactness != "requested" else ():
             if value.dtype and before[value.name] not in ("", value.dtype):
                 raise ModelError(f"{value.name!r} is now {value.dtype}, not {before[value.name]}")

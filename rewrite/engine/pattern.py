@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_rewrite import limits
+from onnx_rewrite.base import limits
 from onnx_rewrite.graph import dtypes, schema
 from onnx_rewrite.graph.model import Node, Unknown, Value, plain
 

@@ -6,7 +6,7 @@ import ast
 import math
 from typing import Any
 
-from onnx_rewrite import limits, text
+from onnx_rewrite.base import limits, text
 from onnx_rewrite.engine import expressions, mistakes
 from onnx_rewrite.engine.pattern import Constant, Listed, Literal, Op, Optional, Pattern, Variable
 from onnx_rewrite.engine.yamlfile import Text

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from onnx_rewrite.errors import RuleError
+from onnx_rewrite.base.errors import RuleError
+from onnx_rewrite.base.records import EXACTNESS
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Node
-from onnx_rewrite.trace import EXACTNESS
 
 if TYPE_CHECKING:
-    from onnx_rewrite.engine.target import Fault, Targets
+    from onnx_rewrite.targets.target import Defect, Targets
 
 NODE_STAGES = ("convert", "simplify", "legalise")
 MODEL_STAGES = ("prepare", "tidy", "finish")  # first; after simplifying and legalising; last
@@ -44,11 +44,11 @@ class Site(Builder):
         would undo what Relay needs."""
         return [target.importer for target in self.targets] == ["relay"]
 
-    def faults(self, node: Node) -> list[Fault]:
+    def defects(self, node: Node) -> list[Defect]:
         """What the targets have against a node of the graph or of this builder."""
         for built in self.nodes:
             self.targets.note(built)
-        return self.targets.faults(node)
+        return self.targets.defects(node)
 
 
 # Gives what replaces the node's outputs: a value or a list. None, or raising Unknown, declines.

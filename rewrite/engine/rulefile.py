@@ -9,7 +9,8 @@ from collections.abc import Callable
 from itertools import islice, pairwise
 from typing import Any
 
-from onnx_rewrite import limits
+from onnx_rewrite.base import limits
+from onnx_rewrite.base.records import EXACTNESS
 from onnx_rewrite.engine import pattern
 from onnx_rewrite.engine.expressions import BUILDER, Compiler, Evaluate
 from onnx_rewrite.engine.pattern_parser import Parser
@@ -18,7 +19,6 @@ from onnx_rewrite.engine.yamlfile import Table, Text
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.tensor import Tensor
-from onnx_rewrite.trace import EXACTNESS
 
 # Enough of `y := Add|Sub(` to index a rule by, without parsing it.
 _ROOT_OPS = re.compile(r"(?:\w+ := )?([\w.|\s]+)\(")

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from onnx_rewrite import limits, text
+from onnx_rewrite.base import limits, text
+from onnx_rewrite.base.errors import RuleError, UsageError
 from onnx_rewrite.engine import yamlfile
 from onnx_rewrite.engine.rule import Rule
 from onnx_rewrite.engine.rulefile import read_rule
 from onnx_rewrite.engine.yamlfile import BUILT_IN, Items, Table, expect
-from onnx_rewrite.errors import RuleError, UsageError
 
 ENTRY_POINTS = "onnx_rewrite.passes"
 RuleSpec = str | os.PathLike[str] | Rule

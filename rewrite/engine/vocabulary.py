@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_rewrite import limits
+from onnx_rewrite.base import limits
 from onnx_rewrite.graph import dims, dtypes, flow, fusion, signs
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Expr

@@ -10,8 +10,9 @@ from typing import Any
 
 import yaml
 
-from onnx_rewrite import limits, rules, text
-from onnx_rewrite.errors import RuleError
+from onnx_rewrite import rules
+from onnx_rewrite.base import limits, text
+from onnx_rewrite.base.errors import RuleError
 
 FORMAT_VERSION = 1
 BUILT_IN = Path(rules.__file__).parent

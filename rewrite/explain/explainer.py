@@ -7,18 +7,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from onnx_rewrite import api, text
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import UsageError
+from onnx_rewrite.base.records import NodeRecord, Step
 from onnx_rewrite.engine import rulesets
-from onnx_rewrite.engine.blockers import location
 from onnx_rewrite.engine.driver import Progress
 from onnx_rewrite.engine.rule import ANY_OP, Rule
 from onnx_rewrite.engine.rulefile import Mismatch
-from onnx_rewrite.errors import UsageError
 from onnx_rewrite.explain.provenance import Provenance
 from onnx_rewrite.graph.editor import record
 from onnx_rewrite.graph.model import Node, Unknown
-from onnx_rewrite.options import Options
-from onnx_rewrite.trace import NodeRecord, Step
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.run import rewrite_model
+from onnx_rewrite.targets.blockers import location
 
 
 class Miss(NamedTuple):
@@ -48,10 +49,10 @@ class Explainer:
         self.most = most
         self.rules = {rule.name: rule for rule in rulesets.select(options.rules, options.skip)}
         self._misses: dict[str, dict[int, Miss]] = {}
-        self.result = api.run(model, options, progress, self._declined)
-        self.steps = self.result.trace
-        self._before = {node.id: node for node in self.result._loaded.read().graph.walk()}
-        self._after = {node.id: node for node in self.result._outcome.model.graph.walk()}
+        self.record = rewrite_model(model, options, progress, self._declined)
+        self.steps = self.record.trace
+        self._before = {node.id: node for node in self.record.loaded.read().graph.walk()}
+        self._after = {node.id: node for node in self.record.model.graph.walk()}
 
     def _declined(self, rule: Rule, node: Node, why: Unknown) -> None:
         if isinstance(why, Mismatch):
@@ -117,7 +118,7 @@ class Explainer:
             yield from self._step_lines(provenance.fate([node.id]))
             yield f"  {self._ending(node, [records[number] for number in heirs])}"
         labels = {(records[number].name, records[number].op) for number in heirs}
-        blockers = [f"blocker: {b}" for b in self.result.blockers if (b.node, b.op) in labels]
+        blockers = [f"blocker: {b}" for b in self.record.blockers if (b.node, b.op) in labels]
         yield from self._some(blockers)
         if stays:
             tried = ((rule, misses.get(node.id)) for rule, misses in self._misses.items())
@@ -128,7 +129,7 @@ class Explainer:
     def _ending(self, node: NodeRecord, heirs: list[NodeRecord]) -> str:
         if heirs:
             return f"became {named(heirs, self.most)}"
-        graphs = self.result._outcome.model.graph.graphs()
+        graphs = self.record.model.graph.graphs()
         weights = {value.name for graph in graphs for value in graph.initializers}
         if kept := [name for name in node.outputs if name in weights]:
             return f"became the constant {kept[0]!r}"

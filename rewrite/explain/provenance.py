@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import networkx as nx
 
-from onnx_rewrite.trace import NodeRecord, Step
+from onnx_rewrite.base.records import NodeRecord, Step
 
 _NODE, _STEP = "node", "step"
 

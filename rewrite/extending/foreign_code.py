@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from onnx_rewrite.errors import RuleError
+from onnx_rewrite.base.errors import RuleError
 
 
 def described(function: Callable[..., Any]) -> dict[str, Any]:

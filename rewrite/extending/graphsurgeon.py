@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, overload
 
+from onnx_rewrite.base.errors import RuleError, UsageError
 from onnx_rewrite.engine.outside import run_tool
 from onnx_rewrite.engine.rule import Rule
-from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.errors import RuleError, UsageError
 from onnx_rewrite.extending import foreign_code
 from onnx_rewrite.graph import tensor
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.protos import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 from onnx_rewrite.graph.skeleton import Shelf
+from onnx_rewrite.targets.target import Targets
 
 Function = Callable[[Any], Any]
 Place = tuple[str, ...]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from onnx_rewrite.base.errors import RewriteError, UsageError
 from onnx_rewrite.engine.rule import Apply, Rule, Site
-from onnx_rewrite.errors import RewriteError, UsageError
 from onnx_rewrite.extending import foreign_code
 from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Node, Unknown, Value

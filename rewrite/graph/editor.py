@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from onnx_rewrite.base.records import NodeRecord, Step
 from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.model import Graph, Model, Node, Value
-from onnx_rewrite.trace import NodeRecord, Step
 
 REACH = 6  # how far downstream an edit can make a pattern match
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_rewrite import limits
+from onnx_rewrite.base import limits
 from onnx_rewrite.graph import dtypes, schema
 from onnx_rewrite.graph.infer.contents import take_slices
 from onnx_rewrite.graph.infer.tensors import permutation
@@ -62,7 +62,7 @@ def fold(node: Node, *, copy_shared: bool = False, use_runtime: bool = True) -> 
     A weight that other nodes read stays in the model, so it is not folded unless `copy_shared`.
     """
     operands = node.operands
-    if not operands or any(value.const is None for value in operands) or node.fault:
+    if not operands or any(value.const is None for value in operands) or node.error:
         return None
     if node.schema is None or node.subgraphs or node.op in schema.RANDOM_OPS | {"Dropout"}:
         return None

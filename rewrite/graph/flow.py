@@ -75,7 +75,7 @@ def _in_range(node: Node, indices: Any) -> bool:
 
 def fails(graph: Graph) -> bool:
     """Whether no run gets through it, as the operands of a node do not fit together."""
-    return any(n.fault or (n.kind == "If" and all(map(fails, n.subgraphs))) for n in graph)
+    return any(n.error or (n.kind == "If" and all(map(fails, n.subgraphs))) for n in graph)
 
 
 def from_dims(value: Value) -> bool:

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from onnx_rewrite import text
-from onnx_rewrite.errors import UsageError
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.model import Model, Value

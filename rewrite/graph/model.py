@@ -170,7 +170,7 @@ class Node:
     """One op. Its attributes never change: a rewrite makes a new node."""
 
     __slots__ = (
-        "attrs", "depth", "domain", "fault", "graph", "id", "inputs", "kind", "name", "next",
+        "attrs", "depth", "domain", "error", "graph", "id", "inputs", "kind", "name", "next",
         "notes", "op", "origin", "outputs", "passed", "pending", "prev", "proto", "removed",
         "schema", "stale", "subgraphs",
     )  # fmt: skip
@@ -200,7 +200,7 @@ class Node:
         self.proto: NodeProto | None = None  # as read
         self.origin: Node | None = None  # the node of the input that this one came from
         self.notes: tuple[NodeProto, ...] = ()  # whose doc strings and metadata it inherits
-        self.fault = ""  # why its operands do not fit together, if so
+        self.error = ""  # why its operands do not fit together, if so
         self.prev: Node | None = None
         self.next: Node | None = None
         self.removed = False

@@ -5,8 +5,8 @@ from __future__ import annotations
 import heapq
 from collections.abc import Container, Iterator
 
-from onnx_rewrite import limits
-from onnx_rewrite.errors import ModelError
+from onnx_rewrite.base import limits
+from onnx_rewrite.base.errors import ModelError
 from onnx_rewrite.graph.protos import AttributeProto, NodeProto
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onnx_rewrite import limits
-from onnx_rewrite.errors import ModelError
+from onnx_rewrite.base import limits
+from onnx_rewrite.base.errors import ModelError
 from onnx_rewrite.graph import ordering, schema, tensor
 from onnx_rewrite.graph.model import Graph, Model, Node, Value
 from onnx_rewrite.graph.protos import (

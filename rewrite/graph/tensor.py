@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from onnx_rewrite import limits
-from onnx_rewrite.errors import ModelError
+from onnx_rewrite.base import limits
+from onnx_rewrite.base.errors import ModelError
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.protos import SparseTensorProto, TensorProto
 

@@ -11,14 +11,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from onnx_rewrite import text
-from onnx_rewrite.errors import ModelError
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import ModelError
+from onnx_rewrite.base.records import Step
 from onnx_rewrite.graph import interface
 from onnx_rewrite.graph.editor import Cause, Editor, record
 from onnx_rewrite.graph.model import Graph, Model, Node, Value
 from onnx_rewrite.graph.protos import AttributeProto, ValueInfoProto
 from onnx_rewrite.graph.tensor import Tensor
-from onnx_rewrite.trace import Step
 
 
 def transplant(editor: Editor, other: Model, cause: Cause) -> None:

@@ -10,12 +10,12 @@ from typing import Any
 
 import yaml
 
-from onnx_rewrite import api
-from onnx_rewrite.engine.target import NAMED_TARGETS, Targets
 from onnx_rewrite.engine.yamlfile import FORMAT_VERSION
 from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.probe.grading import Grader
 from onnx_rewrite.probe.sketch import Case
+from onnx_rewrite.targets.target import NAMED_TARGETS, Targets
 
 _LEAST_CASES = 4  # that must pass before we vouch for an op that the base target lacks
 
@@ -39,7 +39,7 @@ def calibrate(grader: Grader, cases: Iterable[Case], status: Callable[[str], Non
         nodes = [node for node in case.model.graph.node if node.op_type != "Constant"]
         mark = stock.grade(case).mark if len(nodes) == 1 else "skipped"
         if mark in ("pass", "missed", "silent", "false-alarm", "flagged"):
-            graph = api.run(case.model, stock.options_for(case))._outcome.model.graph
+            graph = rewrite_model(case.model, stock.options_for(case)).model.graph
             node = next(node for node in graph if node.kind != "Constant")
             vouched, right = mark in ("pass", "missed", "silent"), mark in ("pass", "false-alarm")
             trials[node.kind].append(Trial(node, vouched, right))

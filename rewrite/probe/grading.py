@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from onnx_rewrite import api, verdicts
 from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.schema import SOFTMAX_OPS
-from onnx_rewrite.options import Options
+from onnx_rewrite.pipeline import verdicts
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.record import Record
+from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.probe.sketch import Case
-from onnx_rewrite.result import Result
 from onnx_rewrite.verify import oracle
 
 FAULTY = ("missed", "silent", "broken", "error")
@@ -56,16 +57,16 @@ class Grader:
             return Grade("skipped", "onnx.reference does not flatten as this version does")
         _declare_outputs(case.model, wants)
         try:
-            result = api.run(case.model, self.options_for(case))
-            harm = self._harm(case, result, wants, by_runtime)
+            record = rewrite_model(case.model, self.options_for(case))
+            harm = self._harm(case, record, wants, by_runtime)
         except Exception as error:
             return Grade("error", f"{type(error).__name__}: {error}")
         if harm:
             return Grade("broken", harm)
-        blocker = next((b for b in result.blockers if self.tvm.importer in b.importers), None)
+        blocker = next((b for b in record.blockers if self.tvm.importer in b.importers), None)
         if blocker and not self.run_blocked:
             return Grade("blocked", str(blocker))
-        stage, cause = self._in_tvm(case, result, wants)
+        stage, cause = self._in_tvm(case, record, wants)
         if blocker:
             return Grade("flagged" if stage else "false-alarm", f"{stage} {cause} | {blocker}")
         return (
@@ -78,28 +79,28 @@ class Grader:
         pins = empty if len(case.feeds) == 1 else {}
         return replace(self.options, shapes=pins)
 
-    def _harm(self, case: Case, result: Result, wants: list[list[Any]], by_runtime: bool) -> str:
-        if not result.trace:
+    def _harm(self, case: Case, record: Record, wants: list[list[Any]], by_runtime: bool) -> str:
+        if not record.trace:
             return ""
         try:
-            onnx.checker.check_model(result.model)
+            onnx.checker.check_model(record.proto)
         except onnx.checker.ValidationError as error:
             return "invalid: " + " ".join(str(error).split())
-        again = api.run(result.model, self.options_for(case))
-        if again.trace or again.model != result.model:
+        again = rewrite_model(record.proto, self.options_for(case))
+        if again.trace or again.proto != record.proto:
             return f"a second rewrite changes it: {[step.rule for step in again.trace]}"
         try:
-            gots = oracle.in_onnxruntime(result.model, case.feeds)
+            gots = oracle.in_onnxruntime(record.proto, case.feeds)
         except oracle.NoAnswer as refusal:
             return f"onnxruntime refuses the result: {refusal}" if by_runtime else ""
         return _difference(gots, wants, case)
 
-    def _in_tvm(self, case: Case, result: Result, wants: list[list[Any]]) -> tuple[str, str]:
+    def _in_tvm(self, case: Case, record: Record, wants: list[list[Any]]) -> tuple[str, str]:
         """The stage that failed, or "wrong", and the cause; both empty if it is right."""
         modes = self.modes if self.tvm.importer == "relay" else ["vm"]
-        content = result.model.SerializeToString()
+        content = record.proto.SerializeToString()
         for mode in modes:
-            if mode == "build" and verdicts.needs_vm(result._outcome.model):
+            if mode == "build" and verdicts.needs_vm(record.model):
                 continue
             entry = self._cache_entry(case, content, mode, wants)
             if entry and entry.is_file():

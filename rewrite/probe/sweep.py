@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import onnx
 
-from onnx_rewrite import text
-from onnx_rewrite.errors import UsageError
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.graph import dtypes, schema
 from onnx_rewrite.probe import generators
 from onnx_rewrite.probe.sketch import GENERATORS, Case

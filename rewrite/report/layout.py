@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 
-from onnx_rewrite.trace import NodeRecord
+from onnx_rewrite.base.records import NodeRecord
 
 MOST_DRAWN = 40  # nodes; an unrolled loop is no clearer for showing all of them
 _MOST_ENDS = 24  # values that enter or leave a drawing

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from onnx_rewrite.engine import rulesets, targetfile
-from onnx_rewrite.engine.targetfile import IMPORTERS, Entry
+from onnx_rewrite.engine import rulesets
 from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.protos import registry
+from onnx_rewrite.targets import targetfile
+from onnx_rewrite.targets.targetfile import IMPORTERS, Entry
 
 _HEAD = """# Op support
 

@@ -14,26 +14,28 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from onnx_rewrite import __version__, text, verdicts
+from onnx_rewrite import __version__
+from onnx_rewrite.base import text
+from onnx_rewrite.base.records import NodeRecord
 from onnx_rewrite.engine import rulesets
+from onnx_rewrite.pipeline import verdicts
+from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.report import layout
-from onnx_rewrite.result import Result
-from onnx_rewrite.trace import NodeRecord
 
 if TYPE_CHECKING:
     from onnx_rewrite.verify.findings import Findings
 
 _MOST_OPEN = 8  # items of a list; the rest fold away
-_LEVELS = {"heading": "", "agrees": "good", "note": "dim", "gap": "unsure", "fault": "bad"}
+_LEVELS = {"heading": "", "agrees": "good", "note": "dim", "gap": "unsure", "wrong": "bad"}
 
 
-def render(result: Result, name: str, findings: Findings | None = None) -> str:
+def render(record: Record, name: str, findings: Findings | None = None) -> str:
     style, script = (
         (files("onnx_rewrite.report") / asset).read_text("utf-8")
         for asset in ("page.css", "page.js")
     )
     policy = f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'"
-    data = json.dumps(_steps(result), separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(_steps(record), separators=(",", ":")).replace("<", "\\u003c")
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -46,11 +48,11 @@ def render(result: Result, name: str, findings: Findings | None = None) -> str:
 </head>
 <body>
 <h1>{_safe(name)}</h1>
-{_verdict(result, findings)}
-{_blockers(result)}
-{_section("assumptions", "Assumed, as the model does not say", map(_safe, verdicts.assumptions(result.trace)))}
+{_verdict(record, findings)}
+{_blockers(record)}
+{_section("assumptions", "Assumed, as the model does not say", map(_safe, verdicts.assumptions(record.trace)))}
 {_verification(findings)}
-{_op_counts(result)}
+{_op_counts(record)}
 <section id="steps">
 <h2>Steps</h2>
 <div class="controls">
@@ -89,20 +91,20 @@ def _section(key: str, title: str, items: Iterable[str]) -> str:
     return f'<section id="{key}"><h2>{title}</h2>{_list(listed)}</section>' if listed else ""
 
 
-def _verdict(result: Result, findings: Findings | None) -> str:
-    badges = [("good" if each.fit else "bad", str(each)) for each in verdicts.of(result)]
+def _verdict(record: Record, findings: Findings | None) -> str:
+    badges = [("good" if each.fit else "bad", str(each)) for each in verdicts.of(record)]
     badges = badges or [("dim", "Rewritten for plain ONNX, and not judged for TVM")]
     if findings is not None:
         look = "bad" if findings.failed else "good" if findings.complete else "unsure"
         badges.append((look, findings.verdict))
     shown = "".join(f'<p class="badge {look}">{_safe(words)}</p>' for look, words in badges)
-    remarks = "".join(f'<p class="unsure">{_safe(words)}</p>' for words in verdicts.remarks(result))
+    remarks = "".join(f'<p class="unsure">{_safe(words)}</p>' for words in verdicts.remarks(record))
     return f'<section id="verdict">{shown}{remarks}</section>'
 
 
-def _blockers(result: Result) -> str:
+def _blockers(record: Record) -> str:
     items = []
-    for group in verdicts.by_cause(result.blockers):
+    for group in verdicts.by_cause(record.blockers):
         first = group[0]
         importers = " and ".join(name.capitalize() for name in first.importers)
         places = (b.node + (f" ({b.location})" if b.location else "") for b in group)
@@ -119,10 +121,10 @@ def _verification(findings: Findings | None) -> str:
     return _section("verification", "Verification", lines)
 
 
-def _op_counts(result: Result) -> str:
+def _op_counts(record: Record) -> str:
     before, after = (
         Counter(node.kind for node in model.graph.walk())
-        for model in (result._loaded.read(), result._outcome.model)
+        for model in (record.loaded.read(), record.model)
     )
     ops = sorted(before | after, key=lambda op: (-abs(after[op] - before[op]), -after[op], op))
     cells = "".join(
@@ -134,7 +136,7 @@ def _op_counts(result: Result) -> str:
     return f'<section id="ops"><h2>{title}</h2><ul>{cells}</ul></section>'
 
 
-def _steps(result: Result) -> dict[str, Any]:
+def _steps(record: Record) -> dict[str, Any]:
     """Most steps share a few shapes of graph, so each shape is laid out and stored once."""
     topologies: dict[tuple[int, layout.Edges], int] = {}
 
@@ -148,10 +150,10 @@ def _steps(result: Result) -> dict[str, Any]:
 
     steps = [
         [step.rule, step.exactness, text.printable(step.note), side(step.removed), side(step.added)]
-        for step in result.trace
+        for step in record.trace
     ]
-    fired = {step.rule for step in result.trace}
-    rules = rulesets.select(result._options.rules, result._options.skip)
+    fired = {step.rule for step in record.trace}
+    rules = rulesets.select(record.options.rules, record.options.skip)
     return {
         "steps": steps,
         "layouts": [layout.lay_out(*topology) for topology in topologies],

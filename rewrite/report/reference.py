@@ -8,12 +8,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator
 
-from onnx_rewrite import api, surgery
+from onnx_rewrite.base.errors import RewriteError, RuleError
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.opsets import RAISE_OPSET
 from onnx_rewrite.engine.rule import ANY_OP, Rule
-from onnx_rewrite.errors import RewriteError, RuleError
-from onnx_rewrite.options import Options
+from onnx_rewrite.pipeline import surgery
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.report import listing
 from onnx_rewrite.storage import atomic
 from onnx_rewrite.verify import examples
@@ -90,16 +91,16 @@ def _example(rule: Rule) -> tuple[list[str], list[str]]:
     """The rule alone if it can fire alone, else among the default rules."""
     example = examples.of(rule)[0]
     model = example.model()
-    before = api.run(model, Options(rules=[], target="onnx"))._outcome.model
+    before = rewrite_model(model, Options(rules=[], target="onnx")).model
     try:
-        result = api.run(model, Options(rules=[rule]))
+        record = rewrite_model(model, Options(rules=[rule]))
     except RuleError:  # it counts on other rules to come to an end
-        result = None
-    if result is None or not any(step.rule == rule.name for step in result.trace):
-        result = example.rewrite(model)
-    old, new = (listing.lines(each, before.names) for each in (before, result._outcome.model))
+        record = None
+    if record is None or not any(step.rule == rule.name for step in record.trace):
+        record = example.rewrite(model)
+    old, new = (listing.lines(each, before.names) for each in (before, record.model))
     if new == old:  # the change is to weights or declarations, which the trace puts in words
-        notes = [step.note for step in result.trace if step.rule == rule.name and step.note]
+        notes = [step.note for step in record.trace if step.rule == rule.name and step.note]
         return _cut(old), [f"the same nodes{''.join(f'; {note}' for note in notes[:2])}"]
     return _cut(old), _cut(new[1:] if new[0] == old[0] else new)
 

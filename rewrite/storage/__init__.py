@@ -1,1 +1,3 @@
 """Models on disk: reading them without their weights, and replacing them safely."""
+
+EXTERNAL_DATA = ("auto", "always", "never")

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from onnx_rewrite.errors import SaveError
+from onnx_rewrite.base.errors import SaveError
 
 _DESCRIPTORS = "/proc/self/fd"
 

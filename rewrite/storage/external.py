@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from onnx_rewrite import limits
-from onnx_rewrite.errors import ModelError
+from onnx_rewrite.base import limits
+from onnx_rewrite.base.errors import ModelError
 from onnx_rewrite.graph import tensor
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.storage import sniff

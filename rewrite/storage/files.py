@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from onnx_rewrite.errors import ModelError
+from onnx_rewrite.base.errors import ModelError
 
 _MOST_READ = 2**31 - 4096  # macOS refuses more, and Linux gives no more
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_rewrite.errors import ModelError, UsageError
+from onnx_rewrite.base.errors import ModelError, UsageError
 from onnx_rewrite.graph import dtypes, tensor
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.graph.tensor import SMALL_BYTES, Computed, Source

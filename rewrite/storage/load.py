@@ -10,7 +10,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from onnx_rewrite.errors import ModelError, UsageError
+from onnx_rewrite.base.errors import ModelError, UsageError
 from onnx_rewrite.graph import tensor
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import ModelProto, TensorProto

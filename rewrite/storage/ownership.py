@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from onnx_rewrite.errors import ModelError, SaveError
+from onnx_rewrite.base.errors import ModelError, SaveError
 from onnx_rewrite.storage import external, sniff
 from onnx_rewrite.storage.load import Loaded, load
 

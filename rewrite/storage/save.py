@@ -14,14 +14,14 @@ from typing import Any, BinaryIO
 
 from google.protobuf.message import EncodeError
 
-from onnx_rewrite import surprises, text
-from onnx_rewrite.errors import ModelError, SaveError, UsageError
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import ModelError, SaveError, UsageError
+from onnx_rewrite.graph import internal_errors
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.graph.tensor import Tensor
 from onnx_rewrite.graph.writer import write_model
-from onnx_rewrite.options import EXTERNAL_DATA
-from onnx_rewrite.storage import atomic, ownership, sniff, syntax, wire
+from onnx_rewrite.storage import EXTERNAL_DATA, atomic, ownership, sniff, syntax, wire
 from onnx_rewrite.storage.files import File, FileRange
 from onnx_rewrite.storage.load import Loaded
 
@@ -40,7 +40,7 @@ def save(model: Model, origin: Loaded, path: Path, external_data: str = "auto") 
     atomic.check_writable(path)
     ownership.refuse_harm(origin, path)
     placed: Placed = []
-    with surprises.as_errors():
+    with internal_errors.reported():
         proto = write_model(model, lambda tensor, slot, _: placed.append((tensor, slot)))
     size = _structure_size(proto) + sum(tensor.nbytes + 16 for tensor, _ in placed)
     is_text = path.suffix.lower() in syntax.SUFFIXES

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from onnx_rewrite.errors import ModelError
+from onnx_rewrite.base.errors import ModelError
 
 DATA_MARK = b"onnx-rewrite weights, format 1\n".ljust(64, b"\0")  # starts our own data files
 

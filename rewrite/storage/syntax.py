@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import re
 
-from onnx_rewrite import limits, text
-from onnx_rewrite.errors import ModelError
+from onnx_rewrite.base import limits, text
+from onnx_rewrite.base.errors import ModelError
 from onnx_rewrite.graph.protos import ModelProto
 from onnx_rewrite.graph.reader import read_model
 from onnx_rewrite.graph.writer import write_model

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from onnx_rewrite import limits
+from onnx_rewrite.base import limits
 
 # The fields that lead from a model to its tensors: message -> field number -> message.
 _PATHS = {

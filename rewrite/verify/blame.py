@@ -5,9 +5,9 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 
-from onnx_rewrite import text
+from onnx_rewrite.base import text
+from onnx_rewrite.base.records import Step
 from onnx_rewrite.graph.model import Node
-from onnx_rewrite.trace import Step
 from onnx_rewrite.verify import pieces
 
 _MOST_TRIALS = 12

@@ -71,22 +71,27 @@ class Comparison:
     size: int = 0
 
     @property
-    def hollow(self) -> str:
+    def vacuous(self) -> str:
         """Why agreement would prove nothing; empty if it does prove something."""
         return "" if self.compared else "all NaN or Inf" if self.size else "empty"
 
     def __str__(self) -> str:
-        if self.problem or self.hollow:
-            return self.problem or f"{self.hollow}, which proves nothing"
+        if self.problem or self.vacuous:
+            return self.problem or f"{self.vacuous}, which proves nothing"
         if not self.error:
             return "identical" + " where finite" * bool(self.mended)
         return f"largest error {self.error:.2g}, where {self.allowed:.2g} is allowed"
 
 
 def compare(
-    name: str, got: Any, want: Any, tolerance: Tolerance | None = None, *, may_mend: bool = False
+    name: str,
+    got: Any,
+    want: Any,
+    tolerance: Tolerance | None = None,
+    *,
+    allow_finite: bool = False,
 ) -> Comparison:
-    """With `may_mend`, a finite value in the place of a NaN or Inf is no problem."""
+    """With `allow_finite`, a finite value in the place of a NaN or Inf is no problem."""
     gots, wants = tensors_in(got), tensors_in(want)
     if _describe(gots) != _describe(wants):
         problem = f"is {_describe(gots)}, not {_describe(wants)}"
@@ -97,7 +102,7 @@ def compare(
         a[0] if len(a) == 1 else np.concatenate([x.ravel() for x in a]) for a in (gots, wants)
     )
     with np.errstate(all="ignore"):
-        return _compare(name, got, want, tolerance or Tolerance(), may_mend)
+        return _compare(name, got, want, tolerance or Tolerance(), allow_finite)
 
 
 def compare_all(
@@ -105,11 +110,11 @@ def compare_all(
     wants: Mapping[str, Any],
     tolerance: Tolerance | None = None,
     *,
-    may_mend: bool = False,
+    allow_finite: bool = False,
 ) -> list[Comparison]:
     """The values that both have, in the order of `gots`."""
     return [
-        compare(name, got, wants[name], tolerance, may_mend=may_mend)
+        compare(name, got, wants[name], tolerance, allow_finite=allow_finite)
         for name, got in gots.items()
         if name in wants
     ]
@@ -136,7 +141,7 @@ def _describe(arrays: list[Array]) -> str:
 
 
 def _compare(
-    name: str, got: Array, want: Array, tolerance: Tolerance, may_mend: bool
+    name: str, got: Array, want: Array, tolerance: Tolerance, allow_finite: bool
 ) -> Comparison:
     equal = np.asarray((got == want) | ((got != got) & (want != want)))
     finite = np.isfinite(want) if want.dtype.kind == "f" else np.ones(want.shape, bool)
@@ -144,7 +149,7 @@ def _compare(
     if equal.all():
         return Comparison(name, "", 0.0, 0.0, 0.0, 0, **counts)
     if want.dtype.kind == "f":
-        mended = ~finite & np.isfinite(got) & may_mend
+        mended = ~finite & np.isfinite(got) & allow_finite
         error = np.where(equal | mended, 0, np.abs(got.astype(np.float64) - want))
         error, allowed = np.where(np.isnan(error), np.inf, error), tolerance.allowed(want)
         counts["mended"] = int(mended.sum())

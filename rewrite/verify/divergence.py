@@ -61,10 +61,10 @@ class Pair:
         rewritten: Runnable,
         feeds: Mapping[str, Any],
         tolerance: Tolerance,
-        may_mend: bool,
+        allow_finite: bool,
     ) -> None:
         self.original, self.rewritten, self.feeds = original, rewritten, feeds
-        self.tolerance, self.may_mend = tolerance, may_mend
+        self.tolerance, self.allow_finite = tolerance, allow_finite
         both = (name for name in pieces.computed(rewritten.nodes) if name in original.values)
         made = (name for name in both if original.values[name].producer)
         names = [*made, *(name for name in rewritten.outputs if name in original.values)]
@@ -76,7 +76,7 @@ class Pair:
 
     def _compare(self, wants: Values, forced: Values) -> list[Comparison]:
         gots = self.rewritten.run({**self.feeds, **self.rewritten.feedable(forced)}, self.shared)
-        return compare_all(gots, wants, self.tolerance, may_mend=self.may_mend)
+        return compare_all(gots, wants, self.tolerance, allow_finite=self.allow_finite)
 
     def diverge(self, differing: Comparison) -> Divergence:
         """The cause of an output that differs."""
@@ -84,17 +84,17 @@ class Pair:
             wants = self.original.run(self.feeds, self.shared)
             first = next((c for c in self._compare(wants, {}) if c.problem), differing)
         except RunError:
-            return self._fault(differing)
+            return self._wrong(differing)
         try:
             return self._by_parts(first, wants)
         except RunError:  # the original's values do not fit the rewritten model
-            return self._fault(first)
+            return self._wrong(first)
 
     def _by_parts(self, first: Comparison, wants: Values) -> Divergence:
         alone, gap = self._compare(wants, wants), None
         for part in (part for part in alone if part.problem and not self._is_tipped(part)):
             if not (why := self._incomparable(part) or self._disputed(part, wants)):
-                return self._fault(part)
+                return self._wrong(part)
             gap = gap or Divergence("gap", why)
         if gap:
             return gap
@@ -112,10 +112,10 @@ class Pair:
         before = alone[: list(self.shared).index(first.name) + 1]
         worst = max(before, key=lambda part: part.share)
         words = (
-            f"{self._fault(first).words}; no single part is that far off, but small errors grow, "
+            f"{self._wrong(first).words}; no single part is that far off, but small errors grow, "
             f"the largest of them in {worst.name!r} ({worst})"
         )
-        return Divergence("fault", words, worst.name, self.region(worst.name))
+        return Divergence("wrong", words, worst.name, self.region(worst.name))
 
     def _is_tipped(self, part: Comparison) -> bool:
         return is_one_step(part) and any(map(quantises, self.region(part.name)))
@@ -124,7 +124,7 @@ class Pair:
         region = self.region(part.name)
         if random := next((node for node in region if node in self.original.random), None):
             return f"{named(random)} is random, and the two models do not draw the same numbers"
-        if not self.may_mend:
+        if not self.allow_finite:
             return ""
         operands = {value.name for node in region for value in node.operands if not value.const}
         inner = self.original.run(self.feeds, [*pieces.computed(region), *operands])
@@ -170,11 +170,11 @@ class Pair:
             "and the rewritten model follows the reference"
         )
 
-    def _fault(self, part: Comparison) -> Divergence:
+    def _wrong(self, part: Comparison) -> Divergence:
         node = self.rewritten.values[part.name].producer
         source = f", from {named(node)}" if node else ""
         words = f"the first value that differs is {part.name!r}{source}: {part.problem}"
-        return Divergence("fault", words, part.name, self.region(part.name))
+        return Divergence("wrong", words, part.name, self.region(part.name))
 
     def breakdown(self, error: RunError) -> Divergence:
         """The cause of a rewritten model that does not run where the original does."""
@@ -190,9 +190,9 @@ class Pair:
 
         place = bisect.bisect_left(range(1, len(model.nodes)), True, key=fails)
         if not model.nodes:
-            return Divergence("fault", f"the rewritten model does not run: {error}")
+            return Divergence("wrong", f"the rewritten model does not run: {error}")
         node = model.nodes[place]
         affected = model.downstream([node])
         name = next((name for name in self.shared if name in affected), "")
         words = f"the rewritten model fails at {named(node)}: {error}"
-        return Divergence("fault", words, name, self.region(name) if name else ())
+        return Divergence("wrong", words, name, self.region(name) if name else ())

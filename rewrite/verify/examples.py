@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx_rewrite import api
+from onnx_rewrite.base.errors import RewriteError
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.rule import Rule
-from onnx_rewrite.errors import RewriteError
 from onnx_rewrite.graph import dtypes, schema
 from onnx_rewrite.graph.model import Node, Unknown
 from onnx_rewrite.graph.protos import ModelProto
 from onnx_rewrite.graph.tensor import Array
-from onnx_rewrite.options import Options
-from onnx_rewrite.result import Result
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.record import Record
+from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.storage.syntax import parse_text
 from onnx_rewrite.verify import oracle
 
@@ -42,7 +42,7 @@ class Example:
     def model(self) -> ModelProto:
         return parse(self.source, "the example")
 
-    def rewrite(self, model: ModelProto, reasons: list[Unknown] | None = None) -> Result:
+    def rewrite(self, model: ModelProto, reasons: list[Unknown] | None = None) -> Record:
         """With the rule ahead of the default rules, as `--rules default,FILE` has it."""
 
         def declined(rule: Rule, _: Node, reason: Unknown) -> None:
@@ -51,7 +51,7 @@ class Example:
 
         is_default = self.rule in rulesets.select("default")
         rules = "default" if is_default else [self.rule, "default"]
-        return api.run(model, Options(rules=rules, target=self.target), declined=declined)
+        return rewrite_model(model, Options(rules=rules, target=self.target), declined=declined)
 
 
 def of(rule: Rule) -> list[Example]:
@@ -96,23 +96,23 @@ def check(example: Example) -> str:
     reasons: list[Unknown] = []
     try:
         model = example.model()
-        result = example.rewrite(model, reasons)
+        record = example.rewrite(model, reasons)
     except RewriteError as error:
         return str(error)
     name = example.rule.name  # a rule may do no more than have the opset raised
-    fired = any(step.rule == name or step.note.endswith(f"for {name}") for step in result.trace)
+    fired = any(step.rule == name or step.note.endswith(f"for {name}") for step in record.trace)
     if fired != example.fires:
         why = f": {reasons[-1]}" if reasons else ": no node of its op is left for it"
         return "the rule fired" if fired else f"the rule did not fire{why}"
-    return _compare(example, model, result) if example.fires else ""
+    return _compare(example, model, record) if example.fires else ""
 
 
-def _compare(example: Example, model: ModelProto, result: Result) -> str:
+def _compare(example: Example, model: ModelProto, record: Record) -> str:
     feeds = [feeds_for(model, variant) for variant in (0, 1)]
     try:
-        gots, _ = oracle.answers(result.model, feeds)
+        gots, _ = oracle.answers(record.proto, feeds)
     except oracle.NoAnswer as refusal:
-        is_foreign = any(node.schema is None for node in result._outcome.model.graph.walk())
+        is_foreign = any(node.schema is None for node in record.model.graph.walk())
         return "" if is_foreign else f"the result does not run: {refusal}"
     if example.rule.exactness == "requested":
         return ""
@@ -123,7 +123,7 @@ def _compare(example: Example, model: ModelProto, result: Result) -> str:
         is_foreign = any(node.domain not in schema.newest_opsets() for node in model.graph.node)
         is_known = all(node.domain in ("", "com.microsoft") for node in model.graph.node)
         return "" if is_foreign and not is_known else f"the example does not run: {refusal}"
-    exact = all(step.exactness == "exact" for step in result.trace)
+    exact = all(step.exactness == "exact" for step in record.trace)
     steps = int(not exact)  # rounding can tip a quantised value to the next step
     problems = (oracle.mismatch(*pair, exact, steps) for pair in zip(gots, wants, strict=True))
     return next(filter(None, problems), "")

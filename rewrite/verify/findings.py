@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from onnx_rewrite import text
+from onnx_rewrite.base import text
 from onnx_rewrite.graph.model import Node
 
 # A gap is something that could not be verified; a fault is something that is wrong.
-Level = Literal["heading", "agrees", "note", "gap", "fault"]
+Level = Literal["heading", "agrees", "note", "gap", "wrong"]
 
 
 class Finding(NamedTuple):
@@ -29,7 +29,7 @@ class Findings(list[Finding]):
 
     @property
     def failed(self) -> bool:
-        return self._has("fault")
+        return self._has("wrong")
 
     @property
     def complete(self) -> bool:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from onnx_rewrite import text
-from onnx_rewrite.errors import RewriteError
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import RewriteError
+from onnx_rewrite.base.records import Step
 from onnx_rewrite.graph.model import Model
-from onnx_rewrite.trace import Step
 from onnx_rewrite.verify import blame, nonfinite, pieces
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare, compare_all
 from onnx_rewrite.verify.divergence import Divergence, Pair
@@ -23,13 +23,13 @@ from onnx_rewrite.verify.runtime import RunError, Runnable, Values
 _MOST_AGREEING = 8  # outputs that get a line each
 
 
-def show(findings: Findings, comparisons: Sequence[Comparison], level: Level = "fault") -> None:
+def show(findings: Findings, comparisons: Sequence[Comparison], level: Level = "wrong") -> None:
     """A line for each output. `level` is that of one that differs."""
-    agreeing = [c for c in comparisons if not c.problem and not c.hollow]
+    agreeing = [c for c in comparisons if not c.problem and not c.vacuous]
     shown = {c.name for c in sorted(agreeing, key=lambda c: -c.share)[:_MOST_AGREEING]}
     for c in comparisons:
-        if c.problem or c.hollow or c.name in shown:
-            findings.add(level if c.problem else "gap" if c.hollow else "agrees", f"{c.name}: {c}")
+        if c.problem or c.vacuous or c.name in shown:
+            findings.add(level if c.problem else "gap" if c.vacuous else "agrees", f"{c.name}: {c}")
     if rest := len(agreeing) - len(shown):
         findings.add("agrees", f"and {text.plural(rest, 'more output')}, no further off")
 
@@ -57,7 +57,7 @@ class Comparer:
     expected: Values = field(default_factory=dict)
 
     @property
-    def _may_mend(self) -> bool:
+    def _allow_finite(self) -> bool:
         return self.steps is None or any(s.exactness in ("close", "assumed") for s in self.steps)
 
     def _stand_ins(self, feeds: Feeds) -> tuple[Values, Values]:
@@ -90,7 +90,7 @@ class Comparer:
             if not self.expected:
                 self.findings.add("gap", f"onnxruntime cannot run the original: {error}")
             return
-        pair = Pair(self.original, self.rewritten, both, self.tolerance, self._may_mend)
+        pair = Pair(self.original, self.rewritten, both, self.tolerance, self._allow_finite)
         self._name_gaps(both)
         try:
             gots = self.rewritten.run(for_rewritten, names)
@@ -100,7 +100,7 @@ class Comparer:
             else:
                 self._report(pair.breakdown(error), pair)
             return
-        comparisons = compare_all(gots, wants, self.tolerance, may_mend=self._may_mend)
+        comparisons = compare_all(gots, wants, self.tolerance, allow_finite=self._allow_finite)
         if differing := next((c for c in comparisons if c.problem), None):
             self._report(pair.diverge(differing), pair, comparisons)
         else:
@@ -142,9 +142,9 @@ class Comparer:
         ids = {node.id for node in pieces.with_inner(lacking)}
         first = {s.rule: s for s in self.steps or () if any(n.id in ids for n in s.removed)}
         where = text.listing(map(named, lacking), 3)
-        self.findings.add("fault", f"all else agrees, so the fault is in what became of {where}")
+        self.findings.add("wrong", f"all else agrees, so the fault is in what became of {where}")
         if first:
-            self.findings.add("fault", blame.words(list(first.values())))
+            self.findings.add("wrong", blame.words(list(first.values())))
 
     def _name_gaps(self, feeds: Mapping[str, Any]) -> None:
         if set(self.rewritten.outputs) <= set(self.expected):
@@ -181,7 +181,7 @@ class Comparer:
         self, cause: Divergence, pair: Pair, comparisons: Sequence[Comparison] = ()
     ) -> None:
         steps = []
-        if cause.level == "fault" and self.steps and cause.value:
+        if cause.level == "wrong" and self.steps and cause.value:
             trial = functools.partial(self._is_right_without, cause, pair)
             steps = blame.culprits(self.steps, cause.nodes, trial if self.rewrite_without else None)
         is_requested = len(steps) == 1 and steps[0].exactness == "requested"
@@ -203,7 +203,7 @@ class Comparer:
             was = self.rewritten.values.get(name) and self._error(name, want, pair)
         except (RewriteError, RunError):
             return False
-        now = compare(name, got, want, self.tolerance, may_mend=pair.may_mend)
+        now = compare(name, got, want, self.tolerance, allow_finite=pair.allow_finite)
         return now.share <= min(1, was / 4 if was else 1)
 
     def _error(self, name: str, want: Any, pair: Pair) -> float:
@@ -211,4 +211,4 @@ class Comparer:
             got = self.rewritten.run(pair.feeds, [name])[name]
         except RunError:
             return np.inf
-        return compare(name, got, want, self.tolerance, may_mend=pair.may_mend).share
+        return compare(name, got, want, self.tolerance, allow_finite=pair.allow_finite).share

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnx_rewrite import text, verdicts
 from onnx_rewrite.backends.process import TVMProcess
+from onnx_rewrite.base import text
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.protos import ModelProto, ValueInfoProto
+from onnx_rewrite.pipeline import verdicts
 from onnx_rewrite.verify import inputs, pieces, repro
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, not_finite, tensors_in
 from onnx_rewrite.verify.divergence import is_one_step, jumps, quantises
@@ -104,7 +105,7 @@ class InTVM:
         wants = self._answers(feeds, names)
         gots = _by_name(names, arrays, wants)
         if gots is None:
-            self.findings.add("fault", f"TVM gives {len(arrays)} tensors for {len(names)} outputs")
+            self.findings.add("wrong", f"TVM gives {len(arrays)} tensors for {len(names)} outputs")
             return
         own = {name: want for name, want in wants.items() if name not in expected}
         comparisons = compare_all(gots, own, self.tolerance)
@@ -143,7 +144,7 @@ class InTVM:
         if failure.cause.startswith("no answer in"):
             self.findings.add("gap", f"{words}; --timeout gives it longer")
             return
-        self.findings.add("fault", words)
+        self.findings.add("wrong", words)
         node = trial = None
         for each in (feeds if failure.stage == "run" else feeds[:1]) or [{}]:
             if node := self._first_failing(each, failure):
@@ -155,11 +156,11 @@ class InTVM:
         self, node: Node | None, failure: Failure, trial: Trial | None, save_to: Path | None
     ) -> None:
         if node is None:
-            self.findings.add("fault", "no single node is at fault: it takes the file as it stands")
+            self.findings.add("wrong", "no single node is at fault: it takes the file as it stands")
         else:
             cause = f": {failure.cause}" if failure.cause else ""
-            self.findings.add("fault", f"the first node at fault is {named(node)}{cause}")
-            if reason := repro.known_fault(self.model.model, node, self.tvm.importer):
+            self.findings.add("wrong", f"the first node at fault is {named(node)}{cause}")
+            if reason := repro.known_defect(self.model.model, node, self.tvm.importer):
                 self.findings.add("note", f"this fault is known: {reason}")
         if trial is None:
             if save_to:

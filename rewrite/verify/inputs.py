@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from onnx_rewrite import text
-from onnx_rewrite.errors import UsageError
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Model, Node, Value
 from onnx_rewrite.graph.tensor import Array

@@ -7,16 +7,19 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from onnx_rewrite import api, pipeline, text
 from onnx_rewrite.backends.process import TVMProcess
-from onnx_rewrite.engine.target import Targets
-from onnx_rewrite.errors import UsageError
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import UsageError
+from onnx_rewrite.base.records import Step
 from onnx_rewrite.graph.fingerprint import fingerprint
 from onnx_rewrite.graph.model import Model
-from onnx_rewrite.options import Options
-from onnx_rewrite.result import Result
+from onnx_rewrite.pipeline import stages
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.record import Record
+from onnx_rewrite.pipeline.run import rewrite_model
+from onnx_rewrite.pipeline.trace import Trace
 from onnx_rewrite.storage.load import Loaded
-from onnx_rewrite.trace import Step, Trace
+from onnx_rewrite.targets.target import Targets
 from onnx_rewrite.verify import inputs, nonfinite, pieces, seeding
 from onnx_rewrite.verify.compare import Tolerance, compare_all, precision
 from onnx_rewrite.verify.findings import Findings, shapes_of
@@ -41,16 +44,16 @@ class Request:
     timeout: int = 600
 
 
-def of_result(result: Result, request: Request, status: Status = lambda _: None) -> Findings:
-    options = result._options
+def of_record(record: Record, request: Request, status: Status = lambda _: None) -> Findings:
+    options = record.options
 
     def rewrite_without(rule: str) -> Model:
         status(f"rewriting again without {rule}")
-        source = result._loaded.file.path if result._loaded.file else result._loaded.proto
-        return api.run(source, replace(options, skip=[*options.skip, rule]))._outcome.model
+        source = record.loaded.file.path if record.loaded.file else record.loaded.proto
+        return rewrite_model(source, replace(options, skip=[*options.skip, rule])).model
 
-    original = as_requested(result._loaded, options)
-    return _verify(original, result._outcome.model, request, status, result.trace, rewrite_without)
+    original = as_requested(record.loaded, options)
+    return _verify(original, record.model, request, status, record.trace, rewrite_without)
 
 
 def of_files(
@@ -76,7 +79,7 @@ def of_files(
     before = as_requested(original, options)
     if problem := _interface_problem(before, after):
         findings = Findings()
-        findings.add("fault", problem)
+        findings.add("wrong", problem)
         return findings
     if pins := _pins(before, after):
         before = as_requested(original, replace(options, shapes=pins | dict(options.shapes)))
@@ -85,7 +88,7 @@ def of_files(
 
 def as_requested(loaded: Loaded, options: Options) -> Model:
     """The model with its types inferred, and pinned, cut or extended as the user asked."""
-    return pipeline.run(loaded.read(), options, [], Targets.named("onnx")).model
+    return stages.run(loaded.read(), options, [], Targets.named("onnx")).model
 
 
 def _readable_path(loaded: Loaded) -> Path | None:
@@ -211,8 +214,8 @@ def _check(comparer: Comparer, feeds: Feeds, heading: str, in_tvm: bool) -> None
 def _check_wild(comparer: Comparer, feeds: Feeds, heading: str) -> None:
     """Inputs outside the model's domain still test the values that they leave finite."""
     outputs = comparer.reference(feeds)
-    is_hollow = any(comparison.hollow for comparison in compare_all(outputs, outputs))
-    if is_hollow or comparer.original is comparer.rewritten:
+    is_vacuous = any(comparison.vacuous for comparison in compare_all(outputs, outputs))
+    if is_vacuous or comparer.original is comparer.rewritten:
         born = nonfinite.birth(comparer.original, feeds, outputs)
         comparer.findings.add("note", f"the inputs are positive, because with signed ones {born}")
     else:

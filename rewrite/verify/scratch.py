@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from onnx_rewrite.errors import SaveError
+from onnx_rewrite.base.errors import SaveError
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.graph.tensor import Tensor
 from onnx_rewrite.storage.files import FileRange

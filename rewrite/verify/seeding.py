@@ -43,7 +43,7 @@ def choose(model: Model, answer: Callable[[Feeds], Values]) -> Seeds:
     if not sets:
         return Seeds(inputs.seeded(model), [], refusals[0])
     across = compare_all(answers[0], answers[1]) if len(sets) == 2 and sets[0] else []
-    return Seeds(sets, wild[:1], None, [c.name for c in across if not c.problem and not c.hollow])
+    return Seeds(sets, wild[:1], None, [c.name for c in across if not c.problem and not c.vacuous])
 
 
 def _running(

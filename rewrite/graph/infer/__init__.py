@@ -43,12 +43,12 @@ def infer(node: Node) -> bool:
     known = node.graph.model.inferred.get(key) if key else None
     if known is None:
         _infer_anew(node)
-        if key and not node.fault and not any(value.own_dims for value in node.outputs):
+        if key and not node.error and not any(value.own_dims for value in node.outputs):
             node.graph.model.inferred[key] = [
                 (v.dtype, v.shape, v.form, v.sym, v.quotients) for v in node.outputs
             ]
     else:
-        node.fault = ""
+        node.error = ""
         for value, state in zip(node.outputs, known, strict=True):
             value.dtype, value.shape, value.form, value.sym, value.quotients = state
     return before != [_state(value) for value in node.outputs]
@@ -65,21 +65,21 @@ def _cache_key(node: Node) -> Hashable:
 
 
 def _infer_anew(node: Node) -> None:
-    node.fault = ""
+    node.error = ""
     try:
         types = _types(node)
     except Mismatch as mismatch:
-        node.fault = str(mismatch)
+        node.error = str(mismatch)
         types = [(_dtype(node, i), None) for i in range(len(node.outputs))]
     for i, value in enumerate(node.outputs):
         value.dtype, shape = types[i] if i < len(types) else ("", None)
         value.shape = None if shape is None else _settled(shape, value)
         value.sym, value.form = None, ""
-    if node.kind in contents.CONTENTS and not node.fault:
+    if node.kind in contents.CONTENTS and not node.error:
         contents.follow(node)
         node.y.form = forms.form_of(node)
     for value in node.outputs:
-        value.quotients = () if node.fault else quotients.follow(node, value)
+        value.quotients = () if node.error else quotients.follow(node, value)
 
 
 def _state(value: Value) -> tuple[Any, ...]:

@@ -1,0 +1,1 @@
+"""Errors, limits and wording, for every layer."""

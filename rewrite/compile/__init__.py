@@ -1,0 +1,1 @@
+"""From a rewrite to a checked library."""

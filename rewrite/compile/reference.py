@@ -1,0 +1,135 @@
+"""onnxruntime's answers and latency, to hold a compiled library against."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import RewriteError
+from onnx_rewrite.graph.model import Model
+from onnx_rewrite.pipeline import stages, surgery
+from onnx_rewrite.storage.save import save
+from onnx_rewrite.targets.target import Targets
+from onnx_rewrite.verify import inputs
+from onnx_rewrite.verify.compare import Comparison, Tolerance, compare, precision, tensors_in
+from onnx_rewrite.verify.inputs import Feeds
+from onnx_rewrite.verify.runtime import RunError, Runnable, Values
+from onnx_rewrite.verify.scratch import scratch_folder
+
+if TYPE_CHECKING:
+    from onnx_rewrite.pipeline.record import Record
+
+_TIMINGS = 20
+_TIMING_SECONDS = 2
+
+
+class Reference:
+    """The answers of the user's own model where onnxruntime runs it, else of the rewritten one."""
+
+    def __init__(
+        self, record: Record, given: str | os.PathLike[str] | None, rtol: float | None,
+        atol: float | None,
+    ) -> None:  # fmt: skip
+        self._record, rewritten = record, record.model
+        self._given = None if given is None else inputs.from_file(given, rewritten)
+        self._model: Model | None = None
+        self.tolerance = Tolerance(rtol, atol, precision(rewritten))
+        self.feeds: list[Feeds] = []
+        self.answers: list[Values] = []
+        self.gap = ""  # why some or all outputs have no answer
+        self.subject = ""
+
+    def compute(self) -> None:
+        rewritten = self._record.model
+        if self._given is None and (why := inputs.unfeedable(rewritten)):
+            self.gap = why
+            return
+        for subject, model in self._models():
+            with scratch_folder() as scratch:
+                self._answer(Runnable(model, scratch))
+            if self.feeds:
+                self.subject, self._model = subject, model
+                return
+        # Without an answer to compare with, it can still be seen to load and run.
+        self.feeds = [self._given or next(inputs.candidates(rewritten, 0))]
+        self.answers = [{}]
+
+    def _models(self) -> Iterator[tuple[str, Model]]:
+        record = self._record
+        ours = {rule.name for rule in (surgery.PIN, surgery.CUT, surgery.SOFTMAX)}
+        if all(step.exactness != "requested" or step.rule in ours for step in record.trace):
+            with suppress(RewriteError):  # what was asked for may need the rules to be possible
+                original = stages.run(record.loaded.read(), record.options, [], Targets())
+                yield "the original", original.model
+        yield "the rewritten model", record.model
+
+    def _answer(self, model: Runnable) -> None:
+        def runs(feeds: Feeds) -> bool:
+            if failures and not failures[-1].loaded:  # no inputs would help
+                return False
+            try:
+                answers = model.run(feeds)
+            except RunError as error:
+                failures.append(error)
+                return False
+            self.feeds.append(feeds)
+            self.answers.append({name: a for name, a in answers.items() if name not in drawn})
+            return True
+
+        failures: list[RunError] = []
+        drawn = [name for name in model.outputs if name in model.downstream(model.random)]
+        if self._given is None:
+            inputs.seeded(self._record.model, runs)
+        else:
+            runs(self._given)
+        if self.feeds:
+            self.gap = f"random ops feed {text.listing(map(repr, drawn))}" if drawn else ""
+        elif failures:
+            self.gap = f"onnxruntime cannot run the model: {failures[0]}"
+
+    def compare(self, runs: Sequence[Sequence[Any]]) -> list[Comparison]:
+        """For each output, the worst of the runs."""
+        names = [value.name for value in self._record.model.graph.outputs]
+        allow_finite = any(step.exactness == "close" for step in self._record.trace)
+        found: dict[str, list[Comparison]] = {}
+        for arrays, wants in zip(runs, self.answers, strict=True):
+            left = list(arrays)
+            for name in names:
+                count = len(tensors_in(wants[name])) if name in wants else 1
+                got, left = left[:count], left[count:]
+                if name in wants:
+                    each = compare(
+                        name, got, wants[name], self.tolerance, allow_finite=allow_finite
+                    )
+                    found.setdefault(name, []).append(each)
+        return [
+            max(each, key=lambda c: (bool(c.problem), not c.vacuous, c.share))
+            for each in found.values()
+        ]
+
+    def seconds(self, scratch: Path) -> float | None:
+        """As onnxruntime is normally used: with its optimisations and threads."""
+        if self._model is None:
+            return None
+        import onnxruntime
+
+        path = save(self._model, self._record.loaded, scratch / "reference.onnx")[0]
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        times: list[float] = []
+        try:
+            runner = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+            runner.run(None, self.feeds[0])
+            while len(times) < _TIMINGS and sum(times) < _TIMING_SECONDS:
+                start = time.perf_counter()
+                runner.run(None, self.feeds[0])
+                times.append(time.perf_counter() - start)
+        except Exception:  # its optimisers refuse a few models that it otherwise runs
+            return None
+        return statistics.median(times)

@@ -1,0 +1,1 @@
+"""One rewrite: its options, its stages and its record."""

@@ -1,0 +1,75 @@
+"""The order of a rewrite: requests, convert, simplify, legalise, clean up, find blockers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from onnx_rewrite.base.errors import UsageError
+from onnx_rewrite.base.records import Blocker, Step
+from onnx_rewrite.engine.driver import Declined, Driver, Progress
+from onnx_rewrite.engine.rule import Rule
+from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.model import Model
+from onnx_rewrite.pipeline import surgery
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.targets import blockers
+from onnx_rewrite.targets.target import Targets
+
+_MOST_ROUNDS = 4
+
+
+@dataclass
+class Outcome:
+    model: Model
+    steps: list[Step]
+    blockers: list[Blocker]
+
+
+def run(
+    model: Model,
+    options: Options,
+    rules: Sequence[Rule],
+    targets: Targets,
+    progress: Progress | None = None,
+    declined: Declined | None = None,
+) -> Outcome:
+    """Rewrite the model in place. With no rules, this judges it as it stands."""
+    editor = Editor(model)
+    driver = Driver(editor, rules, targets, progress, declined)
+
+    def run_model_passes(stage: str) -> None:
+        for rule in rules:
+            if rule.run and rule.stage == stage:
+                rule.run(editor, rule, targets)
+
+    surgery.pin(editor, options)
+    new_outputs = surgery.cut(editor, options.outputs) if options.outputs else []
+    run_model_passes("prepare")
+    if options.append_softmax:
+        driver.run(None)
+        surgery.append_softmax(editor, options.append_softmax)
+    driver.run("convert")
+    if options.shapes or options.dims:
+        _refuse_contradiction(model)
+    driver.run("simplify")
+    run_model_passes("tidy")
+    for _ in range(_MOST_ROUNDS):  # merged weights and far edits can give the rules more to do
+        settled = len(editor.steps)
+        driver.run("legalise")
+        if len(editor.steps) == settled:
+            break
+        run_model_passes("tidy")
+        driver.judge_anew()
+    run_model_passes("finish")
+    if rules:  # without them, no function is inlined to tell the types of its results
+        surgery.refuse_untyped(model, new_outputs)
+    return Outcome(model, editor.steps, blockers.find(model, targets, driver.defects))
+
+
+def _refuse_contradiction(model: Model) -> None:
+    for node in model.graph:
+        if node.error:
+            raise UsageError(
+                f"the given shapes contradict the model at {node.kind} {node.label!r}: {node.error}"
+            )

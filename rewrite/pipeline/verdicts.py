@@ -1,0 +1,74 @@
+"""What a result means for the user, in the words that the summary and the report share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from onnx_rewrite.base import text
+from onnx_rewrite.base.records import Blocker, Step
+from onnx_rewrite.graph import schema
+from onnx_rewrite.graph.model import Model
+from onnx_rewrite.pipeline.record import Record
+from onnx_rewrite.targets.blockers import pin_flags
+
+
+class Verdict(NamedTuple):
+    importer: str
+    fit: bool
+    words: str
+
+    def __str__(self) -> str:
+        return f"{self.importer.capitalize()}: {self.words}"
+
+
+def of(record: Record) -> list[Verdict]:
+    found = []
+    for target in record.targets:
+        count = sum(target.importer in blocker.importers for blocker in record.blockers)
+        words = f"not fit, {text.plural(count, 'blocker')}" if count else "fit"
+        if not count and target.importer == "relay" and (why := needs_vm(record.model)):
+            words += f", but it needs the VM: {why}"
+        found.append(Verdict(target.importer, not count, words))
+    return found
+
+
+def needs_vm(model: Model) -> str:
+    """Why `relay.build` cannot compile the model; empty if it can."""
+    if pins := pin_flags(model, model.graph.inputs):
+        return f"to use relay.build, pin {pins}"
+    for value in model.graph.inputs:
+        if 0 in (value.shape or ()):
+            return f"the importer takes the dim of 0 in the input {value.name!r} as dynamic"
+    for node in model.graph:
+        if node.subgraphs:
+            return f"{node.kind} {node.label!r} is control flow"
+        if any(value.blurred or not value.static for value in node.outputs):
+            return f"the shape of {node.kind} {node.label!r} is only known when it runs"
+    return ""
+
+
+def remarks(record: Record) -> list[str]:
+    nodes = record.model.graph.walk() if record.targets else ()
+    if any(node.kind in schema.SUMMING_OPS and node.y.dtype == "float16" for node in nodes):
+        return [
+            "TVM adds up float16 in float16, so long sums drift from onnxruntime's; "
+            "--rules default,strict computes them in float32"
+        ]
+    return []
+
+
+def assumptions(steps: Sequence[Step]) -> list[str]:
+    lines = []
+    for step in (step for step in steps if step.exactness == "assumed"):
+        meaning = step.note or text.listing(node.op for node in step.added) or "doing nothing"
+        subject = f"{step.removed[0].op} '{step.removed[0].name}' is " if step.removed else ""
+        lines.append(f"{subject}taken as {meaning} ({step.rule})")
+    return lines
+
+
+def by_cause(blockers: Sequence[Blocker]) -> list[list[Blocker]]:
+    groups: dict[tuple[object, ...], list[Blocker]] = {}
+    for blocker in blockers:
+        groups.setdefault((blocker.op, blocker.reason, blocker.importers), []).append(blocker)
+    return list(groups.values())

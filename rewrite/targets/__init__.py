@@ -1,0 +1,1 @@
+"""What each importer gets right, by release and device."""

@@ -1,0 +1,135 @@
+"""Say which nodes an importer would still get wrong, why, and what to do."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+
+from onnx_rewrite.base.records import Blocker
+from onnx_rewrite.graph import dims, dtypes, interface, schema
+from onnx_rewrite.graph.model import Model, Node, Value
+from onnx_rewrite.graph.tensor import Tensor
+from onnx_rewrite.targets.target import Defect, Targets
+
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(\S+\.py)\((\d+)\)', re.MULTILINE)
+
+
+def find(
+    model: Model, targets: Targets, judged: Mapping[Node, list[Defect]] | None = None
+) -> list[Blocker]:
+    """`judged` has the faults that are already known. The types must be up to date."""
+    found = list(_of_model(model, targets)) if targets else []
+    for node in model.graph.walk() if targets else ():
+        defects = judged[node] if judged and node in judged else targets.defects(node)
+        for reason in dict.fromkeys(defect.reason for defect in defects):
+            alike = [defect for defect in defects if defect.reason == reason]
+            hint = _hint(node, alike[0], targets)
+            if len(defects) < len(targets):
+                other = next(t.importer for t in targets if t.importer != defects[0].importer)
+                hint += f"; {other.capitalize()} takes it, with --target {other}"
+            origin = node.origin or node
+            importers = tuple(defect.importer for defect in alike)
+            found.append(Blocker(node.label, node.kind, reason, hint, importers, location(origin)))
+    return found
+
+
+def _of_model(model: Model, targets: Targets) -> Iterator[Blocker]:
+    everyone = tuple(target.importer for target in targets)
+    newest = schema.newest_opsets()[""]
+    if model.opset > newest:
+        reason = f"opset {model.opset} is newer than the installed onnx knows ({newest})"
+        hint = "rewrite the model where a newer onnx is installed, and bring the output over"
+        yield Blocker("(model)", "opset", reason, hint, everyone)
+    for value in model.graph.inputs:
+        if value.default is not None:
+            continue
+        refusing = tuple(t.importer for t in targets if value.dtype not in t.data.dtypes)
+        if refusing:
+            kind = (
+                f"{value.dtype} tensors" if value.dtype in dtypes.CODES else "anything but tensors"
+            )
+            hint = "export the model with inputs of a plain numeric type"
+            yield Blocker(value.name, "input", f"the importer cannot be fed {kind}", hint, refusing)
+        elif value.shape is None:
+            hint = f"give its shape with --shape {value.name}=..."
+            yield Blocker(value.name, "input", "its rank is not declared", hint, everyone)
+    for value, axis, problem, importers in interface.misread_dims(model):
+        if refusing := tuple(name for name in everyone if name in importers):
+            hint = "pin it with --shape, or let the rule name-dims rename it"
+            yield Blocker(value.name, "input", f"dim {axis} {problem}", hint, refusing)
+    for graph in model.graph.graphs():
+        for value in graph.initializers:
+            if value.const and value.const.sparse is not None:
+                hint = "let the rule densify-weights store it densely"
+                yield Blocker(
+                    value.name, "weight", "the importer skips sparse weights", hint, everyone
+                )
+
+
+def _hint(node: Node, defect: Defect, targets: Targets) -> str:
+    if defect.kind == "invalid":
+        return "check the shapes given to the model, or export it again"
+    if defect.kind == "foreign":
+        return (
+            f"say what it computes in a rule file for --rules: {rule_sketch(node)}; "
+            f"or, if your TVM has it, pass --allow {node.kind}"
+        )
+    values = [*node.operands, *node.outputs]
+    if defect.kind == "const" and (operand := node.operand(defect.operand)).sym is None:
+        return f"export the model with {operand.name!r} as a constant"
+    if any(value.blurred or value.sym is not None for value in values) or node.subgraphs:
+        values += node.graph.model.graph.inputs
+    special = next((t.data.hints[node.kind] for t in targets if node.kind in t.data.hints), "")
+    if node.op not in schema.RANDOM_OPS and (pins := pin_flags(node.graph.model, values)):
+        return f"pin the dynamic dims with {pins}" + (f"; {special}" if special else "")
+    return special or "cut the model before it with --outputs, or replace it by a rule of your own"
+
+
+def pin_flags(model: Model, values: list[Value]) -> str:
+    """The flags that would make these values' dims static, as far as the inputs decide them.
+
+    They are for the model as it came, which knows none of the names that we gave its dims.
+    """
+    wanted = {atom for value in values for dim in value.shape or () for atom in dims.symbols(dim)}
+    flags: dict[str, None] = {}
+    for value in model.graph.inputs:
+        named = zip(interface.declared_names(value), value.shape or (), strict=False)
+        names = [
+            model.first_dim_names.get(name, name)
+            for name, dim in named
+            if not wanted.isdisjoint(dims.symbols(dim))
+        ]
+        if all(names):
+            flags |= dict.fromkeys(f"--dim {shlex.quote(f'{name}=N')}" for name in names)
+        else:
+            shape = ",".join(str(dim) if isinstance(dim, int) else "N" for dim in value.dims)
+            flags[f"--shape {shlex.quote(f'{value.name}={shape}')}"] = None
+    return " ".join(flags)
+
+
+def rule_sketch(node: Node) -> str:
+    inputs = ["x"] if len(node.inputs) == 1 else [f"x{i}" for i in range(len(node.inputs))]
+    words = [
+        f"{name}={name}" for name, content in node.attrs.items() if not isinstance(content, Tensor)
+    ]
+    words += ["**rest"] * (len(words) < len(node.attrs))
+    is_dotted = "." in node.kind and all(part.isidentifier() for part in node.kind.split("."))
+    op = node.kind if is_dotted else f"op({node.kind!r})"
+    match = f"{op}({', '.join(inputs + words)})"
+    return (
+        f'- {{name: convert-{node.op.lower()}, match: "{match}", replace: "...", exactness: exact}}'
+    )
+
+
+def location(node: Node) -> str:
+    """The line of the user's own code that the exporter made the node from."""
+    if node.proto is None:
+        return ""
+    traces = [entry.value for entry in node.proto.metadata_props if "stack_trace" in entry.key]
+    found = _FRAME.findall("\n".join([*traces, node.proto.doc_string]))
+    frames = [f"{a or c}:{b or d}" for a, b, c, d in found]
+    if found and found[0][0]:  # a Python traceback has the innermost frame last
+        frames.reverse()
+    own = (frame for frame in frames if not re.search(r"[/\\]torch[/\\]", frame))
+    return next(own, frames[0] if frames else "")

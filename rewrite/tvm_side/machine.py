@@ -1,0 +1,175 @@
+"""The machine that a library is for: its target, its linker, and the way to reach it."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import shlex
+import shutil
+import socket
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from .worker import host_target
+from .messages import Refusal, gist
+
+_SAME_ARCH = {"arm64": "aarch64", "amd64": "x86_64"}
+_SYSTEMS = {"android": "android", "linux": "linux", "apple": "darwin", "windows": "win32"}
+_CONNECT_SECONDS = 20
+
+
+def settings(target: str | Mapping[str, Any]) -> dict[str, Any]:
+    """A target as a dict, from JSON or from `llvm -mcpu=x`. Each TVM prints one of the two."""
+    if not isinstance(target, str):
+        return dict(target)
+    if target.lstrip().startswith("{"):
+        return dict(json.loads(target))
+    kind, *flags = shlex.split(target)
+    found: dict[str, Any] = {"kind": kind}
+    for flag in flags:
+        name, has_value, value = flag.lstrip("-").partition("=")
+        if name in ("keys", "libs", "mattr"):
+            found[name] = value.split(",")
+        else:
+            found[name] = (int(value) if value.isdigit() else value) if has_value else True
+    return found
+
+
+def _arch(triple: str) -> str:
+    arch = (triple.split("-")[0] or platform.machine()).lower()
+    return _SAME_ARCH.get(arch, arch)
+
+
+def chip(target: str | Mapping[str, Any]) -> tuple[str, ...]:
+    """Equal for targets on which a schedule performs alike."""
+    given = settings(target)
+    model = given.get("mcpu") or given.get("arch") or ""
+    features = sorted(given.get("mattr") or ())
+    return given["kind"], _arch(given.get("mtriple") or ""), model, *features
+
+
+def spelled(target: str | Mapping[str, Any]) -> str:
+    """What `chip` goes by, as --tvm-target takes it."""
+    given = settings(target)
+    given["mattr"] = ",".join(given.get("mattr") or ())
+    flags = [
+        f"-{name}={given[name]}" for name in ("mtriple", "mcpu", "arch", "mattr") if given.get(name)
+    ]
+    return " ".join([given["kind"], *flags])
+
+
+class Machine:
+    def __init__(self, job: Mapping[str, Any]) -> None:
+        self.tracker: tuple[str, int, str] | None = job["tracker"] and tuple(job["tracker"])
+        self.target = _target(job["target"] or "llvm")
+        self.triple = str((self.target.host or self.target).attrs.get("mtriple", ""))
+        self._cc: str | None = job["cc"]
+
+    @property
+    def is_foreign(self) -> bool:
+        system = next((name for word, name in _SYSTEMS.items() if word in self.triple), "")
+        return bool(self.triple) and (_arch(self.triple), system) != (_arch(""), sys.platform)
+
+    def out_of_reach(self) -> str:
+        """Why nothing can be run; empty if it can."""
+        if self.tracker:
+            return ""
+        if self.is_foreign:
+            return f"it is a cross build for {self.triple}"
+        if not self.device().exist:
+            return f"this machine has no {self.target.kind.name} device"
+        return ""
+
+    @property
+    def device_kind(self) -> str:
+        kind = str(self.target.kind.name)
+        return {"llvm": "cpu", "c": "cpu", "nvptx": "cuda"}.get(kind, kind)
+
+    def device(self, session: Any = None) -> Any:
+        import tvm
+
+        return (session or tvm).device(self.device_kind, 0)
+
+    def compiler(self) -> list[str]:
+        """The command that links for this machine; empty to leave the choice to TVM."""
+        if self._cc:
+            return shlex.split(self._cc)
+        if not self.is_foreign:
+            return []
+        arch, *rest = (part for part in self.triple.split("-") if part not in ("unknown", "pc"))
+        names = (f"{prefix}-g++" for prefix in (self.triple, "-".join([arch, *rest])))
+        return [name for name in names if shutil.which(name)][:1]
+
+    def linker(self) -> Any:
+        """For `export_library`."""
+        if not (command := self.compiler()):
+            return None
+        try:
+            from tvm.support import cc
+        except ImportError:
+            from tvm.contrib import cc
+        return cc.cross_compiler(command[0], command[1:])
+
+    def check_linker(self) -> None:
+        command = self.compiler()
+        if self.is_foreign and not command:
+            raise Refusal(
+                f"nothing here links for {self.triple}: name a cross compiler with --cc, or "
+                "write a .tar of object files, which TVM links when the board loads it"
+            )
+        usual = [os.environ.get("CXX", ""), os.environ.get("CC", ""), "g++", "gcc", "clang++", "cc"]
+        if not any(shutil.which(name) for name in command[:1] or usual if name):
+            wanted = repr(command[0]) if command else "C++ compiler"
+            raise Refusal(f"there is no {wanted} to link the library with; name one with --cc")
+
+    def check_tracker(self) -> None:
+        """TVM would wait for ever for a key that no server has."""
+        if not self.tracker:
+            return
+        from tvm import rpc
+
+        host, port, key = self.tracker
+        socket.setdefaulttimeout(_CONNECT_SECONDS)
+        try:
+            socket.create_connection((host, port)).close()
+            servers = rpc.connect_tracker(host, port).summary()["server_info"]
+        except (OSError, RuntimeError) as error:
+            raise Refusal(f"no RPC tracker answers at {host}:{port}: {gist(error)}") from None
+        finally:
+            socket.setdefaulttimeout(None)
+        keys = sorted({server["key"].partition(":")[2] for server in servers})
+        if key not in keys:
+            has = ", ".join(map(repr, keys)) or "none at all"
+            raise Refusal(f"the tracker at {host}:{port} has no server {key!r}; it has {has}")
+
+    def session(self) -> Any:
+        if not self.tracker:
+            return None
+        from tvm import rpc
+
+        host, port, key = self.tracker
+        return rpc.connect_tracker(host, port).request(key)
+
+
+def _target(given: str) -> Any:
+    import tvm
+    from tvm.target import Target
+
+    try:
+        try:
+            target = Target(given)
+        except Exception:  # newer TVMs no longer read `llvm -mcpu=x`
+            target = Target(settings(given))
+        config = settings(str(target))
+        host = settings(host_target())
+        if config["kind"] != "llvm":
+            return target if target.host else Target(target, Target(host))
+        if config.get("mcpu") == "native":  # which LLVM would ignore
+            config["mcpu"] = str(tvm.target.codegen.llvm_get_system_cpu())
+        # MetaSchedule splits its loops by it.
+        config.setdefault("num-cores", max(1, tvm.runtime.num_threads()))
+        return Target({**host, **config}, target.host)
+    except Exception as error:
+        raise Refusal(f"TVM does not take the target {given!r}: {gist(error)}") from None

@@ -1,0 +1,157 @@
+"""`compile` without tuning, in both real TVMs."""
+
+import json
+import platform
+import re
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from support import command, parse, saved
+
+from onnx_rewrite import BlockedError, TVMError, UsageError, rewrite
+from onnx_rewrite.verify import examples, oracle
+
+MANUAL = (Path(__file__).parents[2] / "docs/compile.md").read_text()
+RELU = "(float[2,3] x) => (y) { y = Relu(x) }"
+DEPLOY = """
+import sys
+sys.modules["onnx_rewrite"] = sys.modules["onnx"] = None
+{manual}
+np.savez(sys.argv[3], *run(sys.argv[1], np.load(sys.argv[2])))
+"""
+
+
+def classifier(folder):
+    model = parse("""opset 11 (float[n,64] x, float[1] unused) => (float[n,128] y, int64[n] best) {
+      h = MatMul(x, w) e = Exp(h) s = ReduceSum<axes = [1]>(e) y = Div(e, s)
+      best = ArgMax<axis = 1, keepdims = 0>(h)
+    }""")
+    model.graph.input[0].name = model.graph.node[0].input[0] = "input.1"
+    weight = np.random.default_rng(0).normal(0, 0.1, (64, 128)).astype(np.float32)
+    model.graph.initializer.append(numpy_helper.from_array(weight, "dense.w"))
+    model.graph.node[0].input[1] = "dense.w"
+    onnx.save(model, folder / "model.onnx")
+    return model
+
+
+def assert_right_with_the_runtime_alone(tvm, library, model):
+    feeds, folder = examples.feeds_for(model), library.parent
+    np.savez(folder / "in.npz", **feeds)
+    script = DEPLOY.format(manual=re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1])
+    line = [tvm.python, "-c", script, library, folder / "in.npz", folder / "out.npz"]
+    subprocess.run(line, check=True)
+    with np.load(folder / "out.npz") as out:
+        assert oracle.mismatch(list(out.values()), oracle.answers(model, [feeds])[0][0]) == ""
+
+
+def test_a_dynamic_model_becomes_a_library_that_runs_without_us(tvm, tmp_path):
+    model, library = classifier(tmp_path), tmp_path / "m.so"
+    (tmp_path / "onnx_rewrite.py").write_text("raise ImportError('not in the Python of TVM')")
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH="{tmp_path}" exec "{tvm.python}" "$@"\n')
+    python.chmod(0o755)
+    done = command("compile", tmp_path / "model.onnx", "-o", library, "--tvm-python", python)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"untuned +[\d.]+ ms.*\n +onnxruntime +[\d.]+ ms\nVerified", done.stdout)
+    about = json.loads((tmp_path / "m.so.json").read_text())
+    assert about["executor"] == f"{tvm.importer}_vm"
+    assert about["inputs"][0] == {
+        "name": "input.1",
+        "tvm_name": "input_1" if tvm.importer == "relax" else "input.1",
+        "dtype": "float32",
+        "shape": ["n", 64],
+    }
+    assert "fuse-softmax" in (tmp_path / "m.so.trace.json").read_text()
+    assert_right_with_the_runtime_alone(tvm, library, model)
+
+
+def test_weights_can_stay_out_of_the_library(tvm, tmp_path, capfd):
+    model = classifier(tmp_path)
+    result = rewrite(model, dims={"n": 3}, external_data="always")
+    compiled = result.compile(tmp_path / "m.so", tvm_python=tvm.python)
+    assert compiled.verified
+    assert capfd.readouterr() == ("", "")
+    assert tmp_path / "m.so.weights.npz" in compiled.files
+    assert model.graph.initializer[0].raw_data not in compiled.files[0].read_bytes()
+    assert_right_with_the_runtime_alone(tvm, compiled.files[0], model)
+
+
+def test_a_wrong_library_is_not_written(relax, tmp_path):
+    model = saved(  # TVM ignores both the domain and the function
+        tmp_path,
+        """<ir_version: 8, opset_import: ["" : 18, "local" : 1]>
+        g (float[2,3] x) => (float[2,3] y) { y = local.Relu(x) }
+        <domain: "local", opset_import: ["" : 18]> Relu (p) => (q) { q = Neg(p) }""",
+    )
+    (library := tmp_path / "m.so").write_text("the old one")
+    flags = "--skip", "inline-functions", "--force", "--tvm-python", relax.python
+    done = command("compile", model, "-o", library, *flags)
+    assert done.returncode == 3
+    assert "differs from the original" in done.stderr and "values differ" in done.stderr
+    assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", "m.so"}
+    assert library.read_text() == "the old one"
+
+
+def test_what_onnxruntime_cannot_run_is_not_called_verified(relax, tmp_path):
+    model = saved(tmp_path, "(float[2,3] x) => (float[2,3] y) { y = acme.Relu(x) }")
+    flags = "--allow", "acme.Relu", "--tvm-python", relax.python
+    done = command("compile", model, "-o", tmp_path / "m.so", *flags)
+    assert done.returncode == 4, done.stdout + done.stderr
+    assert "Not verified" in done.stdout and "onnxruntime cannot run" in done.stdout
+    assert (tmp_path / "m.so").exists()
+
+
+def test_a_cross_build_says_that_it_was_not_run(tvm, tmp_path):
+    arch, elf_machine = ("aarch64", 183) if platform.machine() == "x86_64" else ("x86_64", 62)
+    target = "--tvm-target", f"llvm -mtriple={arch}-linux-gnu", "--tvm-python", tvm.python
+    done = command("compile", saved(tmp_path, RELU), "-o", tmp_path / "m.tar", *target)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"not run, as it is a cross build for {arch}" in done.stdout
+    with tarfile.open(tmp_path / "m.tar") as archive:
+        machines = {archive.extractfile(member).read(20)[18] for member in archive}
+    assert machines == {elf_machine}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tvm_target": "lvm"}, "TVM does not take the target 'lvm'"),
+        ({"tvm_target": "llvm -mtriple=powerpc64-unknown-freebsd"}, "cross compiler with --cc"),
+    ],
+)
+def test_a_target_that_cannot_be_built_for(relay, tmp_path, options, message):
+    with pytest.raises(UsageError, match=message):
+        rewrite(parse(RELU)).compile(tmp_path / "m.so", tvm_python=relay.python, **options)
+
+
+def test_blockers_stop_it_before_tvm_starts(tmp_path):
+    model = saved(tmp_path, "(float[2] x) => (y) { y = acme.Odd(x) }")
+    done = command("compile", model, "-o", tmp_path / "m.so", "--tvm-python", tmp_path / "none")
+    assert done.returncode == 1
+    assert "acme.Odd" in done.stdout and "nothing was built" in done.stderr
+    with pytest.raises(BlockedError):
+        rewrite(model).compile(tmp_path / "m.so")
+    assert list(tmp_path.iterdir()) == [model]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "error", "message"),
+    [
+        ("m.onnx", {}, UsageError, r"name it m\.so"),
+        ("m.so", {"tune": -1}, UsageError, "trials"),
+        ("m.so", {"jobs": 0}, UsageError, "at least 1"),
+        ("m.so", {"rtol": float("nan")}, UsageError, "tolerance"),
+        ("m.so", {"tuning_log": "none.json"}, UsageError, "there is no tuning log"),
+        ("m.so", {"rpc_key": "board"}, UsageError, "go together"),
+        ("m.so", {"rpc_key": "board", "rpc_tracker": "9190"}, UsageError, "HOST:PORT"),
+        ("m.so", {"tvm_python": "./none"}, TVMError, "cannot start the Python"),
+    ],
+)
+def test_bad_options(tmp_path, name, options, error, message):
+    with pytest.raises(error, match=message):
+        rewrite(parse(RELU)).compile(tmp_path / name, **options)

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .worker import flatten
 from .machine import Machine
+from .worker import flatten
 
 
 class Imported:

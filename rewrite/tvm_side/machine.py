@@ -12,8 +12,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from .worker import host_target
 from .messages import Refusal, gist
+from .worker import host_target
 
 _SAME_ARCH = {"arm64": "aarch64", "amd64": "x86_64"}
 _SYSTEMS = {"android": "android", "linux": "linux", "apple": "darwin", "windows": "win32"}

@@ -26,10 +26,10 @@ BLOCKS = [
 ]
 
 
-def assert_traceable(result):
-    before = {node.id for node in result._record.loaded.read().graph.walk()}
-    after = {node.id for node in result._record.model.graph.walk()}
-    provenance = Provenance(Trace.from_json(result.trace.to_json()))
+def assert_traceable(record):
+    before = {node.id for node in record.loaded.read().graph.walk()}
+    after = {node.id for node in record.model.graph.walk()}
+    provenance = Provenance(Trace.from_json(record.trace.to_json()))
     assert (before | set(provenance.added_by)) - set(provenance.removed_by) == after
     for node in after:
         origins = provenance.origins(node)
@@ -48,7 +48,7 @@ def test_in_random_graphs(blocks, softmax):
     model = parse(f"""(float[n,4] v0, bool c) => (float[n,4] v{len(lines)})
         <int64[2] flat = {{-1, 4}}, int64[1] one = {{1}}, float[4] w = {{1, 2, 3, 4}}>
         {{ {" ".join(lines)} }}""")
-    assert_traceable(rewrite(model, append_softmax=softmax))
+    assert_traceable(rewrite(model, append_softmax=softmax)._record)
 
 
 def test_in_an_example_of_every_rule():

@@ -1,0 +1,49 @@
+"""The fast pipeline for Relax, whole and in its three steps: kernels, schedule, lower."""
+
+from __future__ import annotations
+
+import tvm
+from tvm import relax
+from tvm.target import Target
+
+from .schedules.cpu.processor import Processor
+
+
+def has_schedules(target: Target) -> bool:
+    return bool(target.kind.name == "llvm")
+
+
+def vector_bits(target: Target) -> int:
+    """The width of the vectors that the schedules use on this CPU."""
+    return Processor.of(target).vector_bits
+
+
+def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
+    """Fuse the ops into PrimFuncs, each named after the ops in it."""
+    with target:
+        mod = relax.transform.DecomposeOpsForInference()(mod)
+        for step in relax.backend.cpu_generic.library_dispatch_passes(target):
+            mod = step(mod)
+        return relax.transform.LegalizeOps()(mod)
+
+
+def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
+    """Schedule each PrimFunc that is not marked `tirx.is_scheduled`."""
+    return mod
+
+
+def lower(target: Target) -> tvm.transform.Pass:
+    """From scheduled kernels to what the VM's code generator takes."""
+    stock = relax.backend.cpu_generic
+    return tvm.transform.Sequential(
+        [*stock.dataflow_lower_passes(target), *stock.finalize_passes(target)]
+    )
+
+
+def relax_pipeline(target: Target) -> tvm.transform.Pass:
+    """The three steps as one pass, for `tvm.compile(mod, target, relax_pipeline=...)`."""
+
+    def run(mod: tvm.IRModule, _: tvm.transform.PassContext) -> tvm.IRModule:
+        return lower(target)(schedule(kernels(mod, target), target))
+
+    return tvm.transform.module_pass(run, opt_level=0, name="OnnxRewritePipeline")

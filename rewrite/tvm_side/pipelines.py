@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tvm
 from tvm import relax
+from tvm.relax.backend.cpu_generic import pipeline as stock
 from tvm.target import Target
 
 from .schedules.cpu.processor import Processor
@@ -22,7 +23,7 @@ def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
     """Fuse the ops into PrimFuncs, each named after the ops in it."""
     with target:
         mod = relax.transform.DecomposeOpsForInference()(mod)
-        for step in relax.backend.cpu_generic.library_dispatch_passes(target):
+        for step in stock.library_dispatch_passes(target):
             mod = step(mod)
         return relax.transform.LegalizeOps()(mod)
 
@@ -34,7 +35,6 @@ def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
 
 def lower(target: Target) -> tvm.transform.Pass:
     """From scheduled kernels to what the VM's code generator takes."""
-    stock = relax.backend.cpu_generic
     return tvm.transform.Sequential(
         [*stock.dataflow_lower_passes(target), *stock.finalize_passes(target)]
     )

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import redirect_stdout
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from onnx_rewrite.backends import gate
@@ -20,6 +19,7 @@ from onnx_rewrite.graph import skeleton
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import TensorProto
 from onnx_rewrite.graph.writer import write_model
+from onnx_rewrite.tvm_side import compat
 
 if TYPE_CHECKING:
     from onnx_rewrite.pipeline.record import Record
@@ -40,8 +40,7 @@ def to_relay(record: Record, force: bool, options: Mapping[str, Any]) -> tuple[A
 def to_relax(record: Record, force: bool, options: Mapping[str, Any]) -> Any:
     mod = _imported(record, "relax", force, options)
     # Any parameters past the model's inputs are its weights.
-    pairs = zip(gate.input_names(record), mod["main"].params, strict=False)
-    names = {name: str(getattr(var, "name_hint", None) or var.name) for name, var in pairs}
+    names = dict(zip(gate.input_names(record), compat.parameter_names(mod), strict=False))
     if renamed := [f"{ours!r} is {its!r}" for ours, its in names.items() if ours != its]:
         warnings.warn(
             f"Relax renamed inputs: {text.listing(renamed)}; see mod.attrs[{INPUT_NAMES!r}]",
@@ -83,7 +82,7 @@ def _frontend(importer: str, force: bool) -> Callable[..., Any]:
         tvm = import_module("tvm")
     except Exception as error:  # a TVM without its shared library raises all sorts
         raise TVMError(f"TVM cannot be imported ({error}); {advice}") from error
-    if importer == "relax" and not force and find_spec("tvm.relay"):
+    if importer == "relax" and not force and compat.importer() == "relay":
         raise TVMError(
             f"TVM {tvm.__version__} has an early Relax, whose faults we do not know; call "
             f"to_relay(), pass force=True, or get another TVM: {advice}"

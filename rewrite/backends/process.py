@@ -1,4 +1,4 @@
-"""A TVM in a process of its own, perhaps of another Python."""
+"""A TVM in a process of its own, perhaps of another Python: the client of `tvm_side/server.py`."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnx_rewrite.base.errors import TVMError
+from onnx_rewrite.backends.modes import MODES
+from onnx_rewrite.base.errors import TVMError, UsageError
 from onnx_rewrite.graph.tensor import Array
 
 GET_RELAX = "for Relax, run `pip install 'apache-tvm>=0.27'`, or install our extra `tvm`"
@@ -24,6 +26,30 @@ GET_RELAY = (
     "quickly, on Python 3.10: "
     "pip install hhb-tvm==3.2.3 onnx==1.16.2 'numpy<2' tqdm tflite packaging"
 )
+# Loads tvm_side/ as a package by itself, so that no path of ours joins the other Python's.
+_START = """
+import importlib, sys, types
+sys.path[:] = filter(None, sys.path)
+sys.modules["onnx_rewrite_tvm_side"] = package = types.ModuleType("onnx_rewrite_tvm_side")
+package.__path__ = [sys.argv[1]]
+importlib.import_module("onnx_rewrite_tvm_side.server").main(sys.argv[2] == "True")
+"""
+_FAILURES = {
+    "": "failed",
+    "import": "cannot import the model",
+    "compile": "cannot build the model",
+    "tune": "cannot tune the model",
+    "run": "cannot run the library",
+}
+_WITHOUT_LAST_WORDS = ("SIGSEGV", "SIGKILL", "SIGILL")
+
+Listener = Callable[[dict[str, Any]], None]
+
+
+class JobError(TVMError):
+    def __init__(self, stage: str, cause: str, partial: dict[str, Any] | None = None) -> None:
+        super().__init__(f"TVM {_FAILURES[stage]}: {cause}")
+        self.stage, self.cause, self.partial = stage, cause, partial
 
 
 class Run(NamedTuple):
@@ -35,28 +61,21 @@ class Run(NamedTuple):
 
 
 class TVMProcess:
-    def __init__(self, python: str | os.PathLike[str] | None = None) -> None:
-        self.python = os.fspath(python or sys.executable)
+    def __init__(
+        self, python: str | os.PathLike[str] | None = None, will_tune: bool = False
+    ) -> None:
+        self.python, self._will_tune = os.fspath(python or sys.executable), will_tune
+        self._folder = tempfile.TemporaryDirectory(prefix="onnx-rewrite-")
+        self._output = Path(self._folder.name, "output")
+        self._child: subprocess.Popen[str] | None = None
         try:
-            self._child = subprocess.Popen(
-                [self.python, str(Path(__file__).parents[1] / "tvm_side/worker.py")],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                text=True,
-                start_new_session=True,  # so that closing also ends a job that is under way
-            )
-        except OSError as error:
-            raise TVMError(f"cannot start the Python {self.python}: {error.strerror}") from None
-        hello = self._answer()
-        if "error" in hello:
+            hello = self._start()
+        except BaseException:
             self.close()
-            raise TVMError(
-                f"{self.python} cannot import TVM and onnx ({hello['error']}); name a Python that "
-                f"can with --tvm-python; {GET_RELAX}. {GET_RELAY}"
-            )
+            raise
         self.importer: str = hello["importer"]
         self.version: str = hello["version"]
+        self.modes = tuple(MODES[self.importer])
 
     def __enter__(self) -> TVMProcess:
         return self
@@ -65,10 +84,18 @@ class TVMProcess:
         self.close()
 
     def close(self) -> None:
-        if self._child.returncode is None:
-            with suppress(OSError):
-                os.killpg(self._child.pid, signal.SIGKILL)
-            self._child.communicate()
+        self._stop()
+        self._folder.cleanup()
+
+    def do(self, job: Mapping[str, Any], listener: Listener | None = None) -> dict[str, Any]:
+        """The result of one of `tvm_side/jobs.py`. The listener gets each message on the way."""
+        if self._child is None:
+            self._start()
+        assert self._child is not None
+        self._output.write_bytes(b"")
+        with suppress(BrokenPipeError):
+            print(json.dumps(job), file=self._child.stdin, flush=True)
+        return self._listen(listener, job.get("timeout"))
 
     def run(
         self,
@@ -78,38 +105,95 @@ class TVMProcess:
         timeout: int = 600,
         only_import: bool = False,
     ) -> Run:
-        """Compile once, and run on each set of inputs. Relay's modes: vm, build, unfrozen."""
-        feeds = () if only_import else feeds
+        """Compile once, and run on each set of inputs.
+
+        `mode` is one of `self.modes`. One that only compiles gives no outputs.
+        """
+        job = {"do": "attempt", "timeout": timeout, **MODES[self.importer][mode]._asdict()}
+        job["until"] = "import" if only_import else job["until"]
         with tempfile.TemporaryDirectory() as scratch:
             path = model if isinstance(model, Path) else Path(scratch, "model.onnx")
             if isinstance(model, bytes):
                 path.write_bytes(model)
             runs = []
-            for i, arrays in enumerate(feeds):
+            for i, arrays in enumerate(feeds if job["until"] == "run" else ()):
                 runs.append((list(arrays), f"{scratch}/in{i}.npz", f"{scratch}/out{i}.npz"))
                 np.savez(runs[-1][1], *arrays.values())
-            job = {"model": str(path.absolute()), "runs": runs, "mode": mode, "timeout": timeout}
-            job["only_import"] = only_import
-            with suppress(BrokenPipeError):
-                print(json.dumps(job), file=self._child.stdin, flush=True)
-            answer = self._answer()
-            if "error" in answer:
-                raise TVMError(f"the TVM process failed: {answer['error']}")
-            if answer["stage"] != "done":
-                return Run([], answer["stage"], answer["cause"])
-            return Run([_arrays(destination) for _, _, destination in runs])
+            try:
+                self.do(job | {"model": str(path.absolute()), "runs": runs})
+            except JobError as error:
+                if not error.stage:
+                    raise
+                return Run([], error.stage, error.cause)
+            return Run([saved_arrays(destination) for _, _, destination in runs])
 
-    def _answer(self) -> dict[str, Any]:
+    def _start(self) -> dict[str, Any]:
+        package = Path(__file__).parents[1] / "tvm_side"
         try:
-            line = self._child.stdout.readline() if self._child.stdout else ""
-            return dict(json.loads(line))
-        except (ValueError, TypeError):
-            return {"error": "it ended without an answer"}
-        except BaseException:
-            self.close()
-            raise
+            with self._output.open("ab") as output:
+                self._child = subprocess.Popen(
+                    [self.python, "-c", _START, package, str(self._will_tune)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=output,
+                    text=True,
+                    env=os.environ | {"TMPDIR": self._folder.name},
+                    start_new_session=True,  # so that its jobs and their builders end with it
+                )
+            return self._listen(None, None)
+        except OSError as error:
+            raise TVMError(f"cannot start the Python {self.python}: {error.strerror}") from None
+        except JobError as error:
+            lack = "has no TVM" if "No module named 'tvm'" in error.cause else "cannot start TVM"
+            raise TVMError(
+                f"{self.python} {lack}: it cannot import TVM and onnx ({error.cause}); name a "
+                f"Python that can with --tvm-python; {GET_RELAX}. {GET_RELAY}"
+            ) from None
+
+    def _stop(self) -> None:
+        child, self._child = self._child, None
+        if child is not None:
+            with suppress(OSError):
+                os.killpg(child.pid, signal.SIGKILL) if hasattr(os, "killpg") else child.kill()
+            child.communicate()
+
+    def _listen(self, listener: Listener | None, timeout: int | None) -> dict[str, Any]:
+        start, heard = time.monotonic(), self._messages(listener)
+        stage = heard.get("stage", "")
+        if "result" in heard:
+            return dict(heard["result"])
+        if "refusal" in heard:
+            raise (TVMError if stage == "tune" else UsageError)(heard["refusal"])
+        is_late = timeout and time.monotonic() - start >= timeout
+        cause = f"no answer in {timeout} s" if is_late else self._crash(heard["ended"])
+        raise JobError(stage, heard.get("error", cause), heard.get("partial"))
+
+    def _messages(self, listener: Listener | None) -> dict[str, Any]:
+        """The last value of each field, up to the job's end."""
+        assert self._child is not None and self._child.stdout is not None
+        heard: dict[str, Any] = {}
+        try:
+            for line in self._child.stdout:
+                if not line.startswith('{"'):  # a vendor's Python may greet us
+                    continue
+                heard |= (message := json.loads(line))
+                if "ended" in message:
+                    return heard
+                if listener:
+                    listener(message)
+            return heard | {"ended": self._child.wait()}
+        finally:
+            if "ended" not in heard:  # the server is gone, or we were interrupted
+                self._stop()
+
+    def _crash(self, code: int) -> str:
+        ending = signal.Signals(-code).name if code < 0 else ""
+        how = f"it was ended by {ending}" if ending else "it exited"
+        output = self._output.read_text(errors="replace").strip()
+        has_last_words = output and ending not in _WITHOUT_LAST_WORDS
+        return f"{how}: {output.splitlines()[-1].strip()[:300]}" if has_last_words else how
 
 
-def _arrays(path: str) -> list[Array]:
+def saved_arrays(path: str) -> list[Array]:
     with np.load(path) as data:
         return [data[f"arr_{i}"] for i in range(len(data.files))]

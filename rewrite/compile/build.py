@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from onnx_rewrite.backends import gate
-from onnx_rewrite.backends.jobs import JobError, Jobs, importer_of
+from onnx_rewrite.backends.process import JobError, TVMProcess, saved_arrays
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import SaveError, TVMError, UsageError
 from onnx_rewrite.compile import outputs
@@ -81,47 +80,49 @@ def compile_record(
     everyone = ("relay", "relax")
     if not settings.force and all(any(i in b.importers for b in record.blockers) for i in everyone):
         raise gate.blocked(record.blockers, "TVM", _FORCE)
-    python = os.fspath(settings.tvm_python or sys.executable)
-    importer = importer_of(python)
-    if not settings.force:
-        gate.refuse_blockers(record, importer, _FORCE)
-    with tempfile.TemporaryDirectory(prefix="onnx-rewrite-") as scratch:
+    status("starting TVM")
+    with (
+        TVMProcess(settings.tvm_python, bool(settings.tune)) as tvm,
+        tempfile.TemporaryDirectory(prefix="onnx-rewrite-") as scratch,
+    ):
+        if not settings.force:
+            gate.refuse_blockers(record, tvm.importer, _FORCE)
         try:
-            return _Build(record, files, settings, python, importer, Path(scratch), status).run()
+            return _Build(record, files, settings, tvm, Path(scratch), status).run()
         except OSError as error:
             raise SaveError(f"cannot work in {scratch}: {error.strerror or error}") from None
 
 
 class _Build:
     def __init__(
-        self, record: Record, files: Files, settings: Settings, python: str, importer: str,
+        self, record: Record, files: Files, settings: Settings, tvm: TVMProcess,
         scratch: Path, status: Callable[[str], None],
     ) -> None:  # fmt: skip
         self.record, self.files, self.settings = record, files, settings
-        self.importer, self.scratch, self.status = importer, scratch, status
+        self.tvm, self.importer, self.scratch, self.status = tvm, tvm.importer, scratch, status
+        self.notes: list[str] = []
         self.reference = Reference(record, settings.inputs, settings.rtol, settings.atol)
         self.weights = outputs.weights_apart(record)
         self.untuned, self.tuned = (
             scratch / f"{name}{files.library.suffix}" for name in ("untuned", "tuned")
         )
         self.executor = "relax_vm"
-        if importer == "relay":
+        if self.importer == "relay":
             self.executor = "relay_vm" if verdicts.needs_vm(record.model) else "graph"
         self.log = self._log()
-        self.jobs = Jobs(
-            python,
-            scratch,
-            status,
-            model=str(scratch / "model.onnx"),
-            weights=str(scratch / "weights.npz") if self.weights else None,
-            executor=self.executor,
-            target=settings.tvm_target,
-            cc=settings.cc,
-            tracker=settings.tracker(),
-            trials=int(settings.tune),
-            log=self.log and str(self.log),
-            jobs=int(settings.jobs or os.cpu_count() or 1),
-        )
+        self.common: dict[str, Any] = {
+            "scratch": str(scratch),
+            "pipeline": "stock",
+            "model": str(scratch / "model.onnx"),
+            "weights": str(scratch / "weights.npz") if self.weights else None,
+            "executor": self.executor,
+            "target": settings.tvm_target,
+            "cc": settings.cc,
+            "tracker": settings.tracker(),
+            "trials": int(settings.tune),
+            "log": self.log and str(self.log),
+            "jobs": int(settings.jobs or os.cpu_count() or 1),
+        }
 
     def _log(self) -> Path | None:
         settings, library = self.settings, self.files.library
@@ -137,10 +138,10 @@ class _Build:
 
     def run(self) -> Compiled:
         self._write_model()
-        self.status("starting TVM")
-        built = self.jobs.do("build", library=str(self.untuned))
-        self.jobs.common["inputs"] = built["inputs"]
-        made = Compiled([], self.importer, built["version"], built["target"], notes=self.jobs.notes)
+        built = self._do("survey", library=str(self.untuned))
+        built |= self._do("build", library=str(self.untuned))
+        self.common["inputs"] = built["inputs"]
+        made = Compiled([], self.importer, self.tvm.version, built["target"], notes=self.notes)
         if why := built["out_of_reach"]:
             made.is_cross, made.checks = True, [f"the library was not run, as {why}"]
         else:
@@ -153,6 +154,15 @@ class _Build:
                 made.latency["onnxruntime"] = seconds
         self._deliver(made, built["inputs"])
         return made
+
+    def _do(self, what: str, **details: Any) -> dict[str, Any]:
+        def listen(message: dict[str, Any]) -> None:
+            if "status" in message:
+                self.status(message["status"])
+            if "note" in message:
+                self.notes.append(message["note"])
+
+        return self.tvm.do(self.common | details | {"do": what}, listen)
 
     def _write_model(self) -> None:
         self.status("writing the model for TVM")
@@ -202,15 +212,15 @@ class _Build:
         for number, feeds in enumerate(self.reference.feeds):
             paths.append(str(self.scratch / f"inputs{number}.npz"))
             np.savez(paths[-1], *(feeds[name] for name in names))
-        answer = self.jobs.do("run", libraries=list(map(str, libraries)), feeds=paths)
-        runs = [_arrays(f"{libraries[-1]}.{number}.npz") for number in range(len(paths))]
+        answer = self._do("run", libraries=list(map(str, libraries)), feeds=paths)
+        runs = [saved_arrays(f"{libraries[-1]}.{number}.npz") for number in range(len(paths))]
         return self.reference.compare(runs), answer["seconds"]
 
     def _tune(self, made: Compiled, log: Path) -> None:
         if self.settings.tune and not made.latency:  # nothing could show that it had helped
             raise TVMError(f"cannot tune: {made.checks[0]}")
         try:
-            made.tuning = Tuning(log=log, **self.jobs.do("tune", library=str(self.tuned), drop=0))
+            made.tuning = Tuning(log=log, **self._do("tune", library=str(self.tuned), drop=0))
             why = self._against_tuned(made) if made.tuning.covered else "the log covers no task"
         except JobError as error:
             if self.settings.tune and not (error.partial or made.tuning):
@@ -231,7 +241,7 @@ class _Build:
         # The tuners time a schedule and never check it, and TVM miscompiles a few.
         for drop in _DROPPED:
             if drop:
-                self.jobs.do("tune", library=str(self.tuned), drop=drop, trials=0)
+                self._do("tune", library=str(self.tuned), drop=drop, trials=0)
             comparisons, (untuned, tuned) = self._run([self.untuned, self.tuned])
             if not (wrong := _problems(comparisons)):
                 break
@@ -260,11 +270,6 @@ class _Build:
         }
         outputs.deliver(copies, texts)
         made.files = [*copies, *texts]
-
-
-def _arrays(path: str) -> list[Any]:
-    with np.load(path) as data:
-        return [data[f"arr_{i}"] for i in range(len(data.files))]
 
 
 def _problems(comparisons: list[Comparison]) -> str:

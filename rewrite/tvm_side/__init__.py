@@ -1,5 +1,5 @@
-"""The half of `compile` that runs in TVM's Python, where onnx-rewrite need not be installed.
+"""All that runs in TVM's Python, where onnx-rewrite need not be installed.
 
-These modules import each other relatively, and nothing else of ours but `worker.py`. They keep to
-Python 3.8, which vendors' SDKs still ship. `jobs.py` starts `main.py`.
+These modules import each other relatively, and nothing else of ours. Those that Relay needs keep to
+Python 3.8, which vendors' SDKs still ship. `backends/process.py` starts `server.py`.
 """

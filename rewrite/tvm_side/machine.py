@@ -12,8 +12,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from .compat import host_target
 from .messages import Refusal, gist
-from .worker import host_target
 
 _SAME_ARCH = {"arm64": "aarch64", "amd64": "x86_64"}
 _SYSTEMS = {"android": "android", "linux": "linux", "apple": "darwin", "windows": "win32"}
@@ -26,8 +26,12 @@ def settings(target: str | Mapping[str, Any]) -> dict[str, Any]:
         return dict(target)
     if target.lstrip().startswith("{"):
         return dict(json.loads(target))
-    kind, *flags = shlex.split(target)
+    kind, *words = shlex.split(target)
     found: dict[str, Any] = {"kind": kind}
+    flags: list[str] = []
+    for word in words:  # a value may follow its flag as a word of its own: `-num-cores 4`
+        is_value = flags and not word.startswith("-") and "=" not in flags[-1]
+        flags.append(f"{flags.pop()}={word}" if is_value else word)
     for flag in flags:
         name, has_value, value = flag.lstrip("-").partition("=")
         if name in ("keys", "libs", "mattr"):
@@ -62,10 +66,10 @@ def spelled(target: str | Mapping[str, Any]) -> str:
 
 class Machine:
     def __init__(self, job: Mapping[str, Any]) -> None:
-        self.tracker: tuple[str, int, str] | None = job["tracker"] and tuple(job["tracker"])
+        self.tracker: tuple[str, int, str] | None = job.get("tracker")
         self.target = _target(job["target"] or "llvm")
         self.triple = str((self.target.host or self.target).attrs.get("mtriple", ""))
-        self._cc: str | None = job["cc"]
+        self._cc: str | None = job.get("cc")
 
     @property
     def is_foreign(self) -> bool:
@@ -81,6 +85,10 @@ class Machine:
         if not self.device().exist:
             return f"this machine has no {self.target.kind.name} device"
         return ""
+
+    def check_reach(self) -> None:
+        if why := self.out_of_reach():
+            raise Refusal(f"nothing can be run for {spelled(str(self.target))}, as {why}")
 
     @property
     def device_kind(self) -> str:

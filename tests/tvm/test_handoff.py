@@ -18,7 +18,8 @@ SCRIPT = """
 import json, sys, tracemalloc, warnings
 import numpy as np, tvm
 from onnx_rewrite import RewriteError, rewrite
-from onnx_rewrite.backends import handoff, worker
+from onnx_rewrite.backends import handoff
+from onnx_rewrite.tvm_side import compat
 from onnx_rewrite.verify.examples import parse
 
 path, importer = sys.argv[1:]
@@ -32,7 +33,7 @@ def answer(mod):
     x = np.ones((2, 256), "float32")
     if is_relay:
         with tvm.transform.PassContext(opt_level=3):
-            executor = tvm.relay.create_executor("graph", mod, tvm.cpu(), worker.host_target())
+            executor = tvm.relay.create_executor("graph", mod, tvm.cpu(), compat.host_target())
             return executor.evaluate()(x)
     machine = tvm.relax.VirtualMachine(tvm.compile(mod, "llvm"), tvm.cpu())
     return machine["main"](tvm.runtime.tensor(x))

@@ -14,9 +14,9 @@ import pytest
 from support import command
 
 from onnx_rewrite import UsageError, rewrite
-from onnx_rewrite.tvm_side import budget
-from onnx_rewrite.tvm_side.logs import RECORDS, WORKLOADS, Log
 from onnx_rewrite.tvm_side.messages import Refusal
+from onnx_rewrite.tvm_side.tuning import budget
+from onnx_rewrite.tvm_side.tuning.logs import RECORDS, WORKLOADS, Log
 
 os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay would try to download logs in the scripts below
 pytestmark = pytest.mark.xdist_group("tuning")  # one worker, so that `interrupted` tunes only once
@@ -53,7 +53,7 @@ sys.stdin.read()
 AUTOTVM_LOG = """
 import sys, time, onnx
 from tvm import autotvm, relay
-from onnx_rewrite.tvm_side.worker import host_target
+from onnx_rewrite.tvm_side.compat import host_target
 
 mod, _ = relay.frontend.from_onnx(onnx.load(sys.argv[1]), {"image": (1, 16, 32, 32)})
 task = autotvm.task.extract_from_program(mod, {}, host_target())[0]
@@ -63,7 +63,7 @@ print(autotvm.record.encode(given, autotvm.MeasureResult((0.001,), 0, 1, time.ti
 RELAY_DATABASE = """
 import sys, onnx, tvm
 from tvm import meta_schedule as ms, relay
-from onnx_rewrite.tvm_side.worker import host_target
+from onnx_rewrite.tvm_side.compat import host_target
 
 mod, _ = relay.frontend.from_onnx(onnx.load(sys.argv[1]), {"image": (1, 16, 32, 32)})
 target, database = tvm.target.Target(host_target()), ms.database.JSONDatabase(work_dir=sys.argv[2])

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from .messages import Refusal, gist, send
+from ..messages import Refusal, gist, send
 
 BUILD_SECONDS = 300  # TVM's 15 or 30 s are not enough to start a builder on a busy machine
 RUN_SECONDS = 120

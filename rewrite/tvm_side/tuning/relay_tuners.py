@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from ..recipe import Imported
 from . import budget
 from .budget import Search, Task
-from .flows import Imported
 from .logs import Log
 
 

@@ -8,8 +8,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from .machine import chip, spelled
-from .messages import Refusal
+from ..machine import chip, spelled
+from ..messages import Refusal
 
 AUTOTVM, AUTO_SCHEDULER, META_SCHEDULE = "AutoTVM", "auto_scheduler", "MetaSchedule"
 WORKLOADS, RECORDS = "database_workload.json", "database_tuning_record.json"

@@ -10,11 +10,11 @@ from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
+from ..machine import chip
+from ..recipe import Imported
 from . import budget
 from .budget import Search, Task
-from .flows import Imported
 from .logs import FAILED, RECORDS, WORKLOADS, Log
-from .machine import chip
 
 _ALL = 1 << 30
 
@@ -199,7 +199,8 @@ def _fused(model: Imported) -> Any:
     from tvm import relax
 
     with model.target:
-        mod = relax.backend.DispatchSortScan()(relax.backend.DispatchSampling()(model.mod))
+        mod = relax.transform.DecomposeOpsForInference()(model.mod)
+        mod = relax.backend.DispatchSortScan()(relax.backend.DispatchSampling()(mod))
         return relax.get_pipeline("zero")(mod)
 
 

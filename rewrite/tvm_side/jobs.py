@@ -1,0 +1,100 @@
+"""What the server can be asked to do. A job is a dict, and so is its result."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import time
+from typing import Any
+
+from . import runner
+from .machine import Machine
+from .messages import send
+from .recipe import Imported
+from .tuning import session as tuning
+
+_TIMINGS = 7
+_TIMING_SECONDS = 5  # a slow model is timed fewer times
+
+
+def attempt(job: dict[str, Any]) -> dict[str, Any]:
+    """Take a model as far as the stage `until`, in memory: import, compile or run."""
+    import numpy as np
+
+    os.environ.setdefault("TVM_NUM_THREADS", "1")
+    machine = Machine(job)
+    if job["until"] == "run":
+        machine.check_reach()
+    model = Imported(job, machine)
+    if job["until"] == "import":
+        return {}
+    send(stage="compile")
+    built = model.build()
+    if job["until"] == "compile":
+        return {}
+    send(stage="run")
+    running = runner.Runner(built, model.executor, machine.device())
+    for names, source, destination in job["runs"]:
+        given = _arrays(source)
+        arrays = [given[names.index(name)] for name in model.onnx_names if name in names]
+        np.savez(destination, *running.run(model.input_names, arrays))
+    return {}
+
+
+def survey(job: dict[str, Any]) -> dict[str, Any]:
+    """Look for whatever would stop the later jobs, and describe the machine."""
+    machine = Machine(job)
+    if not job["library"].endswith(".tar"):
+        machine.check_linker()
+    machine.check_tracker()
+    tuning.check(job, machine)
+    return {
+        "target": str(machine.target),
+        "device": str(machine.target.kind.name),
+        "out_of_reach": machine.out_of_reach(),
+    }
+
+
+def build(job: dict[str, Any]) -> dict[str, Any]:
+    """The untuned library."""
+    model = Imported(job, Machine(job))
+    send(stage="compile", status="building")
+    model.export(model.build(), job["library"])
+    return {"inputs": model.input_names}
+
+
+def run(job: dict[str, Any]) -> dict[str, Any]:
+    """Run each library on each set of inputs, and time them by turns on the first."""
+    import numpy as np
+
+    machine = Machine(job)
+    send(status="waiting for the device" if machine.tracker else "loading the library")
+    session, weights = machine.session(), _arrays(job["weights"])
+    send(stage="run", status="running the library")
+    device = machine.device(session)
+    runners = [
+        runner.Runner(runner.load(path, session), job["executor"], device, session is not None)
+        for path in job["libraries"]
+    ]
+    for number, feeds in reversed(list(enumerate(job["feeds"]))):
+        for i, each in enumerate(runners):
+            outputs = each.run(job["inputs"], _arrays(feeds) + weights)
+            np.savez(f"{job['libraries'][i]}.{number}.npz", *outputs)
+    send(status="timing the library")
+    rounds: list[list[float]] = []
+    deadline, least = time.monotonic() + _TIMING_SECONDS, 3 if len(runners) > 1 else 1
+    while len(rounds) < least or (len(rounds) < _TIMINGS and time.monotonic() < deadline):
+        rounds.append([each.seconds() for each in runners])
+    return {"seconds": [statistics.median(r[i] for r in rounds) for i in range(len(runners))]}
+
+
+def _arrays(path: str | None) -> list[Any]:
+    import numpy as np
+
+    if path is None:
+        return []
+    with np.load(path) as data:
+        return [data[f"arr_{i}"] for i in range(len(data.files))]
+
+
+BY_NAME = {job.__name__: job for job in (attempt, survey, build, run, tuning.tune)}

@@ -1,0 +1,74 @@
+"""The one way to import and build a model, for the probe, `verify`, `compile` and tuning."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from . import compat
+from .machine import Machine
+from .messages import send
+
+
+class Imported:
+    """A model in TVM.
+
+    The job's `executor` is relax_vm, graph or relay_vm. Its `pipeline` is fast, stock, or TVM's own
+    fused one. With `unfrozen`, Relay's importer is not shown the weights' values.
+    """
+
+    def __init__(self, job: Mapping[str, Any], machine: Machine) -> None:
+        import onnx
+
+        self.executor, self.pipeline = job["executor"], job["pipeline"]
+        self.machine, self.target = machine, machine.target
+        # These are the levels at which the targets were found to be right.
+        self.opt_level = 3 if self.executor == "graph" else 1
+        send(stage="import", status="importing into TVM")
+        model = onnx.load(job["model"])
+        if self.executor == "relax_vm":
+            from tvm.relax.frontend.onnx import from_onnx
+
+            self.mod = from_onnx(model)
+        else:
+            from tvm import relay
+
+            self.mod, params = relay.frontend.from_onnx(
+                model, freeze_params=not job.get("unfrozen")
+            )
+            if params:
+                main = relay.build_module.bind_params_by_name(self.mod["main"], params)
+                self.mod["main"] = main
+        self.input_names = compat.parameter_names(self.mod)
+        self.onnx_names = self.input_names  # Relay keeps them, and Relax keeps their order
+        if self.executor == "relax_vm":
+            weights = {weight.name for weight in model.graph.initializer}
+            self.onnx_names = [each.name for each in model.graph.input if each.name not in weights]
+
+    def build(self, config: Mapping[str, Any] | None = None) -> Any:
+        import tvm
+
+        if self.executor == "relax_vm":
+            mod = tvm.relax.transform.DecomposeOpsForInference()(self.mod)
+            return tvm.compile(mod, self.target, relax_pipeline=self._relax_pipeline())
+        from tvm import relay
+
+        with tvm.transform.PassContext(opt_level=self.opt_level, config=config):
+            if self.executor == "graph":
+                return relay.build(self.mod, target=self.target)
+            return relay.vm.compile(self.mod, target=self.target)
+
+    def _relax_pipeline(self) -> Any:
+        if self.pipeline == "fast":
+            from .pipelines import relax_pipeline
+
+            return relax_pipeline(self.target)
+        from tvm import relax
+
+        return relax.get_default_pipeline(self.target) if self.pipeline == "fused" else "default"
+
+    def export(self, built: Any, path: str) -> None:
+        module = built.mod if self.executor == "relay_vm" else built
+        module.export_library(
+            path, fcompile=None if path.endswith(".tar") else self.machine.linker()
+        )

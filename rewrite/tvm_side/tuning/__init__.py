@@ -1,0 +1,1 @@
+"""Search for schedules with TVM's tuners, and build with their logs."""

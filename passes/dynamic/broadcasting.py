@@ -8,10 +8,10 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.engine.vocabulary import aligned
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Dim, Shape
-from onnx_rewrite.graph.infer import quotients
 from onnx_rewrite.graph.infer.common import broadcast
 from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.targets.relax import quotients
 
 
 @node_pass(
@@ -136,7 +136,7 @@ def align_spellings(b: Site, node: Node) -> list[Value] | None:
     """Relax cannot show that a size which it divided itself equals the same size after a Conv or a
     Reshape. Reshape one operand to the dims of the other."""
     clashes = quotients.clashes(node)
-    if not clashes or not any(target.data.symbolic_shapes for target in b.targets):
+    if not clashes or not b.targets.symbolic_importers:
         return None
     plainest = [min(column, key=lambda place: len(quotients.at(*place))) for column in clashes]
     restated = {}

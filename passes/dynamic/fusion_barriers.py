@@ -5,8 +5,8 @@ from __future__ import annotations
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.builder import Builder
-from onnx_rewrite.graph.fusion import FUSING_OPS, INLINED_DTYPES, hazards
 from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.targets.relay.fusion import FUSING_OPS, INLINED_DTYPES, hazards
 
 
 @node_pass(
@@ -24,7 +24,7 @@ def end_fused_group(b: Site, node: Node) -> list[Value] | None:
     """With dynamic dims, Relay's VM fails on an op that it has fused with a scalar or a Reshape,
     and its compiler does not finish a fused nest of Where, Max and the like. Put a sum over one
     element between them, which it does not fuse; give a constant a copy of its own."""
-    if not any(defect.importer == "relay" for defect in b.defects(node)):
+    if not any(defect.matches("relay") for defect in b.defects(node)):
         return None
     risky = hazards(node)
     if node.op == "GatherND" and node.x in risky and _summable(node.x) != node.x.dtype:

@@ -1,4 +1,4 @@
-"""Give shape operands the plainest form that both importers take."""
+"""Give shape operands the plainest computation that both importers take."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from onnx_rewrite.graph.infer.common import broadcast, partial
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.sizes import constant_target
 from onnx_rewrite.passes.dynamic.broadcasting import expanded
+from onnx_rewrite.targets.erasure import erased
+from onnx_rewrite.targets.relax.symbolic import symbolic
 
 _SHAPE_OF_X = "s = Shape(x) n = Gather(s, zero) n1 = Unsqueeze(n, axis)"
 _INDICES = "int64 zero = {0}, int64[1] axis = {0}"
@@ -57,7 +59,7 @@ def rebuild_shape_operand(b: Site, node: Node) -> list[Value] | None:
     casts, comparisons and the like."""
     first = 0 if node.op == "ConstantOfShape" else 1
     operands = node.inputs[first:]
-    if not any(value and value.sym is not None and not value.form for value in operands):
+    if not any(value and value.sym is not None and not symbolic(value) for value in operands):
         return None
     return b.remake(node, *node.inputs[:first], *(v and v.elements() for v in operands))
 
@@ -95,7 +97,7 @@ def read_shape_from_data(b: Site, node: Node) -> list[Value] | None:
     index = 0 if node.op == "ConstantOfShape" else 1
     operand = node.input(index)
     items: list[Any] = partial(operand)
-    is_computed = not operand.form and operand.const is None and (not items or None in items)
+    is_computed = not symbolic(operand) and operand.const is None and (not items or None in items)
     if not is_computed or not any(defect.kind in ("need", "const") for defect in b.defects(node)):
         return None
     if node.op == "Reshape":
@@ -120,9 +122,9 @@ def _resolved(b: Site, node: Node, shape: Value, rank: int) -> Value:
 
 
 def as_tensor(b: Site, value: Value) -> Value:
-    if value.form == "dim":
+    if symbolic(value) == "dim":
         return b.Squeeze(as_tensor(b, b.Unsqueeze(value, [0])), [0])
-    return b.Cast(value, to="int64") if value.form else value
+    return b.Cast(value, to="int64") if symbolic(value) else value
 
 
 @node_pass(
@@ -137,14 +139,11 @@ def as_tensor(b: Site, value: Value) -> Value:
 def make_tensor_of_shape(b: Site, node: Node) -> list[Value] | None:
     """Relax keeps a computed shape symbolic, and only a Cast makes a tensor of it. Put one before
     an op that computes with the shape, and before an output."""
-    if node.subgraphs or not any(defect.kind == "form" for defect in b.defects(node)):
+    if node.subgraphs or not any(defect.kind == "symbolic" for defect in b.defects(node)):
         return None
-    if node.y.form and node.y.is_output:
+    if symbolic(node.y) and node.y.is_output:
         return [as_tensor(b, value) for value in b.remake(node)]
-    entries = [
-        target.data.ops.get(node.kind) for target in b.targets if target.data.symbolic_shapes
-    ]
-    names = [name for entry in entries if entry for name in entry.reads]
+    names = b.targets.shape_operands(node.kind)
     kept = {node.schema.inputs.index(n) for n in names if node.schema and n in node.schema.inputs}
     for spared in (kept, set()):
         inputs = [
@@ -167,19 +166,19 @@ def make_tensor_of_shape(b: Site, node: Node) -> list[Value] | None:
 def restate_dims(b: Site, node: Node) -> list[Value] | None:
     """Remind an importer by a Reshape of dims that it has lost track of: Relax after a Range,
     Relay after any op with a computed shape."""
-    if node.subgraphs or not any(value.blurred for value in node.operands):
+    if node.subgraphs or not any(erased(value) for value in node.operands):
         return None
     defects = b.defects(node)
-    symbolic = {target.importer for target in b.targets if target.data.symbolic_shapes}
+    symbolic_importers = b.targets.symbolic_importers
     for by_shape in (True, False):
-        lost = {defect.importer for defect in defects if (defect.importer in symbolic) == by_shape}
+        lost = {d.importer for d in defects if (d.importer in symbolic_importers) == by_shape}
         inputs = [
-            _restated(b, v, by_shape) if v and not lost.isdisjoint(v.blurred) else v
+            _restated(b, v, by_shape) if v and not lost.isdisjoint(erased(v)) else v
             for v in node.inputs
         ]
         if inputs != node.inputs:
             results = b.remake(node, *inputs)
-            # The Reshape may bring a fault of its own, which `end-fused-group` mends.
+            # The Reshape may bring a defect of its own, which is for `end-fused-group`.
             left = (defect for defect in b.defects(b.nodes[-1]) if defect in defects)
             if by_shape or not any(defect.importer in lost for defect in left):
                 return results

@@ -76,7 +76,7 @@ def _indices_from_data(b: Site, node: Node, index: int, size: Any, step: Any) ->
 )
 def split_by_slices(b: Site, node: Node) -> list[Value] | None:
     """Give a Split its sizes, or take each part by a Slice where they are dynamic or 0."""
-    if all(defect.kind in ("dtype", "form") for defect in b.defects(node)):
+    if all(defect.kind in ("dtype", "symbolic") for defect in b.defects(node)):
         return None
     axis, sizes = node.x.axis(node.arg("axis")), split_sizes(node)
     if dims.is_static(sizes) and 0 not in sizes and len(sizes) > 1:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from onnx_rewrite.base import text
+from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.rule import Rule, model_pass
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import MAX_SYMBOLIC, Value
 from onnx_rewrite.graph.reader import function_key
-from onnx_rewrite.targets.target import Targets
 
 
 @model_pass(
@@ -15,7 +15,7 @@ from onnx_rewrite.targets.target import Targets
     fires=["(float[2] x) => (y) <float unused = {1}> { dead = Neg(x) y = Relu(x) }"],
     stays=["(float[2] x) => (y) { seen = acme.Print(x) y = Relu(x) }"],
 )
-def remove_dead_code(editor: Editor, rule: Rule, targets: Targets) -> None:
+def remove_dead_code(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Remove nodes and weights that no output depends on. An op that we do not know stays."""
     model = editor.model
     dead = [
@@ -41,7 +41,7 @@ def remove_dead_code(editor: Editor, rule: Rule, targets: Targets) -> None:
         "(float[2] x) => (y) { w = Constant<value = float[2] {1, 2}>() y = Mul(x, w) }",
     ],
 )
-def place_constants(editor: Editor, rule: Rule, targets: Targets) -> None:
+def place_constants(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Weights become initializers, and shapes, axes and the like become Constant nodes. Both
     importers can turn initializers into parameters, whose values they then cannot read."""
     model = editor.model
@@ -59,16 +59,15 @@ def place_constants(editor: Editor, rule: Rule, targets: Targets) -> None:
                 editor.as_node(value, rule)
 
 
-def _is_structural(value: Value, targets: Targets) -> bool:
+def _is_structural(value: Value, targets: Legality) -> bool:
     if value.const is None or not targets:
         return False
     if len({user.graph for user in value.uses} - {value.graph}) > 1:
         return True  # as a parameter, Relay would make a variable of it for each subgraph
     if value.const.size > MAX_SYMBOLIC:
         return False
-    entries = ((user, t.data.ops.get(user.kind)) for user in value.uses for t in targets)
     return any(
         (value.dtype == "int64" and user.y.sym is not None)
-        or (entry and any(user.operand(name) is value for name in entry.const + entry.reads))
-        for user, entry in entries
+        or any(user.operand(name) is value for name in targets.constant_operands(user.kind))
+        for user in value.uses
     )

@@ -5,12 +5,15 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Hashable, Iterable
 
+from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
-from onnx_rewrite.graph import fusion, schema, signature
+from onnx_rewrite.graph import schema, signature
+from onnx_rewrite.graph.analysis import facts_of
 from onnx_rewrite.graph.editor import Editor, can_be_output
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.tensor import SMALL_BYTES, Tensor
-from onnx_rewrite.targets.target import Targets
+from onnx_rewrite.targets.relax.symbolic import symbolic
+from onnx_rewrite.targets.relay import fusion
 
 _UNMERGEABLE = schema.RANDOM_OPS | {"Dropout", "Constant", "Identity"}
 
@@ -45,7 +48,7 @@ def merge_duplicate_nodes(b: Site, node: Node) -> list[Value] | None:
 
 def _can_stand_in(new: Value, old: Value) -> bool:
     if old.is_output:
-        return can_be_output(new, old.graph) and not new.form
+        return can_be_output(new, old.graph) and not symbolic(new)
     return bool(new.name) or not old.used
 
 
@@ -54,7 +57,7 @@ def _key(node: Node) -> Hashable:
     if y.sym is not None and len(node.outputs) == 1 and node.op != "ReduceSum":  # may end a fusion
         contents = tuple(y.sym.flat)
         if not any(item is None for item in contents):
-            return node.graph, y.dtype, y.shape, y.form, y.blurred, y.quotients, contents
+            return node.graph, y.dtype, y.shape, facts_of(y), contents
     inputs = tuple([value.const.key if value and value.const else value for value in node.inputs])
     return node.graph, node.kind, inputs, signature.attributes(node), len(node.outputs)
 
@@ -66,7 +69,7 @@ def _key(node: Node) -> Hashable:
         "{ p = Mul(x, a) y = Sub(p, b) }"
     ],
 )
-def merge_duplicate_weights(editor: Editor, rule: Rule, targets: Targets) -> None:
+def merge_duplicate_weights(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Keep one of equal constants. Big ones are read only if their first bytes are equal too."""
     for graph in editor.model.graph.graphs():
         # In the order in which they are defined, so that the one kept is there for every reader.

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from onnx_rewrite.base import limits
 from onnx_rewrite.base.errors import ModelError
+from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
 from onnx_rewrite.graph.copying import inline
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Model, Node, Value, plain
 from onnx_rewrite.graph.reader import domain_of, function_key, read_function
-from onnx_rewrite.targets.target import Targets
 
 FunctionKey = tuple[str, str, str]
 _CALL = """<ir_version: 8, opset_import: ["" : 18, "local" : 1]>
@@ -108,7 +108,7 @@ def _depth(node: Node) -> int:
 
 
 @model_pass("finish", fires=[_CALL])
-def drop_unused_functions(editor: Editor, rule: Rule, targets: Targets) -> None:
+def drop_unused_functions(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Remove the functions that nothing calls any more."""
     model = editor.model
     if not model.functions:

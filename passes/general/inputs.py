@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from onnx_rewrite.base import text
+from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.rule import Rule, model_pass
 from onnx_rewrite.graph import interface
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.tensor import Tensor
-from onnx_rewrite.targets.target import Targets
+from onnx_rewrite.targets import dim_names
 
 
 @model_pass(
     "prepare", fires=["(float[2] x, float[2] w) => (y) <float[2] w = {1, 2}> { y = Add(x, w) }"]
 )
-def freeze_weight_inputs(editor: Editor, rule: Rule, targets: Targets) -> None:
+def freeze_weight_inputs(editor: Editor, rule: Rule, targets: Legality) -> None:
     """An initializer that is also listed as an input becomes a constant, as TVM reads it."""
     model = editor.model
     if not targets and model.ir_version >= 4:  # from then on a caller may override it
@@ -35,13 +36,12 @@ def freeze_weight_inputs(editor: Editor, rule: Rule, targets: Targets) -> None:
     ],
     stays=['(float["batch size", ?] x) => (y) { y = Relu(x) }'],
 )
-def name_dims(editor: Editor, rule: Rule, targets: Targets) -> None:
+def name_dims(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Give a dynamic dim a name that TVM reads right. Both importers take -1 as a size; Relax reads
     names as arithmetic, and takes all unnamed dims to be equal."""
-    model, importers = editor.model, {target.importer for target in targets}
-    wanted = [
-        (v, axis) for v, axis, _, which in interface.misread_dims(model) if importers & set(which)
-    ]
+    model = editor.model
+    misread = dim_names.misread(model) if targets else ()
+    wanted = [(dim.value, dim.axis) for dim in misread if dim.by_all or targets.symbolic_importers]
     for value in model.graph.inputs if targets else ():  # onnxruntime would insist on a 0
         pairs = enumerate(zip(interface.slots(value), value.shape or (), strict=False))
         wanted += [
@@ -67,7 +67,7 @@ def name_dims(editor: Editor, rule: Rule, targets: Targets) -> None:
 
 
 @model_pass("prepare")
-def densify_weights(editor: Editor, rule: Rule, targets: Targets) -> None:
+def densify_weights(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Store a sparse initializer densely. Neither importer looks at sparse ones."""
     for graph in editor.model.graph.graphs() if targets else ():
         for value in graph.initializers:

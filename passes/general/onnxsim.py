@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 
 from onnx_rewrite.base.errors import RuleError, UsageError
+from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.rule import Rule, model_pass
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.protos import GraphProto, ModelProto, NodeProto
-from onnx_rewrite.targets.target import Targets
 
 
 @model_pass(
@@ -23,7 +23,7 @@ from onnx_rewrite.targets.target import Targets
     ],
     stays=["(float[n,2] x) => (y) { y = Relu(x) }"],
 )
-def run_onnxsim(editor: Editor, rule: Rule, targets: Targets) -> None:
+def run_onnxsim(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Simplify the model with onnxsim, ahead of our own rules, which then mend whatever it made
     that the target gets wrong. It holds the weights in memory several times over."""
     from onnx_rewrite.engine.outside import run_tool

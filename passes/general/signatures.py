@@ -5,8 +5,8 @@ from __future__ import annotations
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dtypes, schema
 from onnx_rewrite.graph.copying import copy_node
+from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.graph.spelling import NeedsOpset
 
 _OPTIONAL_OUTPUTS = "Dropout MaxPool LayerNormalization LSTM GRU RNN Unique SoftmaxCrossEntropyLoss"
 _OF_FLOAT8 = ("saturate", "round_mode")  # they say nothing of any other result

@@ -29,9 +29,7 @@ def convert_custom_softmax(b: Site, node: Node) -> Value | None:
         return None
     if function_key(node) in b.model.functions:
         raise Unknown("it has a body, which is its meaning")
-    if any(
-        node.kind in t.allowed or node.op in t.allowed or node.kind in t.data.ops for t in b.targets
-    ):
+    if b.targets.have_op(node):
         raise Unknown("the user's TVM has this op")
     if len(node.operands) != 1 or len(node.outputs) != 1 or node.attrs.keys() - {"axis", "dim"}:
         raise Unknown("it has other operands than one input and an axis")

@@ -77,7 +77,7 @@ def wrap_coordinates(b: Site, node: Node) -> list[Value] | None:
     """Make the coordinates int64 and count them from the front. Relay reads or writes outside the
     tensor at a negative one."""
     indices, first = node.input(1), node.arg("batch_dims", 0)
-    if not any(target.importer == "relay" for target in b.targets):
+    if "relay" not in b.targets.families:
         places = b.cast(indices, "int64")
     elif indices.size(-1):
         places = wrapped(b, indices, list(node.x.dims[first : first + indices.size(-1)]))

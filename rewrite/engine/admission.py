@@ -8,7 +8,6 @@ from onnx_rewrite.engine.lookahead import lasting_defects
 from onnx_rewrite.engine.rule import Rule, Site
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.editor import can_be_output, needed
-from onnx_rewrite.graph.infer import quotients
 from onnx_rewrite.graph.model import Node, Unknown, Value
 
 
@@ -54,13 +53,8 @@ def _check_result(rule: Rule, b: Site, old: Value, new: Value | None) -> None:
         pairs = zip(old.dims, new.dims, strict=False)
         if old.rank != new.rank or any(dims.same(a, b) is False for a, b in pairs):
             raise Unknown(f"the replacement has shape {list(new.dims)}, not {list(old.dims)}")
-    if rule.stage == "simplify" and new.const is None:
-        respells = bool(new.quotients) and new.quotients != old.quotients and quotients.is_met(old)
-        loses_form = (new.form != old.form or respells) and any(
-            target.data.symbolic_shapes for target in b.targets
-        )
-        if loses_form or set(new.blurred) - set(old.blurred):
-            raise Unknown("an importer needs the node to keep track of shapes")
+    if rule.stage == "simplify" and new.const is None and b.targets.loses_shapes(old, new):
+        raise Unknown("an importer needs the node to keep track of shapes")
 
 
 def _check_fit(rule: Rule, b: Site, node: Node) -> None:
@@ -68,20 +62,20 @@ def _check_fit(rule: Rule, b: Site, node: Node) -> None:
         defects = b.targets.defects(built)
         if not defects:
             continue
-        # A node that is at fault anyway may turn into another of its kind.
+        # A node that is illegal anyway may turn into another of its kind.
         sources = [value.made_by(built.kind) for value in node.operands]
         olds = [node, *filter(None, sources)]
         before = {defect.importer for old in olds for defect in b.targets.defects(old)}
         is_alike = not rule.only_if_fit and any(old.kind == built.kind for old in olds)
         only_unpinned = all(defect.kind == "dynamic" for defect in defects)
         if not (before >= {defect.importer for defect in defects} and (is_alike or only_unpinned)):
-            raise Unknown(f"the new {built.kind} would be at fault: {defects[0].reason}")
+            raise Unknown(f"the new {built.kind} would be illegal: {defects[0].reason}")
     if rule.only_if_fit:
         _check_gain(b, node)
 
 
 def _check_gain(b: Site, node: Node) -> None:
-    """Where only pinning helps, a lowering would cost the native op and mend nothing."""
+    """Where only pinning helps, a lowering would cost the native op and gain nothing."""
     defects = b.targets.defects(node)
     if defects and all(defect.kind == "dynamic" for defect in defects):
         after = lasting_defects(b, b.nodes)

@@ -11,15 +11,15 @@ from typing import Any
 
 from onnx_rewrite.base import limits, text
 from onnx_rewrite.base.errors import RuleError
-from onnx_rewrite.engine import admission
+from onnx_rewrite.engine import admission, legality
+from onnx_rewrite.engine.legality import Defect, Legality
 from onnx_rewrite.engine.opsets import raise_opset
 from onnx_rewrite.engine.rule import ANY_OP, NODE_STAGES, Rule, Site
 from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.infer import infer
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value, making
-from onnx_rewrite.graph.sizes import note_homes
-from onnx_rewrite.graph.spelling import NeedsOpset
-from onnx_rewrite.targets.target import Defect, Targets
+from onnx_rewrite.graph.sizes import note_sources
 
 Progress = Callable[[str], None]
 Declined = Callable[[Rule, Node, Unknown], None]
@@ -34,7 +34,7 @@ class Driver:
         self,
         editor: Editor,
         rules: Sequence[Rule],
-        targets: Targets,
+        targets: Legality,
         progress: Progress | None = None,
         declined: Declined | None = None,
     ) -> None:
@@ -42,6 +42,7 @@ class Driver:
         self.model = editor.model
         self.rules = rules
         self.targets = targets
+        targets.attach(self.model)
         self.progress = progress
         self.declined = declined  # hears why each try did not fire
         self.defects: dict[Node, list[Defect]] = {}  # as of the last legalising sweep
@@ -56,6 +57,13 @@ class Driver:
         """Apply the node stages up to this one. With None, only bring the types up to date."""
         stages = NODE_STAGES[: NODE_STAGES.index(through) + 1] if through else ()
         self._untried, self._stages = stages[len(self._stages) :], stages
+        token = legality.current.set(self.targets)
+        try:
+            self._sweep_until_settled()
+        finally:
+            legality.current.reset(token)
+
+    def _sweep_until_settled(self) -> None:
         while True:
             before = len(self.editor.steps), len(self.model.equal_dims)
             self.model.sweep += 1
@@ -75,14 +83,14 @@ class Driver:
                 return
 
     def judge_anew(self) -> None:
-        """Mark the nodes whose faults have changed with an edit that was too far away to tell."""
+        """Mark the nodes whose defects have changed with an edit that was too far away to tell."""
         for node in self.model.graph.walk():
             if node in self.defects and (found := self.targets.defects(node)) != self.defects[node]:
                 self.defects[node], node.pending = found, 1
 
     def _sweep(self, graph: Graph) -> None:
         for value in graph.inputs:
-            note_homes(value)
+            note_sources(value)
         node, sweep = graph.first, self.model.sweep
         while node is not None:
             if node.stale or node.pending or node.subgraphs or self._untried:
@@ -93,7 +101,7 @@ class Driver:
             node.passed = sweep
             for value in node.outputs:
                 if value.const is None:
-                    note_homes(value)
+                    note_sources(value)
             node = node.next
 
     def _visit(self, node: Node) -> list[Node] | None:

@@ -1,15 +1,15 @@
-"""Foresee which faults of a replacement the rules would go on to mend."""
+"""Foresee which nodes of a replacement the rules would go on to legalise."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
+from onnx_rewrite.engine.legality import Defect
 from onnx_rewrite.engine.rule import Site
 from onnx_rewrite.graph.copying import copy_node
 from onnx_rewrite.graph.editor import needed
+from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.graph.spelling import NeedsOpset
-from onnx_rewrite.targets.target import Defect
 
 _MOST_STEPS = 3
 
@@ -25,12 +25,12 @@ def lasting_defects(b: Site, nodes: Iterable[Node]) -> list[Defect]:
     for node in nodes:
         defects = b.targets.defects(node)
         can_go_on = node.kind not in lowered and len(lowered) <= _MOST_STEPS and not node.subgraphs
-        if defects and not (can_go_on and _is_mended(b, node, lowered)):
+        if defects and not (can_go_on and _is_legalised(b, node, lowered)):
             found += defects
     return found
 
 
-def _is_mended(b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
+def _is_legalised(b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
     importers = {defect.importer for defect in b.targets.defects(node)}
     for rule in b.legalisers(node.kind):
         if rule.apply is None or (rule.may_match and not rule.may_match(node)):
@@ -42,7 +42,7 @@ def _is_mended(b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
         except Unknown:
             continue
         except NeedsOpset as need:
-            if _is_mended_at(need.opset, b, node, lowered):
+            if _is_legalised_at(need.opset, b, node, lowered):
                 return True
             continue
         results = made if isinstance(made, list | tuple) else [made]
@@ -54,14 +54,14 @@ def _is_mended(b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
     return False
 
 
-def _is_mended_at(opset: int, b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
+def _is_legalised_at(opset: int, b: Site, node: Node, lowered: tuple[str, ...]) -> bool:
     model, trial = b.model, Site(node, b.targets, {}, b.legalisers, lowered)
     current, model.opsets[""] = model.opset, opset
     try:
         with trial.active():
             copy_node(trial, node, node.inputs)
         return opset > current and all(
-            not trial.defects(made) or _is_mended(trial, made, lowered) for made in trial.nodes
+            not trial.defects(made) or _is_legalised(trial, made, lowered) for made in trial.nodes
         )
     except (Unknown, NeedsOpset):
         return False

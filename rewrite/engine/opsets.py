@@ -7,8 +7,8 @@ from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.copying import copy_node
 from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.graph.spelling import NeedsOpset
 from onnx_rewrite.graph.upgrading import is_spelled_alike
 
 LEAST_RAISE = 13  # one step to the opset that tools know best, in place of several small ones

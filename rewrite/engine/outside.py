@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from onnx_rewrite.base.errors import ModelError, RuleError
 from onnx_rewrite.engine.driver import Driver
+from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.rule import Rule
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.dims import Expr
@@ -16,12 +17,11 @@ from onnx_rewrite.graph.reader import read_model
 from onnx_rewrite.graph.skeleton import Shelf
 from onnx_rewrite.graph.transplant import transplant
 from onnx_rewrite.graph.writer import write_model
-from onnx_rewrite.targets.target import Targets
 
 Tool = Callable[[ModelProto, Shelf], ModelProto]  # it may leave big weights on the shelf
 
 
-def run_tool(editor: Editor, rule: Rule, targets: Targets, tool: Tool) -> None:
+def run_tool(editor: Editor, rule: Rule, targets: Legality, tool: Tool) -> None:
     model, shelf = editor.model, Shelf()
     retype(editor, targets)
     was_valid = not any(node.error for node in model.graph.walk())
@@ -39,7 +39,7 @@ def run_tool(editor: Editor, rule: Rule, targets: Targets, tool: Tool) -> None:
         raise RuleError(f"the pass {rule.name!r} broke the model: {error}") from None
 
 
-def retype(editor: Editor, targets: Targets) -> None:
+def retype(editor: Editor, targets: Legality) -> None:
     """Infer the types for a pass that runs ahead of the sweeps, and leave those all their work."""
     Driver(editor, (), targets).run(None)
     for node in editor.model.graph.walk():

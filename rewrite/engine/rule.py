@@ -5,16 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnx_rewrite.base.errors import RuleError
 from onnx_rewrite.base.records import EXACTNESS
+from onnx_rewrite.engine.legality import Defect, Legality
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Node
-
-if TYPE_CHECKING:
-    from onnx_rewrite.targets.target import Defect, Targets
 
 NODE_STAGES = ("convert", "simplify", "legalise")
 MODEL_STAGES = ("prepare", "tidy", "finish")  # first; after simplifying and legalising; last
@@ -27,7 +25,7 @@ class Site(Builder):
     def __init__(
         self,
         root: Node,
-        targets: Targets,
+        targets: Legality,
         memory: dict[Any, Any],
         legalisers: Callable[[str], Sequence[Rule]] = lambda kind: (),
         lowering: tuple[str, ...] = (),
@@ -38,11 +36,12 @@ class Site(Builder):
         self.legalisers = legalisers  # the legalising rules for an op
         self.lowering = lowering  # in a look ahead, the ops whose replacements led to the root
 
+    def is_only_for(self, importer: str) -> bool:
+        return list(self.targets.families) == [importer]
+
     @property
-    def is_for_relay_alone(self) -> bool:
-        """Only then may a Loop stay: Relax refuses any, and what is mended for Relax around one
-        would undo what Relay needs."""
-        return [target.importer for target in self.targets] == ["relay"]
+    def is_for_relay_alone(self) -> bool:  # goes once its last readers use is_only_for
+        return self.is_only_for("relay")
 
     def defects(self, node: Node) -> list[Defect]:
         """What the targets have against a node of the graph or of this builder."""
@@ -53,7 +52,7 @@ class Site(Builder):
 
 # Gives what replaces the node's outputs: a value or a list. None, or raising Unknown, declines.
 Apply = Callable[[Site, Node], Any]
-Run = Callable[[Editor, "Rule", "Targets"], None]
+Run = Callable[[Editor, "Rule", Legality], None]
 
 
 @dataclass(eq=False)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from onnx_rewrite.base import limits
-from onnx_rewrite.graph import dims, dtypes, flow, fusion, signs
+from onnx_rewrite.engine import legality
+from onnx_rewrite.graph import dims, dtypes, flow, signs
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Expr
-from onnx_rewrite.graph.infer import common, quotients, resize, tensors, windows
+from onnx_rewrite.graph.infer import common, resize, tensors, windows
 from onnx_rewrite.graph.model import Node, Unknown, Value, plain
 from onnx_rewrite.graph.sizes import constant_target
 from onnx_rewrite.graph.tensor import Tensor
@@ -111,10 +112,14 @@ def _broadcast(*shapes: list[Any]) -> list[Any]:
         raise Unknown(str(mismatch)) from None
 
 
-def _node(y: Value) -> Node:
+def node_of(y: Value) -> Node:
     if y.producer is None:
         raise Unknown(f"no node produces {y.name!r}")
     return y.producer
+
+
+def _defects_match(y: Value, names: tuple[str, ...]) -> list[bool]:
+    return [defect.matches(*names) for defect in legality.current.get().defects(node_of(y))]
 
 
 def _range(*bounds: Any) -> list[int]:
@@ -198,17 +203,12 @@ OF_TYPES: Functions = _OF_NUMBERS | {
         float(np.finfo(_dtype(x)).max) if _dtype(x) in dtypes.FLOATS else _limit(x, 1)
     ),
     "static": static,
-    "blurred": lambda x: bool(x.blurred),
     "aligned": aligned,
-    "spelled_alike": lambda y: not quotients.clashes(_node(y)),
     "axis": lambda x, axis: x.axis(axis),
-    "form": lambda x: x.form if x else "",
     "const": lambda x: not isinstance(x, Value) or x.const is not None,
     "is_empty": lambda x: 0 in x.dims,
-    "given": lambda y, name: name in _node(y).attrs,
-    "version": lambda y: _node(y).version,
-    # It sees further, so its answer is part of the cache's key.
-    "fuses_safely": lambda y: not fusion.hazards(_node(y)),
+    "given": lambda y, name: name in node_of(y).attrs,
+    "version": lambda y: node_of(y).version,
 }
 OF_ONE_NODE: Functions = OF_TYPES | {
     "value": _value,
@@ -218,12 +218,12 @@ OF_ONE_NODE: Functions = OF_TYPES | {
     "known": _known,
     "elements": lambda x: x.elements() if isinstance(x, Value) else x,
     "used": lambda x: x is not None and x.used,
-    "reduced": lambda y: tensors.reduced_axes(_node(y)),
-    "permutation": lambda y: tensors.permutation(_node(y)),
-    "widths": lambda y: [list(pair) for pair in tensors.pad_widths(_node(y))],
-    "slices": lambda y: [list(spec) for spec in tensors.slice_specs(_node(y))],
-    "stretch": lambda y, field: [getattr(s, field) for s in resize.stretches(_node(y))],
-    "window": lambda y, field: [w._asdict()[field] for w in windows.windows(_node(y))],
+    "reduced": lambda y: tensors.reduced_axes(node_of(y)),
+    "permutation": lambda y: tensors.permutation(node_of(y)),
+    "widths": lambda y: [list(pair) for pair in tensors.pad_widths(node_of(y))],
+    "slices": lambda y: [list(spec) for spec in tensors.slice_specs(node_of(y))],
+    "stretch": lambda y, field: [getattr(s, field) for s in resize.stretches(node_of(y))],
+    "window": lambda y, field: [w._asdict()[field] for w in windows.windows(node_of(y))],
 }
 FUNCTIONS: Functions = OF_ONE_NODE | {
     "is_constant_reshape": lambda x, y: constant_target(x.dims, y.dims) is not None,
@@ -234,27 +234,24 @@ FUNCTIONS: Functions = OF_ONE_NODE | {
     "is_output": lambda x: x.is_output,
     "is_nested": lambda x: x.graph.owner is not None,
     "producer": lambda x: x.producer.kind if x.producer else "",
-    "outputs": lambda y: list(_node(y).outputs),
-    "operand": lambda y, index: _node(y).optional(index),
+    "outputs": lambda y: list(node_of(y).outputs),
+    "operand": lambda y, index: node_of(y).optional(index),
     "parameters": lambda graph: list(graph.inputs),
     "results": lambda graph: list(graph.outputs),
-    "trips": lambda y: flow.trip_count(_node(y)),
-    "loose_inputs": lambda y: flow.loose_inputs(_node(y)),
+    "trips": lambda y: flow.trip_count(node_of(y)),
+    "loose_inputs": lambda y: flow.loose_inputs(node_of(y)),
     "tensors": flow.tensors,
     "needs_guard": flow.needs_guard,
     "fails": flow.fails,
     "from_dims": flow.from_dims,
     "is_anchor": flow.is_anchor,
-    "risky_rows": lambda y: fusion.risky_rows(_node(y)),
-    "is_fenced": fusion.is_fenced,
-    "stays_static": fusion.stays_static,
+    "has_defect": lambda y, *names: any(_defects_match(y, names)),
+    "only_defects": lambda y, *names: all(_defects_match(y, names)),
+    "fact": lambda x, name: x.graph.model.facts[name].get(x),
 }
 
-# Users' files keep working for good, so they get no function that is about an importer's insides.
-_INTERNAL = """blurred fails form from_dims fuses_safely is_anchor is_below is_constant_reshape
-    is_fenced is_nested is_read is_symbol loose_inputs needs_guard offset parameters results
-    risky_rows spelled_alike stays_static stretch tensors trips"""
-INTERNAL = frozenset(_INTERNAL.split())
+# Users' rules keep working for good, and the names of the analyses may change.
+INTERNAL = frozenset({"fact"})
 
 # These may make nodes, so only a replacement has them.
 BUILDING: Functions = {
@@ -265,7 +262,7 @@ BUILDING: Functions = {
     "transpose": Builder.transpose,
     "slice": Builder.slice,
     "ramp": Builder.ramp,
-    "remake": lambda b, y, /, *inputs, **changes: _only(b.remake(_node(y), *inputs, **changes)),
+    "remake": lambda b, y, /, *inputs, **changes: _only(b.remake(node_of(y), *inputs, **changes)),
 }
 
 CONSTANTS: dict[str, Any] = {

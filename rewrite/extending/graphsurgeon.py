@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from typing import Any, overload
 
 from onnx_rewrite.base.errors import RuleError, UsageError
+from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.outside import run_tool
 from onnx_rewrite.engine.rule import Rule
 from onnx_rewrite.extending import foreign_code
@@ -17,7 +18,6 @@ from onnx_rewrite.graph import tensor
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.protos import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 from onnx_rewrite.graph.skeleton import Shelf
-from onnx_rewrite.targets.target import Targets
 
 Function = Callable[[Any], Any]
 Place = tuple[str, ...]
@@ -42,7 +42,7 @@ def graphsurgeon_pass(
     """Make a pass of `function(graph)`, which changes a GraphSurgeon graph or gives a new one."""
 
     def decorate(function: Function) -> Rule:
-        def run(editor: Editor, rule: Rule, targets: Targets) -> None:
+        def run(editor: Editor, rule: Rule, targets: Legality) -> None:
             run_tool(editor, rule, targets, functools.partial(_round_trip, function))
 
         return Rule(

@@ -9,8 +9,8 @@ from onnx_rewrite.base.errors import RewriteError, UsageError
 from onnx_rewrite.engine.rule import Apply, Rule, Site
 from onnx_rewrite.extending import foreign_code
 from onnx_rewrite.graph.editor import needed
+from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.graph.spelling import NeedsOpset
 
 
 def node_pass(

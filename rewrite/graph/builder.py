@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_rewrite.graph import dtypes, evaluate, schema, spelling
+from onnx_rewrite.graph import dtypes, emit, evaluate, schema
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.infer import infer
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value, making
@@ -56,7 +56,7 @@ class Builder:
         """An op with `count` outputs."""
         domain, _, op = kind.rpartition(".")
         if domain not in schema.newest_opsets():
-            attrs = {k: spelling.attribute(k, v) for k, v in keywords.items() if v is not None}
+            attrs = {k: emit.attribute(k, v) for k, v in keywords.items() if v is not None}
             given = [None if arg is None else self.value(arg) for arg in args]
             return self.add(domain, op, given, attrs, None, count).outputs
         opset = self.model.opsets.get(domain, 1)
@@ -64,7 +64,7 @@ class Builder:
             return [self.Or(self.op(op.removesuffix("OrEqual"), *args), self.Equal(*args))]
         if op == "Split" and opset >= 18 and len(args) == 1 and keywords.get("split") is None:
             keywords["num_outputs"] = count
-        formal, operands, attrs = spelling.spell(domain, op, opset, args, keywords)
+        formal, operands, attrs = emit.for_opset(domain, op, opset, args, keywords)
         node = self.add(domain, op, self._inputs(formal, operands), attrs, formal, count)
         folded = evaluate.fold(node, copy_shared=True, use_runtime=False)
         if folded is None:
@@ -105,7 +105,7 @@ class Builder:
                 attrs.pop(spelled, None)
             else:
                 kind = formal.attribute_types[spelled] if formal else 0
-                attrs[spelled] = spelling.attribute(name, content, kind)
+                attrs[spelled] = emit.attribute(name, content, kind)
         while operands and operands[-1] is None:
             operands.pop()
         count = max((i + 1 for i, value in enumerate(node.outputs) if value.name), default=1)

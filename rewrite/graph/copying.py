@@ -7,8 +7,8 @@ from typing import Any
 
 from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.builder import Builder
+from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.model import Graph, Node, Value
-from onnx_rewrite.graph.spelling import NeedsOpset
 from onnx_rewrite.graph.upgrading import is_spelled_alike, upgraded
 
 Mapping = dict[Value, Value | None]

@@ -122,7 +122,7 @@ def tensors(graph: Graph) -> list[Value]:
 
 def loose_inputs(node: Node) -> list[Value]:
     """Inputs of the model that a loop body reads, or both branches, and the node itself does not.
-    Relay's importer makes a variable of its own for each subgraph that is first to read one."""
+    An importer may make a variable of its own for each subgraph that is first to read one."""
     first, *others = map(tensors, node.subgraphs)
     inputs = set(node.graph.model.graph.inputs).difference(node.operands).intersection(*others)
     return [value for value in first if value in inputs]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from onnx_rewrite.base import text
@@ -65,34 +64,6 @@ def type_inputs(model: Model, empty: frozenset[Value] = frozenset()) -> None:
         value.shape = tuple(shape) if declared.tensor_type.HasField("shape") else None
     for node in model.graph:
         node.stale = True
-
-
-def misread_dims(model: Model) -> Iterator[tuple[Value, int, str, tuple[str, ...]]]:
-    """(input, axis, what is wrong, the importers that it troubles) for each dynamic dim."""
-    dynamic = [
-        (value, axis, slot)
-        for value in model.graph.inputs
-        for axis, (slot, dim) in enumerate(zip(slots(value), value.shape or (), strict=False))
-        if not isinstance(dim, int) and value.default is None
-    ]
-    # Relax drops the spaces in a name, and gives a new symbol only for "?".
-    spellings = {
-        (value.dims[axis], slot.dim_param.replace(" ", "")) for value, axis, slot in dynamic
-    }
-    shared = Counter(spelling for _, spelling in spellings if spelling != "?")
-    for value, axis, slot in dynamic:
-        spelling = slot.dim_param.replace(" ", "")
-        if slot.dim_value < 0:
-            yield value, axis, "is negative, which the importer takes as a size", ("relay", "relax")
-        elif re.search(r"[-+*/]|^\d+$", spelling):
-            yield (
-                value,
-                axis,
-                f"is named {slot.dim_param!r}, which is read as arithmetic",
-                ("relax",),
-            )
-        elif shared[spelling] > 1:
-            yield value, axis, "has no name of its own, so it is taken to equal another", ("relax",)
 
 
 def pin(

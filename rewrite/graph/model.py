@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -43,8 +44,8 @@ class Value:
     """An edge of the graph, with what is certain about it."""
 
     __slots__ = (
-        "_unknowns", "blurred", "const", "default", "dtype", "form", "graph", "info", "is_output",
-        "name", "producer", "quotients", "shape", "sym", "uses",
+        "_unknowns", "const", "default", "dtype", "graph", "info", "is_output", "name", "producer",
+        "shape", "sym", "uses",
     )  # fmt: skip
     __array_ufunc__ = None  # so that `array * value` reaches __rmul__
 
@@ -59,11 +60,16 @@ class Value:
         self.const: Tensor | None = None
         self.default: Tensor | None = None  # of an input that is also an initializer
         self.sym: Array | None = None  # contents as dims, with None for an unknown element
-        self.form = ""  # "shape" or "dim" if computed plainly from a Shape; see infer/forms.py
-        self.quotients: tuple[frozenset[Hashable], ...] = ()  # see infer/quotients.py
-        self.blurred: tuple[str, ...] = ()  # importers that lose track of its static dims
         self.info: ValueInfoProto | None = None  # as declared; not believed
         self._unknowns: dict[int, Expr] | None = None
+
+    @property
+    def form(self) -> Any:  # goes once its last readers use targets.relax.symbolic
+        return self.graph.model.facts["symbolic"].get(self, "")
+
+    @property
+    def blurred(self) -> Any:  # goes once its last readers use targets.erasure
+        return self.graph.model.facts["erased"].get(self, ())
 
     def hold(self, tensor: Tensor) -> Value:
         self.const, self.dtype, self.shape = tensor, tensor.dtype, tensor.shape
@@ -248,12 +254,12 @@ class Node:
         schema = self.schema
         if name in self.attrs or schema is None:
             return self.attrs.get(name)
-        spelled = schema.spelling(name)
-        if spelled is None:
+        own = schema.spelling(name)
+        if own is None:
             return None
-        if spelled in schema.attribute_types:
-            return self.attrs.get(spelled, schema.defaults.get(spelled))
-        return self.optional(schema.inputs.index(spelled))
+        if own in schema.attribute_types:
+            return self.attrs.get(own, schema.defaults.get(own))
+        return self.optional(schema.inputs.index(own))
 
     def arg(self, name: str, default: Any = None) -> Any:
         """An attribute or constant input as a Python value, whichever this opset makes it."""
@@ -351,8 +357,11 @@ class Model:
         self.sweep = 0
         self.equal_dims: dict[Dim, Dim] = {}  # equal in every run that succeeds
         self.first_dim_names: dict[str, str] = {}  # of renamed input dims; "" if they had none
-        self.homes: dict[Dim, tuple[Value, int]] = {}  # where a dim can be read at run time
+        self.dim_sources: dict[Dim, tuple[Value, int]] = {}  # where to read a dim at run time
         self.inferred: dict[Hashable, list[Any]] = {}  # output types by node signature
+        # Each runs on a node once its types are inferred, and says if it found anything new.
+        self.analyses: tuple[Callable[[Node], bool], ...] = ()
+        self.facts: dict[str, dict[Value, Any]] = defaultdict(dict)  # see analysis.py
         self._taken: dict[str, int] = {}
 
     @property

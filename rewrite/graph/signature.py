@@ -32,7 +32,7 @@ def of_value(value: Value | None, with_weights: bool) -> Hashable:
     if const is not None:
         return const.key if with_weights else (const.dtype, const.shape)
     contents = sym is not None and tuple(sym.flat)
-    return value.dtype, value.shape, value.form, value.blurred, value.quotients, contents
+    return value.dtype, value.shape, contents
 
 
 def of_node(node: Node, with_weights: bool) -> tuple[Hashable, ...]:

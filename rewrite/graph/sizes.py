@@ -1,4 +1,8 @@
-"""Turn symbolic dims back into nodes, in the plain forms that both importers take."""
+"""Emit the nodes that compute a symbolic dim at run time.
+
+There is one canonical way, whatever the target: Gather from a Shape, then + - * / on scalars.
+Shape inference of any kind can follow that.
+"""
 
 from __future__ import annotations
 
@@ -14,18 +18,18 @@ if TYPE_CHECKING:
     from onnx_rewrite.graph.builder import Builder
 
 
-def note_homes(value: Value) -> None:
+def note_sources(value: Value) -> None:
     """Remember where the value's dynamic dims can be read, unless an earlier place is known."""
-    homes = value.graph.model.homes
+    sources = value.graph.model.dim_sources
     for axis, dim in enumerate(value.shape or ()):
-        if type(dim) is Expr and _can_house(value, dim):
+        if type(dim) is Expr and _is_source(value, dim):
             key = dim if dim.terms[0][0] else dim - dims.offset(dim)
-            if not (key in homes and _holds(*homes[key], key, value.graph)):
-                homes[key] = value, axis
+            if not (key in sources and _holds(*sources[key], key, value.graph)):
+                sources[key] = value, axis
 
 
-def _can_house(value: Value, dim: Dim) -> bool:
-    """Relax makes up a symbol for the length of a Range, which says nothing of our dim."""
+def _is_source(value: Value, dim: Dim) -> bool:
+    """An importer may make up a symbol for the length of a Range, unrelated to our dim."""
     return not value.made_by("Range") or dim in value.own_dims
 
 
@@ -110,7 +114,7 @@ class Sizes:
             self._made[dim] = self.b.Gather(self.b.Shape(value), axis)
 
     def of_data(self, size: Value) -> Dim:
-        """A dim whose size is this int64 scalar. Relax makes one of the length of a Range alone."""
+        """A dim whose size is this int64 scalar. A Range is the op that makes one of data."""
         return self.b.Range(0, size, 1).dims[0]
 
     def _nearby(self) -> Iterator[Value]:
@@ -122,13 +126,13 @@ class Sizes:
         """The dim from the Shape of a tensor that has it, unless the inputs' dims give it."""
         if dim.atom is None and all(atom.name for atom in dims.atoms(dim)):
             return None
-        b, home = self.b, self.b.model.homes.get(dim - dims.offset(dim))
-        if home is None or not _holds(*home, dim, b.graph):
-            near = (v for v in self._nearby() if dim in (v.shape or ()) and _can_house(v, dim))
-            home = next(((value, value.dims.index(dim)) for value in near), None)
-        if home is None:
+        b, source = self.b, self.b.model.dim_sources.get(dim - dims.offset(dim))
+        if source is None or not _holds(*source, dim, b.graph):
+            near = (v for v in self._nearby() if dim in (v.shape or ()) and _is_source(v, dim))
+            source = next(((value, value.dims.index(dim)) for value in near), None)
+        if source is None:
             return None
-        value, axis = home
+        value, axis = source
         if value not in self._made:
             self._made[value] = b.Shape(value)
         read, gap = b.Gather(self._made[value], axis), dim - value.dims[axis]
@@ -150,9 +154,9 @@ class Sizes:
         return total or self.scalar(0)
 
     def _operation(self, atom: Atom) -> Value:
-        """With Add, Sub, Mul and Div alone: all that Relax can do to a dim.
+        """With Add, Sub, Mul and Div alone.
 
-        `infer/contents.py` knows these spellings, and reads them as the atom again.
+        `infer/contents.py` knows these idioms, and reads them as the atom again.
         """
         if atom.kind == "symbol":
             raise Unknown("a dim is only known to the node itself")

@@ -44,7 +44,7 @@ def transplant(editor: Editor, other: Model, cause: Cause) -> None:
     model.ir_version = max(model.ir_version, other.ir_version)
     for node in added:
         model.opsets.setdefault(node.domain, 1)
-    model.homes.clear()
+    model.dim_sources.clear()
     model.equal_dims.clear()
     interface.type_inputs(model, frozenset(v for v in model.graph.inputs if v.name in empty))
     editor.growth += len(added) - len(removed)

@@ -10,8 +10,7 @@ from pathlib import Path
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.protos import registry
-from onnx_rewrite.targets import targetfile
-from onnx_rewrite.targets.targetfile import IMPORTERS, Entry
+from onnx_rewrite.targets.target import Target, Targets
 
 _HEAD = """# Op support
 
@@ -24,8 +23,8 @@ Made from the targets and rules by `python -m onnx_rewrite.report.op_support`, f
 | rewritten | the importer never gets it right; the rules listed replace it |
 | blocked | you get a blocker |
 
-What no rule mends is a blocker too. Dtypes, empty tensors and dynamic dims have rules that serve
-every op, which are not listed; `body` is the op's function body in the ONNX spec.
+What no rule legalises is a blocker too. Dtypes, empty tensors and dynamic dims have rules that
+serve every op, which are not listed; `body` is the op's function body in the ONNX spec.
 
 | op | Relay | Relax | rules |
 |---|---|---|---|
@@ -38,13 +37,14 @@ def _has_body(kind: str) -> bool:
     return bool(formal and (formal.raw.has_function or formal.raw.has_context_dependent_function))
 
 
-def _status(kind: str, entry: Entry | None, has_rules: bool) -> str:
-    if entry is None or any(need.strip() == "false" for _, need in entry.needs):
+def _status(kind: str, target: Target, has_rules: bool) -> str:
+    entry, defects = target.data.ops.get(kind), target.known.get(kind, [])
+    if entry is None or any(defect.unless.strip() == "false" for defect in defects):
         return "rewritten" if has_rules else "blocked"
     domain, _, op = kind.rpartition(".")
     formal = schema.newest(domain, op)
     lacks_attributes = formal is not None and not entry.attrs >= formal.attribute_types.keys()
-    is_limited = entry.needs or entry.const or entry.dtypes or entry.since > 1
+    is_limited = defects or entry.const or entry.dtypes or entry.since > 1
     return "partly" if is_limited or lacks_attributes else "native"
 
 
@@ -56,13 +56,13 @@ def page() -> str:
         if "training" not in raw.domain
     }
     kinds |= {kind for rule in rules for kind in rule.ops} - {"*"}
-    rows = []
+    rows, targets = [], Targets.named("tvm")
     for kind in sorted(kinds, key=lambda kind: ("." in kind, kind)):
-        entries = [targetfile.built_in(importer).ops.get(kind) for importer in IMPORTERS]
+        entries = [target.data.ops.get(kind) for target in targets]
         stages = ("legalise",) if all(entries) else ("legalise", "convert", "simplify")
         names = [f"`{rule.name}`" for rule in rules if kind in rule.ops and rule.stage in stages]
         names += ["body"] * _has_body(kind)
-        statuses = [_status(kind, entry, bool(names)) for entry in entries]
+        statuses = [_status(kind, target, bool(names)) for target in targets]
         shown = "" if set(statuses) == {"native"} else ", ".join(names)
         rows.append(f"| {kind} | {' | '.join(statuses)} | {shown} |\n")
     return _HEAD.format(opset=schema.newest_opsets()[""]) + "".join(rows)

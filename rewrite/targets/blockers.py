@@ -7,10 +7,13 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from onnx_rewrite.base.records import Blocker
+from onnx_rewrite.engine.legality import Defect
 from onnx_rewrite.graph import dims, dtypes, interface, schema
 from onnx_rewrite.graph.model import Model, Node, Value
 from onnx_rewrite.graph.tensor import Tensor
-from onnx_rewrite.targets.target import Defect, Targets
+from onnx_rewrite.targets import dim_names
+from onnx_rewrite.targets.erasure import erased
+from onnx_rewrite.targets.target import Targets
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(\S+\.py)\((\d+)\)', re.MULTILINE)
 
@@ -18,7 +21,7 @@ _FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(\S+\.py)\((\d+)\)', re.MULTIL
 def find(
     model: Model, targets: Targets, judged: Mapping[Node, list[Defect]] | None = None
 ) -> list[Blocker]:
-    """`judged` has the faults that are already known. The types must be up to date."""
+    """`judged` has the defects that are already known. The types must be up to date."""
     found = list(_of_model(model, targets)) if targets else []
     for node in model.graph.walk() if targets else ():
         defects = judged[node] if judged and node in judged else targets.defects(node)
@@ -54,8 +57,8 @@ def _of_model(model: Model, targets: Targets) -> Iterator[Blocker]:
         elif value.shape is None:
             hint = f"give its shape with --shape {value.name}=..."
             yield Blocker(value.name, "input", "its rank is not declared", hint, everyone)
-    for value, axis, problem, importers in interface.misread_dims(model):
-        if refusing := tuple(name for name in everyone if name in importers):
+    for value, axis, problem, by_all in dim_names.misread(model):
+        if refusing := everyone if by_all else tuple(targets.symbolic_importers):
             hint = "pin it with --shape, or let the rule name-dims rename it"
             yield Blocker(value.name, "input", f"dim {axis} {problem}", hint, refusing)
     for graph in model.graph.graphs():
@@ -78,7 +81,7 @@ def _hint(node: Node, defect: Defect, targets: Targets) -> str:
     values = [*node.operands, *node.outputs]
     if defect.kind == "const" and (operand := node.operand(defect.operand)).sym is None:
         return f"export the model with {operand.name!r} as a constant"
-    if any(value.blurred or value.sym is not None for value in values) or node.subgraphs:
+    if any(erased(value) or value.sym is not None for value in values) or node.subgraphs:
         values += node.graph.model.graph.inputs
     special = next((t.data.hints[node.kind] for t in targets if node.kind in t.data.hints), "")
     if node.op not in schema.RANDOM_OPS and (pins := pin_flags(node.graph.model, values)):

@@ -6,29 +6,29 @@ import os
 import re
 from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import UsageError
-from onnx_rewrite.engine import vocabulary
 from onnx_rewrite.engine.expressions import Compiler, Evaluate
+from onnx_rewrite.engine.legality import Defect
+from onnx_rewrite.engine.vocabulary import CONSTANTS, static
 from onnx_rewrite.engine.yamlfile import Text
-from onnx_rewrite.graph import dims, dtypes, fusion, schema, signature
-from onnx_rewrite.graph.infer import forms
-from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.targets import targetfile
-from onnx_rewrite.targets.targetfile import IMPORTERS, Entry, TargetData
+from onnx_rewrite.graph import dims, dtypes, schema, signature
+from onnx_rewrite.graph.model import Model, Node, Unknown, Value
+from onnx_rewrite.targets import targetfile, vocabulary
+from onnx_rewrite.targets.description import KnownDefect, Support, TargetData
+from onnx_rewrite.targets.erasure import erased
+from onnx_rewrite.targets.relax import quotients
+from onnx_rewrite.targets.relax import symbolic as shapes
+from onnx_rewrite.targets.relax.symbolic import symbolic
 
-NAMED_TARGETS = {"tvm": IMPORTERS, "relay": ("relay",), "relax": ("relax",), "onnx": ()}
-
-
-class Defect(NamedTuple):
-    importer: str
-    # invalid, foreign, missing, version, attribute, dtype, const, outputs, form, empty, need, rank
-    # or dynamic. Dynamic is judged last, so it means that pinning would be enough.
-    kind: str
-    reason: str
-    operand: str = ""  # the attribute or input at fault, if it is one
+# What `--target` takes, and the built-in targets that each stands for.
+NAMED_TARGETS: dict[str, tuple[str, ...]] = {
+    "tvm": targetfile.IMPORTERS,
+    **{name: (name,) for name in targetfile.built_in_names()},
+    "onnx": (),
+}
 
 
 class _Operands(dict[str, Any]):
@@ -54,26 +54,33 @@ class _Operands(dict[str, Any]):
 
 class _AnyName:
     def __contains__(self, name: object) -> bool:
-        return name not in vocabulary.CONSTANTS
+        return name not in CONSTANTS
 
 
 class Target:
-    """One importer."""
+    """One importer, in one release, on one device."""
 
-    def __init__(self, data: TargetData, allowed: frozenset[str] = frozenset()) -> None:
+    def __init__(self, name: str, data: TargetData, allowed: frozenset[str] = frozenset()) -> None:
+        self.name = name  # of the built-in target, or the path of the file
         self.data = data
         self.importer = data.importer
         self.allowed = allowed
+        self.known: dict[str, list[KnownDefect]] = {}  # by op
+        for defect in data.defects.values():
+            for kind in defect.ops:
+                self.known.setdefault(kind, []).append(defect)
         self._functions = vocabulary.FUNCTIONS | {
             "static": self.static,
             "const": self.const,
-            "blurred": lambda x: self.importer in x.blurred,
+            "erased": lambda x: self.importer in erased(x),
         }
+        for old, new in vocabulary.OLDER_NAMES.items():
+            self._functions[old] = self._functions[new]
         self._compiled: dict[str, Evaluate] = {}
 
     def static(self, x: Value | None, *axes: int) -> bool:
         """Static, and the importer knows it."""
-        return vocabulary.static(x, *axes) and not (x and self.importer in x.blurred)
+        return static(x, *axes) and not (x and self.importer in erased(x))
 
     def const(self, x: Any) -> bool:
         """Constant, or a computation on static shapes, which both importers fold."""
@@ -82,7 +89,7 @@ class Target:
         if x.sym is None or not dims.is_static(x.sym.flat):
             return False
         if self.data.symbolic_shapes:
-            return forms.is_folded_by_relax(x)
+            return shapes.is_folded(x)
         return all(value.static for value in x.graph.model.graph.inputs)
 
     def condition(self, source: Text) -> Evaluate:
@@ -96,20 +103,31 @@ class Target:
         try:
             return bool(self.condition(source)(_Operands(node)))
         except Unknown:
-            # What lies behind an unranked value is judged once that has been mended.
+            # What lies behind an unranked value is judged once that has been legalised.
             return any(value.shape is None or not value.dtype for value in node.operands)
 
-    def blurs(self, node: Node) -> bool:
+    def erases(self, node: Node) -> bool:
         entry = self.data.ops.get(node.kind)
-        if entry is None or entry.blurs is None:
-            return any(self.importer in value.blurred for value in node.operands)
-        return self._holds(entry.blurs, node)
+        if entry is None or entry.erases is None:
+            return any(self.importer in erased(value) for value in node.operands)
+        return self._holds(entry.erases, node)
+
+    def calls(self, kind: str) -> set[str]:
+        """The functions in the conditions on an op."""
+        conditions = self.data.ops[kind].conditions() if kind in self.data.ops else []
+        source = " ".join([*conditions, *(defect.unless for defect in self.known.get(kind, ()))])
+        names = self._functions.keys() & re.findall(r"(\w+)\s*\(", source)
+        return {vocabulary.OLDER_NAMES.get(name, name) for name in names}
 
     def defect(self, node: Node) -> Defect | None:
         found = self._defect(node)
-        return None if found is None else Defect(self.importer, *found)
+        if found is None:
+            return None
+        if isinstance(found, KnownDefect):
+            return Defect(self.importer, self.data.family, "need", found.id, found.reason)
+        return Defect(self.importer, self.data.family, found[0], *found)
 
-    def _defect(self, node: Node) -> tuple[str, ...] | None:
+    def _defect(self, node: Node) -> KnownDefect | tuple[str, ...] | None:
         if node.error:
             return "invalid", f"it cannot run: {node.error}"
         if node.kind in self.allowed or node.op in self.allowed:
@@ -120,13 +138,15 @@ class Target:
                 " and would run the standard op of that name" if node.op in self.data.ops else ""
             )
             return "foreign", f"the importer does not know this op{misread}"
+        if node.schema is None and not node.domain and schema.newest("", node.op):
+            return "foreign", f"opset {node.graph.model.opset} has no such op; a later one does"
         if entry is None:
             return "missing", "the importer has no converter that gets this op right"
         if node.schema and not entry.since <= node.version <= min(entry.through, self.data.opset):
             return "version", f"the importer misreads version {node.version} of this op"
         return self._signature_defect(node, entry) or self._operand_defect(node, entry)
 
-    def _signature_defect(self, node: Node, entry: Entry) -> tuple[str, ...] | None:
+    def _signature_defect(self, node: Node, entry: Support) -> tuple[str, ...] | None:
         for name, content in node.attrs.items():
             if name not in entry.attrs or content == []:
                 return "attribute", f"the importer does not read the attribute {name}", name
@@ -144,17 +164,17 @@ class Target:
                 return "const", f"the importer needs {name} to be constant", name
         return None
 
-    def _operand_defect(self, node: Node, entry: Entry) -> tuple[str, ...] | None:
+    def _operand_defect(self, node: Node, entry: Support) -> KnownDefect | tuple[str, ...] | None:
         operands = node.operands
         if self.data.symbolic_shapes:
-            if any(value.form for value in operands) and not self._holds(entry.shapes, node):
-                return "form", "the importer cannot give this op a computed shape as a tensor"
-            if node.y.form and node.y.is_output:
+            if any(symbolic(value) for value in operands) and not self._holds(entry.shapes, node):
+                return "symbolic", "the importer cannot give this op a computed shape as a tensor"
+            if symbolic(node.y) and node.y.is_output:
                 return (
-                    "form",
+                    "symbolic",
                     "the importer returns a computed shape as something other than a tensor",
                 )
-            if any(self.importer in value.blurred for value in operands) and self.blurs(node):
+            if any(self.importer in erased(value) for value in operands) and self.erases(node):
                 return "need", "the importer loses track of the dynamic dims of its operand"
         values = (*operands, *node.outputs)
         empty = [value for value in values if value.shape and 0 in value.shape]
@@ -163,9 +183,9 @@ class Target:
             empty = [v for v in empty if not (v.const and v in lists and v is not node.inputs[0])]
         if empty and not self._holds(entry.empty, node):
             return "empty", "the importer gets this op wrong on a tensor with no elements"
-        for reason, need in entry.needs:
-            if not self._holds(need, node):
-                return "need", reason
+        for known in self.known.get(node.kind, ()):
+            if not self._holds(known.unless, node):
+                return known
         if any(value.shape is None for value in operands):
             return None
         if any(value.shape is None and value.used for value in node.outputs):
@@ -181,28 +201,59 @@ def _described(dtype: str) -> str:
 
 
 class Targets(list[Target]):
-    """The importers that a rewrite is for."""
+    """Those that a rewrite is for. The engine knows them as a `Legality`."""
 
     def __init__(self, targets: Iterable[Target] = ()) -> None:
         super().__init__(targets)
-        self._blurring = {kind for t in self for kind, entry in t.data.ops.items() if entry.blurs}
-        self._calls: dict[str, set[str]] = {}  # the functions in each op's conditions
+        self.families = [target.data.family for target in self]
+        self.symbolic_importers = [t.importer for t in self if t.data.symbolic_shapes]
+        self._erasing = {kind for t in self for kind, entry in t.data.ops.items() if entry.erases}
+        self._calls: dict[str, set[str]] = {}
         self._defects: dict[Hashable, list[Defect]] = {}
-        self._blurs: dict[Hashable, tuple[str, ...]] = {}
+        self._erasers: dict[Hashable, tuple[str, ...]] = {}
 
     @classmethod
     def named(cls, name: str | os.PathLike[str], allow: Iterable[str] = ()) -> Targets:
         allowed = frozenset(allow)
         if isinstance(name, str) and name in NAMED_TARGETS:
-            return cls(Target(targetfile.built_in(each), allowed) for each in NAMED_TARGETS[name])
+            return cls(Target(n, targetfile.built_in(n), allowed) for n in NAMED_TARGETS[name])
         if not os.path.isfile(name):
             near = text.suggest(os.fspath(name), NAMED_TARGETS)
             raise UsageError(f"{os.fspath(name)!r} is neither a target nor a target file{near}")
-        target = Target(targetfile.read(Path(name)), allowed)
-        for entry in target.data.ops.values():  # a mistake is reported now, not when an op meets it
-            for condition in (each for each in entry.conditions() if not each.is_built_in):
+        target = Target(os.fspath(name), targetfile.read(Path(name)), allowed)
+        for condition in target.data.conditions():  # a mistake is reported now, not at its op
+            if not condition.is_built_in:
                 target.condition(condition)
         return cls([target])
+
+    def covers(self, name: str) -> bool:
+        """Whether one of them is for the importer, release and device of that built-in target."""
+        other = targetfile.built_in(name)
+        return any(self.describes(other.importer, each, other.device) for each in other.releases)
+
+    def describes(self, importer: str, version: str, device_kind: str = "llvm") -> bool:
+        """Whether one of them is for this TVM, on this kind of `tvm.target.Target`."""
+        return any(t.importer == importer and t.data.describes(version, device_kind) for t in self)
+
+    def attach(self, model: Model) -> None:
+        model.analyses = shapes.analyse, quotients.analyse
+
+    def have_op(self, node: Node) -> bool:
+        return any(t.allowed & {node.kind, node.op} or node.kind in t.data.ops for t in self)
+
+    def constant_operands(self, kind: str) -> list[str]:
+        entries = filter(None, (target.data.ops.get(kind) for target in self))
+        return [name for entry in entries for name in entry.const + entry.reads]
+
+    def shape_operands(self, kind: str) -> list[str]:
+        entries = (t.data.ops.get(kind) for t in self if t.data.symbolic_shapes)
+        return [name for entry in entries if entry for name in entry.reads]
+
+    def loses_shapes(self, old: Value, new: Value) -> bool:
+        if not set(erased(new)) <= set(erased(old)):
+            return True
+        differs = quotients.held(new) not in ((), quotients.held(old)) and quotients.is_met(old)
+        return bool(self.symbolic_importers) and (differs or symbolic(new) != symbolic(old))
 
     def defects(self, node: Node) -> list[Defect]:
         key = self._cache_key(node, with_outputs=True)
@@ -214,39 +265,41 @@ class Targets(list[Target]):
         return found
 
     def note(self, node: Node) -> bool:
-        """Mark the outputs whose static dims an importer will forget. True if that is news."""
-        if not self._can_blur(node):
-            blurred: tuple[str, ...] = ()
-        elif (key := self._cache_key(node, with_outputs=False)) and key in self._blurs:
-            blurred = self._blurs[key]
+        table = erased.table(node.graph.model)
+        if node.kind not in self._erasing and table.keys().isdisjoint(node.inputs):
+            if not table:
+                return False
+            erasers: tuple[str, ...] = ()
+        elif (key := self._cache_key(node, with_outputs=False)) and key in self._erasers:
+            erasers = self._erasers[key]
         else:
-            blurred = self._blurs[key] = tuple(t.importer for t in self if t.blurs(node))
+            erasers = self._erasers[key] = tuple(t.importer for t in self if t.erases(node))
         changed = False
         for value in node.outputs:
-            marks = blurred if value.shape and value.const is None else ()
-            changed |= marks != value.blurred
-            value.blurred = marks
+            changed |= erased.set(value, erasers if value.shape and value.const is None else ())
         return changed
-
-    def _can_blur(self, node: Node) -> bool:
-        return node.kind in self._blurring or any(v is not None and v.blurred for v in node.inputs)
 
     def _cache_key(self, node: Node, with_outputs: bool) -> Hashable:
         """None where the answer may depend on the nodes around this one."""
         if node.kind not in self._calls:
-            entries = filter(None, (target.data.ops.get(node.kind) for target in self))
-            source = " ".join(condition for entry in entries for condition in entry.conditions())
-            self._calls[node.kind] = vocabulary.FUNCTIONS.keys() & re.findall(r"(\w+)\s*\(", source)
+            self._calls[node.kind] = {name for target in self for name in target.calls(node.kind)}
         calls = self._calls[node.kind]
-        is_local = calls <= vocabulary.OF_ONE_NODE.keys()
+        is_local = calls <= vocabulary.OF_ONE_NODE
         if node.subgraphs or node.error or node.kind == "Constant" or not is_local:
             return None
-        if any(v.sym is not None and forms.is_settled(v) for v in node.operands):
+        if any(v.sym is not None and shapes.is_settled(v) for v in node.operands):
             return None  # whether the importer folds it depends on how it is computed
+        model = node.graph.model
         outputs = tuple(
-            (v.dtype, v.shape, v.form, with_outputs and (v.blurred, v.used, v.is_output))
-            for v in node.outputs
+            [(v.dtype, v.shape, with_outputs and (v.used, v.is_output)) for v in node.outputs]
         )
-        with_weights = not calls <= vocabulary.OF_TYPES.keys()
-        fusing = with_outputs and "fuses_safely" in calls and not fusion.hazards(node)
-        return signature.of_node(node, with_weights), fusing, outputs, node.graph.model.opset
+        values: list[Any] = [*node.inputs, *node.outputs]
+        facts = [
+            (name, *map(table.get, values))
+            for name, table in model.facts.items()
+            if not table.keys().isdisjoint(values)
+        ]
+        keyed = vocabulary.PART_OF_KEY.items() if with_outputs else ()
+        further = [answer(node) for name, answer in keyed if name in calls]
+        own = signature.of_node(node, with_weights=not calls <= vocabulary.OF_TYPES)
+        return own, outputs, model.opset, *facts, *further

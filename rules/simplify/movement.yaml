@@ -12,7 +12,7 @@
   doc: Ops in a row that only change the shape are one Reshape, where a constant can say that shape.
   match: y := Reshape|Flatten|Squeeze|Unsqueeze(middle := Reshape|Flatten|Squeeze|Unsqueeze(x, **_), **_)
   when:
-    - shape(x) == shape(y) or single(middle) and not form(y) and not form(x) and is_constant_reshape(x, y)
+    - shape(x) == shape(y) or single(middle) and not fact(y, 'symbolic') and not fact(x, 'symbolic') and is_constant_reshape(x, y)
   replace: reshape(x, shape(y))
   exactness: exact
   stage: simplify
@@ -22,7 +22,7 @@
 - name: skip-reshape-before-reshape
   doc: A Reshape whose computed shape says every dim does not care what shape its operand had.
   match: y := Reshape(middle := Reshape|Flatten|Squeeze|Unsqueeze(x, **_), to, **how)
-  when: [not const(to) and not form(x), single(middle), elements(to) == shape(y), size(x) == size(y)]
+  when: [not const(to), "not fact(x, 'symbolic')", single(middle), elements(to) == shape(y), size(x) == size(y)]
   replace: reshape(x, shape(y))
   exactness: exact
   stage: simplify

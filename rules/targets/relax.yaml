@@ -1,6 +1,7 @@
 version: 1
 doc: What tvm.relax.frontend.onnx.from_onnx of Apache TVM 0.27 gets right, in the VM on the CPU.
 importer: relax
+release: 0.27
 opset: 29
 dtypes: plain
 symbolic_shapes: true
@@ -16,4 +17,5 @@ include:
   - relax/vision.yaml
   - relax/quantised.yaml
   - relax/control.yaml
+  - relax/  # any other file there
   - hints.yaml

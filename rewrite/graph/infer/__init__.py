@@ -11,10 +11,8 @@ from onnx_rewrite.graph.infer import (
     contents,
     control,
     fallback,
-    forms,
     linear,
     nn,
-    quotients,
     resize,
     signal,
     tensors,
@@ -44,14 +42,15 @@ def infer(node: Node) -> bool:
     if known is None:
         _infer_anew(node)
         if key and not node.error and not any(value.own_dims for value in node.outputs):
-            node.graph.model.inferred[key] = [
-                (v.dtype, v.shape, v.form, v.sym, v.quotients) for v in node.outputs
-            ]
+            node.graph.model.inferred[key] = [(v.dtype, v.shape, v.sym) for v in node.outputs]
     else:
         node.error = ""
         for value, state in zip(node.outputs, known, strict=True):
-            value.dtype, value.shape, value.form, value.sym, value.quotients = state
-    return before != [_state(value) for value in node.outputs]
+            value.dtype, value.shape, value.sym = state
+    changed = before != [_state(value) for value in node.outputs]
+    for analyse in node.graph.model.analyses:
+        changed |= analyse(node)
+    return changed
 
 
 def _cache_key(node: Node) -> Hashable:
@@ -74,17 +73,14 @@ def _infer_anew(node: Node) -> None:
     for i, value in enumerate(node.outputs):
         value.dtype, shape = types[i] if i < len(types) else ("", None)
         value.shape = None if shape is None else _settled(shape, value)
-        value.sym, value.form = None, ""
+        value.sym = None
     if node.kind in contents.CONTENTS and not node.error:
         contents.follow(node)
-        node.y.form = forms.form_of(node)
-    for value in node.outputs:
-        value.quotients = () if node.error else quotients.follow(node, value)
 
 
 def _state(value: Value) -> tuple[Any, ...]:
     held = value.sym is not None and value.sym.tolist()
-    return value.dtype, value.shape, value.form, value.quotients, held
+    return value.dtype, value.shape, held
 
 
 def _types(node: Node) -> list[tuple[str, Any]]:

@@ -187,7 +187,7 @@ def _has_division(dim: Dim) -> bool:
 
 
 def _sum(a: Dim, b: Dim) -> Dim | None:
-    """Also reads how `sizes.py` spells a broadcast."""
+    """Also reads how `sizes.py` emits a broadcast."""
     if isinstance(a, dims.Expr) and _has_division(b):
         rest = dims.exact_div(b, 2 // (a + 1) - 1 // (a + 1) * 2)
         if rest is not None:
@@ -196,7 +196,7 @@ def _sum(a: Dim, b: Dim) -> Dim | None:
 
 
 def _product(a: Dim, b: Dim) -> Dim:
-    """Also reads how `sizes.py` spells max(a, 0)."""
+    """Also reads how `sizes.py` emits max(a, 0)."""
     if _has_division(b) and b == (a + dims.BIAS) // dims.BIAS:
         return dims.maximum(a, 0)
     return a * b

@@ -8,14 +8,14 @@ ops:
   : dynamic: true
     needs:
       the importer cannot broadcast dims that it cannot show to be equal: aligned(*inputs)
-      the importer cannot show two spellings of a dim to be equal: spelled_alike(y)
+      the importer cannot show two expressions for a dim to be equal: provably_equal(y)
 
-  Add Sub Mul Div Neg Identity: {shapes: form(y)}
+  Add Sub Mul Div Neg Identity: {shapes: symbolic(y)}
   Equal:
     dtypes: plain -bool
     shapes: "const(y) and all(rank(v) == 1 and shape(v) == shape(y) for v in inputs)"
-  Where: {shapes: "form(y) or not any(form(v) == 'dim' for v in inputs)"}
-  Cast CastLike: {shapes: "all(form(v) != 'dim' for v in inputs)"}
+  Where: {shapes: "symbolic(y) or not any(symbolic(v) == 'dim' for v in inputs)"}
+  Cast CastLike: {shapes: "all(symbolic(v) != 'dim' for v in inputs)"}
   Cast: {attrs: to}
 
   Elu Selu: {dtypes: float32, attrs: alpha gamma}

@@ -3,7 +3,7 @@ ops:
     dynamic: true
     needs:
       the importer cannot broadcast dims that it cannot show to be equal: aligned(shape(A)[:-2], shape(B)[:-2])
-      the importer cannot show two spellings of a dim to be equal: spelled_alike(y)
+      the importer cannot show two expressions for a dim to be equal: provably_equal(y)
   Gemm:
     attrs: alpha beta transA transB
     dynamic: true

@@ -1,16 +1,16 @@
-# A computed shape stays symbolic ("form") through the ops that say so under `shapes`.
+# A computed shape stays symbolic through the ops that say so under `shapes`.
 ops:
   Constant: {attrs: value, empty: "0 not in shape(y)[1:]"}
-  Shape: {attrs: start end, dynamic: true, shapes: "form(x) == 'shape'"}
+  Shape: {attrs: start end, dynamic: true, shapes: "symbolic(x) == 'shape'"}
   Size: {dynamic: true}
   Reshape:
     attrs: allowzero
     reads: shape
     dynamic: true
-    shapes: form(x) != 'dim' and (not form(x) or form(y) or const(shape))
-    blurs: blurred(x) and not form(shape)
+    shapes: symbolic(x) != 'dim' and (not symbolic(x) or symbolic(y) or const(shape))
+    erases: erased(x) and not symbolic(shape)
     needs:
-      the importer needs a constant shape, or one computed plainly from Shape nodes: const(shape) or form(shape)
+      the importer needs a constant shape, or one computed plainly from Shape nodes: const(shape) or symbolic(shape)
       the importer may lose track of what 0 and -1 stand for in a computed shape: >
         const(shape) or elements(shape) == shape(y)
         or not allowzero and known(shape) and all(is_number(d) or is_symbol(d) for d in shape(x) + elements(shape))
@@ -26,20 +26,20 @@ ops:
     attrs: axes
     const: axes
     dynamic: true
-    shapes: form(y)
+    shapes: symbolic(y)
     needs:
       the importer squeezes only dims that it knows to be 1: >
         static(x, *flat(axes)) if axes is not None and len(flat(axes)) else axes is None and static(x)
-  Unsqueeze: {attrs: axes, const: axes, dynamic: true, shapes: form(y)}
+  Unsqueeze: {attrs: axes, const: axes, dynamic: true, shapes: symbolic(y)}
   Concat:
     attrs: axis
     dynamic: true
-    shapes: form(y)
+    shapes: symbolic(y)
     needs:
       the importer cannot join tensors whose other dims it cannot show to be equal: >
         all(static(v) or [d for i, d in enumerate(shape(v)) if i != axis(y, axis)]
                       == [d for i, d in enumerate(shape(y)) if i != axis(y, axis)] for v in inputs)
-      the importer cannot show two spellings of a dim to be equal: spelled_alike(y)
+      the importer cannot show two expressions for a dim to be equal: provably_equal(y)
   Split:
     attrs: axis split num_outputs
     const: split
@@ -52,10 +52,10 @@ ops:
     reads: starts ends
     const: axes steps
     dynamic: true
-    shapes: form(y) or not form(x) and not any(form(v) == 'dim' for v in inputs)
+    shapes: symbolic(y) or not symbolic(x) and not any(symbolic(v) == 'dim' for v in inputs)
     needs:
       the importer needs bounds that are constant, or computed plainly from Shape nodes: >
-        all(const(v) or form(v) for v in (starts, ends))
+        all(const(v) or symbolic(v) for v in (starts, ends))
       the importer loses the length of a slice of a dynamic dim: >
         not (const(starts) and const(ends)) or static(x, *[s[0] for s in slices(y)]) or not is_read(y)
       the importer takes computed bounds to lie within the tensor: >
@@ -65,14 +65,14 @@ ops:
   Gather:
     attrs: axis
     dynamic: true
-    shapes: not any(form(v) == 'dim' for v in inputs)
+    shapes: not any(symbolic(v) == 'dim' for v in inputs)
   Expand:
     reads: shape
     dynamic: true
-    shapes: not form(x)
+    shapes: not symbolic(x)
     needs:
       the importer needs a constant shape, or one computed plainly from Shape nodes: >
-        const(shape) and static(x) or form(shape)
+        const(shape) and static(x) or symbolic(shape)
       the importer broadcasts one way only: >
         aligned(x, elements(shape)) and (const(shape) or elements(shape) == shape(y))
   ConstantOfShape:
@@ -80,13 +80,13 @@ ops:
     reads: input
     empty: true
     dynamic: true
-    shapes: form(x) == 'shape'
+    shapes: symbolic(x) == 'shape'
     needs:
-      the importer needs a constant shape, or one computed plainly from Shape nodes: const(x) or form(x)
+      the importer needs a constant shape, or one computed plainly from Shape nodes: const(x) or symbolic(x)
       the importer cannot fill a scalar: rank(y) >= 1
   Tile: {const: repeats, dynamic: true}
   Range:
     reads: start limit delta
     dynamic: true
-    shapes: all(form(v) != 'shape' and (const(v) or rank(v) == 0) for v in inputs)
-    blurs: not all(const(v) for v in inputs) and all(const(v) or known(v) for v in inputs)
+    shapes: all(symbolic(v) != 'shape' and (const(v) or rank(v) == 0) for v in inputs)
+    erases: not all(const(v) for v in inputs) and all(const(v) or known(v) for v in inputs)

@@ -3,10 +3,10 @@ ops:
     attrs: then_branch else_branch
     outputs: 1000000
     empty: true
-    blurs: any(blurred(v) for v in results(then_branch) + results(else_branch))
+    erases: any(erased(v) for v in results(then_branch) + results(else_branch))
     dynamic: >
-      all([d if is_number(d) and not blurred(a) else -1 for d in shape(a)]
-          == [d if is_number(d) and not blurred(b) else -1 for d in shape(b)]
+      all([d if is_number(d) and not erased(a) else -1 for d in shape(a)]
+          == [d if is_number(d) and not erased(b) else -1 for d in shape(b)]
           for a, b in zip(results(then_branch), results(else_branch)))
     needs:
       the importer compiles both branches, and one cannot run with these shapes: >
@@ -22,9 +22,9 @@ ops:
     since: 11
     attrs: body
     outputs: 1000000
-    blurs: len(outputs) > len(inputs) - 2 or any(blurred(v) for v in inputs)
+    erases: len(outputs) > len(inputs) - 2 or any(erased(v) for v in inputs)
     dynamic: >
-      all(shape(a) == shape(b) and not blurred(a) and not blurred(b)
+      all(shape(a) == shape(b) and not erased(a) and not erased(b)
           for a, b in zip(inputs[2:], results(body)[1:]))
     needs:
       the importer needs both a trip count and a condition, as scalars: >
@@ -40,7 +40,7 @@ ops:
         all(rank(v) >= 1 and bits(v) < 64 for v in results(body)[len(inputs) - 1:])
       the VM fails where it fuses a scalar with the growth of a scan output: not risky_rows(y)
       the VM fails where it fuses a dynamic op with the results of a Loop: >
-        all(is_fenced(v) or stays_static(v) for v in outputs)
+        all(has_barrier(v) or stays_static(v) for v in outputs)
       the importer gets the shape of a scan output wrong after no iteration: >
         all(not is_output(v) or prod(shape(v)[1:]) == 1 or trips(y) is not None and trips(y) >= 1
             for v in outputs[len(inputs) - 2:])

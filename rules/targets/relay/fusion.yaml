@@ -1,4 +1,4 @@
-# `graph/fusion.py` knows which groups these are.
+# `targets/relay/fusion.py` knows which groups these are.
 ops:
   ? Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
     LessOrEqual Greater GreaterOrEqual Where Min Max Sum Relu Clip Celu Elu HardSigmoid HardSwish Selu

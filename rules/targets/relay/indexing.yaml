@@ -39,7 +39,7 @@ ops:
     reads: K
     outputs: 2
     dynamic: true
-    blurs: not const(K) or blurred(x)
+    erases: not const(K) or erased(x)
     needs:
       the importer fails on largest=0: largest == 1
   OneHot:
@@ -50,7 +50,7 @@ ops:
       the importer needs the depth as a scalar: rank(depth) == 0
   NonZero:
     dynamic: true
-    blurs: false
+    erases: false
     needs:
       the importer takes one to five axes: 1 <= rank(x) <= 5
   Compress:

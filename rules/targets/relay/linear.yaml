@@ -1,7 +1,7 @@
 ops:
   MatMul:
     dynamic: min(rank(A), rank(B)) >= 3 or rank(A) >= 2 and rank(B) == 2 and static(B) and static(A, -1)
-    blurs: not (static(A) and static(B)) and max(rank(A), rank(B)) > 2
+    erases: not (static(A) and static(B)) and max(rank(A), rank(B)) > 2
     needs:
       the importer fails on a vector times a batch of matrices: min(rank(A), rank(B)) >= 2 or max(rank(A), rank(B)) <= 2
       the importer multiplies a batch by one matrix only if that is constant and the batch has one axis: >

@@ -1,19 +1,19 @@
 # Relay knows a dynamic dim only as Any. An op whose shape operand is not constant makes all dims
-# of its output Any: it `blurs` them.
+# of its output Any: it `erases` them.
 ops:
   Constant: {attrs: value, empty: true}
   Shape:
     attrs: start end
     dynamic: true
-    blurs: false
+    erases: false
     needs:
       the importer ignores start and end where a dim is dynamic: static(x) or size(y) == rank(x)
-  Size: {dynamic: true, blurs: false}
+  Size: {dynamic: true, erases: false}
   Reshape:
     attrs: allowzero
     reads: shape
     dynamic: true
-    blurs: >
+    erases: >
       any(is_number(d) for d in shape(y)) if not const(shape) else not static(x) and any(
         is_number(dim(y, i)) and (n == -1 or n == 0 and not static(x, i)) for i, n in enumerate(flat(shape)))
     needs:
@@ -51,7 +51,7 @@ ops:
     attrs: starts ends axes
     reads: starts ends axes steps
     dynamic: version >= 10
-    blurs: >
+    erases: >
       not (all(const(v) for v in inputs[1:]) and (static(x) or axes is not None and static(x, *flat(axes))))
     needs:
       the VM does not clamp a start that lies before a dynamic dim's first element: >
@@ -66,20 +66,20 @@ ops:
   Expand:
     reads: shape
     dynamic: true
-    blurs: not (const(shape) and static(x))
+    erases: not (const(shape) and static(x))
   ConstantOfShape:
     attrs: value
     reads: input
     empty: true
     dynamic: true
-    blurs: not const(x)
+    erases: not const(x)
     needs:
       the importer fills with an integer zero by default: value is not None
       the importer cannot fill a scalar: rank(y) >= 1
-  Tile: {reads: repeats, dynamic: const(repeats) or static(x), blurs: not (const(repeats) and static(x))}
+  Tile: {reads: repeats, dynamic: const(repeats) or static(x), erases: not (const(repeats) and static(x))}
   Range:
     reads: start limit delta
     dynamic: true
-    blurs: false
+    erases: false
     needs:
       the importer needs scalar operands: all(rank(v) == 0 for v in inputs)

@@ -4,7 +4,7 @@ ops:
     since: 7
     attrs: hidden_size direction activations layout
     outputs: 2
-    dynamic: static(x, 0, 2) and initial_h is not None and all(not blurred(v) for v in inputs)
+    dynamic: static(x, 0, 2) and initial_h is not None and all(not erased(v) for v in inputs)
     needs:
       the importer runs a reverse layer forwards: direction != 'reverse'
       the importer fails on layout=1: layout == 0

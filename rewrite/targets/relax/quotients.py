@@ -1,7 +1,7 @@
 """Follow the quotients that Relax leaves standing in a dim.
 
 Its Div of two dims truncates where its Conv rounds down, and it cannot cancel a sum in the -1 of a
-Reshape. So it may hold one size in two spellings that it cannot show to be equal, and then loses
+Reshape. So it may hold one size as two expressions that it cannot show to be equal, and then loses
 the shape of an op in which they meet.
 """
 
@@ -10,9 +10,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from onnx_rewrite.graph import dims
+from onnx_rewrite.graph.analysis import Fact
 from onnx_rewrite.graph.dims import Dim, Expr
 from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.targets.relax.symbolic import symbolic
 
 Quotients = frozenset[Hashable]
 Place = tuple[Value, int]  # an axis of a tensor
@@ -21,20 +23,28 @@ MEETING_OPS = f"{BROADCASTING} PRelu MatMul Concat"
 _MEETING = frozenset(MEETING_OPS.split())
 _NONE: Quotients = frozenset()
 
+held: Fact[tuple[Quotients, ...]] = Fact("quotients", ())  # for each dim; empty if none has any
+
 
 def at(value: Value, index: int) -> Quotients:
-    return value.quotients[index] if value.quotients else _NONE
+    found = held(value)
+    return found[index] if found else _NONE
 
 
 def _sizes(value: Value) -> Sequence[Dim]:
     """The dims that a computed shape holds, or that any other tensor has."""
-    return list(value.sym.flat) if value.form and value.sym is not None else value.shape or ()
+    return list(value.sym.flat) if symbolic(value) and value.sym is not None else value.shape or ()
 
 
-def follow(node: Node, y: Value) -> tuple[Quotients, ...]:
-    """Those of each dim of an output; empty if no dim has any."""
-    if node.kind not in ("Div", "Reshape") and not any(v.quotients for v in node.operands):
-        return ()
+def analyse(node: Node) -> bool:
+    table, can_make = held.table(node.graph.model), node.kind in ("Div", "Reshape")
+    if not (table or can_make):
+        return False
+    has_any = not node.error and (can_make or any(value in table for value in node.inputs))
+    return any([held.set(y, _follow(node, y) if has_any else ()) for y in node.outputs])  # noqa: C419
+
+
+def _follow(node: Node, y: Value) -> tuple[Quotients, ...]:
     found = tuple(
         _inherited(node, y, index, dim) | _made(node, y, index) if type(dim) is Expr else _NONE
         for index, dim in enumerate(_sizes(y))
@@ -43,11 +53,11 @@ def follow(node: Node, y: Value) -> tuple[Quotients, ...]:
 
 
 def _made(node: Node, y: Value, index: int) -> Quotients:
-    if node.kind == "Div" and y.form and y.sym is not None:
+    if node.kind == "Div" and symbolic(y) and y.sym is not None:
         top, bottom = (value.elements()[0] for value in node.operands)
         if isinstance(bottom, Expr) or dims.exact_div(top, bottom) is None:
             return frozenset([(top, bottom)])
-    shape = node.operand("shape") if node.kind == "Reshape" and not y.form else None
+    shape = node.operand("shape") if node.kind == "Reshape" and not symbolic(y) else None
     if isinstance(shape, Value) and shape.const and shape.elements()[index] == -1:
         others = (dim for i, dim in enumerate(y.dims) if i != index and isinstance(dim, Expr))
         if any(len(dim.terms) > 1 for dim in others):
@@ -57,7 +67,7 @@ def _made(node: Node, y: Value, index: int) -> Quotients:
 
 def _inherited(node: Node, y: Value, index: int, dim: Expr) -> Quotients:
     operands = node.operands
-    if node.kind in ("Reshape", "Expand") and operands[-1].form:
+    if node.kind in ("Reshape", "Expand") and symbolic(operands[-1]):
         operands = operands[::-1]  # the dims are as the shape says them
     whole = _sizes(y)
     twin = next((value for value in operands if tuple(_sizes(value)) == tuple(whole)), None)
@@ -65,7 +75,7 @@ def _inherited(node: Node, y: Value, index: int, dim: Expr) -> Quotients:
         return at(twin, index)
     places = [(size, at(value, i)) for value in operands for i, size in enumerate(_sizes(value))]
     alike = {quotients for size, quotients in places if size == dim}
-    if len(alike) > 1:  # it may have either spelling, so it matches neither
+    if len(alike) > 1:  # it may have either expression, so it matches neither
         return frozenset([(node.kind, index, *sorted(alike, key=repr))])
     symbols = set(dims.symbols(dim))
     related = (q for size, q in places if q and not symbols.isdisjoint(dims.symbols(size)))
@@ -73,10 +83,10 @@ def _inherited(node: Node, y: Value, index: int, dim: Expr) -> Quotients:
 
 
 def clashes(node: Node) -> list[list[Place]]:
-    """Each set of axes that the node needs to be equal, and that Relax spells in several ways."""
-    if node.kind not in _MEETING or node.y.form or not any(v.quotients for v in node.operands):
+    """Each set of axes that must be equal here, and that Relax holds as several expressions."""
+    if node.kind not in _MEETING or symbolic(node.y) or not any(map(held, node.operands)):
         return []
-    tensors = [value for value in node.operands if value.shape and not value.form]
+    tensors = [value for value in node.operands if value.shape and not symbolic(value)]
     rank = max((value.rank for value in tensors), default=0)
     axes = range(-rank, -2 if node.kind == "MatMul" else 0)
     joined = node.arg("axis") % rank - rank if node.kind == "Concat" and rank else None
@@ -89,5 +99,5 @@ def clashes(node: Node) -> list[list[Place]]:
 
 
 def is_met(value: Value) -> bool:
-    """Whether it may matter how Relax spells the value's dims."""
-    return bool(value.form) or any(user.kind in _MEETING for user in value.uses)
+    """Whether it may matter by which expressions Relax holds the value's dims."""
+    return bool(symbolic(value)) or any(user.kind in _MEETING for user in value.uses)

@@ -1,0 +1,73 @@
+"""What the engine asks of the targets that it legalises for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextvars import ContextVar
+from typing import NamedTuple, Protocol
+
+from onnx_rewrite.graph.model import Model, Node, Value
+
+# In the order in which they are judged. As `dynamic` is last, it means that pinning is enough.
+KINDS = (
+    "invalid", "foreign", "missing", "version", "attribute", "dtype", "outputs", "const",
+    "symbolic", "empty", "need", "rank", "dynamic",
+)  # fmt: skip
+
+
+class Defect(NamedTuple):
+    """Why a node is illegal for one importer: the first reason, where it has several."""
+
+    importer: str
+    family: str  # the built-in importer that a user's own derives from; else the same
+    kind: str
+    id: str  # as the target file names it; the kind, for what a key of the op rules out
+    reason: str
+    operand: str = ""  # the attribute or input concerned, if it is one
+
+    def matches(self, *names: str) -> bool:
+        """A name is an id or a kind, with or without `importer/` before it, or an importer."""
+        for name in names:
+            importer, _, what = name.rpartition("/")
+            if importer in ("", self.family) and what in (self.id, self.kind, self.family):
+                return True
+        return False
+
+
+class Legality(Protocol):
+    """The targets of one rewrite. False if there are none."""
+
+    def __len__(self) -> int: ...
+
+    @property
+    def families(self) -> Collection[str]:
+        """The importers, each as the built-in one that it derives from."""
+
+    @property
+    def symbolic_importers(self) -> Collection[str]:
+        """Those that keep a computed shape symbolic."""
+
+    def attach(self, model: Model) -> None:
+        """Have inference run the importers' analyses on this model."""
+
+    def note(self, node: Node) -> bool:
+        """Work out whose static dims an importer erases at this node. True if that is news."""
+
+    def defects(self, node: Node) -> list[Defect]:
+        """One for each importer that gets the node wrong."""
+
+    def have_op(self, node: Node) -> bool:
+        """Whether an importer has a converter for the op, or the user says so."""
+
+    def loses_shapes(self, old: Value, new: Value) -> bool:
+        """Whether an importer would know less of shapes with `new` in the place of `old`."""
+
+    def constant_operands(self, kind: str) -> Collection[str]:
+        """The inputs of the op whose values an importer reads where they are constant."""
+
+    def shape_operands(self, kind: str) -> Collection[str]:
+        """Those that may also be symbolic shapes."""
+
+
+# Set while the driver runs, so that a rule's guard can ask for a node's defects.
+current: ContextVar[Legality] = ContextVar("legality")

@@ -1,0 +1,1 @@
+"""How Relax sees shapes."""

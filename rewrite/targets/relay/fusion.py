@@ -1,0 +1,173 @@
+"""What Relay fuses, as far as it then fails on dynamic dims or does not finish compiling."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from onnx_rewrite.graph.infer.tensors import BROADCASTING, UNARY
+from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.targets.erasure import erased
+
+INLINED_DTYPES = ("float32", "float64", "int32", "int64", "bool")
+_MOST_FUSED = 256  # Relay's own limit on the ops of a group
+_UNARY = frozenset(UNARY.split())
+_COMPUTED = _UNARY.union(BROADCASTING.split())
+_FUSED = _COMPUTED | {
+    "Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile",
+    "Transpose", "Unsqueeze", "GatherND", "GatherElements", "Pad", "Resize",
+}  # fmt: skip
+
+# Relay writes a fused group as one expression, and its simplifier reads an operand about so many
+# times (the last number is for all later operands). Nested, these multiply. Fitted to chains of
+# such ops: 8,000 readings take a second, and 47,000 take seven.
+_READINGS = {
+    "Where": (16, 2), "Max": (3,), "Min": (3,), "Relu": (3,),
+    **dict.fromkeys(("Clip", "Celu", "Elu", "HardSigmoid", "HardSwish", "Selu"), (9,)),
+    **dict.fromkeys(("LeakyRelu", "PRelu", "Round", "Shrink", "Sign"), (20,)),
+    **dict.fromkeys(("Gather", "GatherElements"), (1, 20)),
+}  # fmt: skip
+_MOST_READINGS = 4000
+_FEW_READINGS = 20  # as of one op on stored values, which storing would hardly lessen
+FUSING_OPS = frozenset({*BROADCASTING.split(), *_READINGS, "ArgMax", "ArgMin", "Concat", "Flatten",
+    "GatherND", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile"})  # fmt: skip
+
+
+def fuses_scalar(value: Value, depth: int = 16) -> bool:
+    """Whether a reader of this value may end up in a group that takes a scalar from outside."""
+    if not value.static:
+        return False
+    if value.const is not None:  # one reader alone has it written into its code
+        return not value.shape and (len(value.uses) > 1 or value.dtype not in INLINED_DTYPES)
+    node = value.producer
+    if not value.shape or depth == 0:
+        return True
+    if node is None or node.kind not in _FUSED:
+        return False
+    return any(fuses_scalar(operand, depth - 1) for operand in node.operands)
+
+
+def meets_dynamic_dims(value: Value) -> bool:
+    """Whether a reader of this value is dynamic, or may be fused with an op that is."""
+    todo, seen = list(value.uses), set(value.uses)
+    while todo and len(seen) < _MOST_FUSED + len(value.uses):
+        node = todo.pop()
+        if not node.y.static or erased(node.y):
+            return True
+        fresh = [user for user in node.y.uses if user not in seen and node.kind in _FUSED]
+        seen.update(fresh)
+        todo += (user for user in fresh if user.kind in _FUSED)
+    return False
+
+
+def fuses_reshape(value: Value, seen: set[Value]) -> bool:
+    """Whether a reader may be fused with a Reshape, which gives its dynamic dims new variables.
+
+    Only the group's output binds those, so no op in the group may compute with them.
+    """
+    node = value.producer
+    if node is None or node.kind not in _FUSED or value in seen:
+        return False
+    seen.add(value)
+    if value.static and not erased(value):
+        return False
+    if any(reader.kind not in _FUSED for reader in value.uses):  # then it is stored anyway
+        return False
+    if node.kind in ("Reshape", "Flatten"):
+        return all(operand.const for operand in node.operands[1:])
+    return len(seen) < _MOST_FUSED and any(fuses_reshape(v, seen) for v in node.operands)
+
+
+def _may_fuse(value: Value) -> bool:
+    """With its readers. If one of them takes no part, the value is stored for all."""
+    node = value.producer
+    if node is None or node.kind not in _FUSED or value.is_output:
+        return False
+    return value.sym is None and all(reader.kind in _FUSED for reader in value.uses)
+
+
+def _shares(node: Node, known: dict[Value, int]) -> Counter[Value]:
+    """How many readings of stored values each operand brings into the node's expression."""
+    factors, shares = _READINGS.get(node.kind, (1,)), Counter[Value]()
+    for index, value in enumerate(node.inputs):
+        if value is None or value.const is not None:
+            continue
+        if value not in known:
+            known[value] = 1
+            if value.producer and len(known) < _MOST_FUSED and _may_fuse(value):
+                known[value] = _shares(value.producer, known).total() or 1
+        shares[value] += factors[min(index, len(factors) - 1)] * known[value]
+    return shares
+
+
+def _too_deep(node: Node) -> list[Value]:
+    """The operands to store, so that the simplifier finishes."""
+    computed = [value for value in node.operands if value.const is None]
+    if (len(computed) < 2 and node.kind not in _READINGS) or not any(map(_may_fuse, computed)):
+        return []
+    known: dict[Value, int] = {}
+    shares = _shares(node, known)
+    if shares.total() <= _MOST_READINGS:
+        return []
+    heavy = (value for value, count in shares.items() if count * len(shares) > _MOST_READINGS)
+    return [value for value in heavy if known[value] > _FEW_READINGS]
+
+
+def _is_computed(value: Value) -> bool:
+    """By any op but the one that ends a group, as an importer makes fusable ops of most."""
+    return value.const is None and bool(value.producer) and not value.made_by("ReduceSum")
+
+
+def hazards(node: Node) -> list[Value]:
+    """The operands that must not be fused with the node."""
+    if node.kind in ("ArgMax", "ArgMin"):  # the simplifier garbles the comparison
+        is_dynamic = not node.x.static or erased(node.x)
+        return [node.x] if is_dynamic and "int" in node.x.dtype and _is_computed(node.x) else []
+    return _too_deep(node) + _with_dynamic_dims(node)
+
+
+def _with_dynamic_dims(node: Node) -> list[Value]:
+    if node.y.static and not any(erased(value) for value in node.operands):
+        return []
+    if node.kind in _UNARY:
+        return []
+    is_moved = node.kind not in _COMPUTED and not node.kind.startswith(("Concat", "Gather"))
+    data = list(dict.fromkeys(node.operands[: 1 if is_moved else None]))
+    if is_moved and node.kind != "Slice" and not all(v.const for v in node.operands[1:]):
+        return []  # an op with a computed shape is never fused
+    found = [value for value in data if fuses_scalar(value)]
+    dynamic = [value for value in data if not value.static or erased(value)]
+    if len(dynamic) > 1 or node.kind not in _COMPUTED:
+        found += (value for value in dynamic if fuses_reshape(value, set()))
+    fill = node.optional(2) if node.kind == "Pad" else None
+    if fill and fill.const and fill.dtype in INLINED_DTYPES and fuses_scalar(fill):
+        found.append(fill)
+    if node.kind == "GatherND" and _is_computed(node.x):
+        found.append(node.x)  # its shape function does not compile together with another
+    return found
+
+
+def risky_rows(loop: Node) -> list[int]:
+    """The results of a Loop's body that bring a scalar into the group that appends them to a
+    scan output, whose length is dynamic."""
+    results = list(enumerate(loop.attrs["body"].outputs))[len(loop.inputs) - 1 :]
+    return [index for index, value in results if value.shape and fuses_scalar(value)]
+
+
+def has_barrier(value: Value) -> bool:
+    """Whether only Slices that end where the data says read it. Relay fuses nothing with those."""
+    return all(
+        (node.kind == "Unsqueeze" and not value.shape and has_barrier(node.y))
+        or (node.kind == "Slice" and len(node.inputs) > 2 and node.input(2).symbolic() is None)
+        for node in value.uses
+    )
+
+
+def stays_static(value: Value) -> bool:
+    todo, seen = [value], {value}
+    while todo:
+        if not (item := todo.pop()).static or erased(item):
+            return False
+        fresh = {made for node in item.uses for made in node.outputs} - seen
+        seen |= fresh
+        todo += fresh
+    return True

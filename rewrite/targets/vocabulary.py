@@ -1,0 +1,42 @@
+"""The functions that a target's conditions may call: those of rules, and the importers' analyses.
+
+`Target` adds `static`, `const` and `erased`, which answer for its own importer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from onnx_rewrite.engine import vocabulary
+from onnx_rewrite.engine.vocabulary import Functions, node_of
+from onnx_rewrite.graph.model import Node
+from onnx_rewrite.targets.relax import quotients
+from onnx_rewrite.targets.relax.symbolic import symbolic
+from onnx_rewrite.targets.relay import fusion
+
+# Verdicts are cached by a node's types and facts. These see further and are called on most nodes,
+# so their answers are part of the key. A call of any other that sees further turns the cache off.
+PART_OF_KEY: dict[str, Callable[[Node], Hashable]] = {
+    "fuses_safely": lambda node: not fusion.hazards(node),
+}
+
+_OF_FACTS: Functions = {
+    "symbolic": lambda x: symbolic(x) if x else "",
+    "provably_equal": lambda y: not quotients.clashes(node_of(y)),
+    "fuses_safely": lambda y: not fusion.hazards(node_of(y)),
+}
+_OF_RULES = ("has_defect", "only_defects")  # they ask what the conditions are there to answer
+FUNCTIONS: Functions = {
+    **{name: f for name, f in vocabulary.FUNCTIONS.items() if name not in _OF_RULES},
+    **_OF_FACTS,
+    "risky_rows": lambda y: fusion.risky_rows(node_of(y)),
+    "has_barrier": fusion.has_barrier,
+    "stays_static": fusion.stays_static,
+}
+OF_TYPES = frozenset({*vocabulary.OF_TYPES, *_OF_FACTS, "erased"})
+OF_ONE_NODE = OF_TYPES.union(vocabulary.OF_ONE_NODE)
+
+OLDER_NAMES = {
+    "blurred": "erased", "form": "symbolic", "spelled_alike": "provably_equal",
+    "is_fenced": "has_barrier",
+}  # fmt: skip

@@ -104,13 +104,17 @@ class TVMProcess:
         mode: str = "vm",
         timeout: int = 600,
         only_import: bool = False,
+        optimise: bool = True,
     ) -> Run:
         """Compile once, and run on each set of inputs.
 
-        `mode` is one of `self.modes`. One that only compiles gives no outputs.
+        `mode` is one of `self.modes`. One that only compiles gives no outputs. Without
+        `optimise`, LLVM builds at -O0, in half the time; TVM's own passes stay as they are.
         """
         job = {"do": "attempt", "timeout": timeout, **MODES[self.importer][mode]._asdict()}
         job["until"] = "import" if only_import else job["until"]
+        if not optimise and job["target"].startswith("llvm"):
+            job["target"] += " -opt-level=0"
         with tempfile.TemporaryDirectory() as scratch:
             path = model if isinstance(model, Path) else Path(scratch, "model.onnx")
             if isinstance(model, bytes):

@@ -8,25 +8,33 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import RewriteError
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.pipeline import stages, surgery
+from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage.save import save
 from onnx_rewrite.targets.target import Targets
 from onnx_rewrite.verify import inputs
-from onnx_rewrite.verify.compare import Comparison, Tolerance, compare, precision, tensors_in
+from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, precision, tensors_in
+from onnx_rewrite.verify.findings import Findings
+from onnx_rewrite.verify.in_runtime import Comparer
 from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
 from onnx_rewrite.verify.scratch import scratch_folder
-
-if TYPE_CHECKING:
-    from onnx_rewrite.pipeline.record import Record
+from onnx_rewrite.verify.sensitivity import Sensitivity
 
 _TIMINGS = 20
 _TIMING_SECONDS = 2
+
+
+class Verdict(NamedTuple):
+    checks: list[str]  # a line for the user on each output, after why they may differ
+    verified: bool = False
+    wrong: str = ""  # how the library differs by more than rounding explains
+    by_rule: bool = False  # the rewritten model is wrong already, so no other build can help
 
 
 class Reference:
@@ -40,6 +48,7 @@ class Reference:
         self._given = None if given is None else inputs.from_file(given, rewritten)
         self._model: Model | None = None
         self.tolerance = Tolerance(rtol, atol, precision(rewritten))
+        self._allow_finite = any(step.exactness == "close" for step in record.trace)
         self.feeds: list[Feeds] = []
         self.answers: list[Values] = []
         self.gap = ""  # why some or all outputs have no answer
@@ -93,28 +102,68 @@ class Reference:
         elif failures:
             self.gap = f"onnxruntime cannot run the model: {failures[0]}"
 
+    def judge(self, runs: Sequence[Sequence[Any]]) -> Verdict:
+        """`runs` has the library's tensors for each of `feeds`."""
+        comparisons = self.compare(runs)
+        checks = [f"{c.name} against {self.subject}: {c}" for c in comparisons]
+        checks += [f"not compared: {self.gap}"] if self.gap else []
+        if not any(c.problem for c in comparisons):
+            return Verdict(checks, not self.gap and not any(c.vacuous for c in comparisons))
+        assert self._model is not None
+        account = ""
+        with scratch_folder() as scratch:
+            model = Runnable(self._model, scratch)
+            for feeds, arrays, wants in zip(self.feeds, runs, self.answers, strict=True):
+                gots = self._by_name(arrays, wants)
+                differing = [c for c in self._compare(gots, wants) if c.problem]
+                if not differing:
+                    continue
+                if wrong := self._wrong_rule(model, feeds):
+                    return Verdict(checks, wrong=wrong, by_rule=True)
+                names = [c.name for c in differing]
+                noise = Sensitivity(
+                    model, feeds, names, self.tolerance, allow_finite=self._allow_finite
+                )
+                if left := [
+                    f"{c.name}: {c.problem}"
+                    for c in differing
+                    if not noise.explains(c.name, gots[c.name], wants[c.name])
+                ]:
+                    return Verdict(checks, wrong=text.listing(left, 2))
+                account = account or noise.account(names[0])
+        return Verdict([account, *checks])
+
+    def _wrong_rule(self, original: Runnable, feeds: Feeds) -> str:
+        """Noise can hide a wrong rule in the outputs, but not in the part that the rule made."""
+        if original.model is self._record.model:
+            return ""
+        rewritten, findings = Runnable(self._record.model, original.scratch), Findings()
+        Comparer(original, rewritten, self.tolerance, findings, self._record.trace).check(feeds)
+        return "; ".join([f.words for f in findings if f.level == "wrong"][-3:])
+
     def compare(self, runs: Sequence[Sequence[Any]]) -> list[Comparison]:
         """For each output, the worst of the runs."""
-        names = [value.name for value in self._record.model.graph.outputs]
-        allow_finite = any(step.exactness == "close" for step in self._record.trace)
         found: dict[str, list[Comparison]] = {}
         for arrays, wants in zip(runs, self.answers, strict=True):
-            left = list(arrays)
-            for name in names:
-                count = len(tensors_in(wants[name])) if name in wants else 1
-                got, left = left[:count], left[count:]
-                if name in wants:
-                    each = compare(
-                        name, got, wants[name], self.tolerance, allow_finite=allow_finite
-                    )
-                    found.setdefault(name, []).append(each)
+            for each in self._compare(self._by_name(arrays, wants), wants):
+                found.setdefault(each.name, []).append(each)
         return [
             max(each, key=lambda c: (bool(c.problem), not c.vacuous, c.share))
             for each in found.values()
         ]
 
+    def _compare(self, gots: Values, wants: Values) -> list[Comparison]:
+        return compare_all(gots, wants, self.tolerance, allow_finite=self._allow_finite)
+
+    def _by_name(self, arrays: Sequence[Any], wants: Values) -> Values:
+        gots, left = {}, list(arrays)
+        for name in (value.name for value in self._record.model.graph.outputs):
+            count = len(tensors_in(wants[name])) if name in wants else 1
+            gots[name], left = left[:count], left[count:]
+        return gots
+
     def seconds(self, scratch: Path) -> float | None:
-        """As onnxruntime is normally used: with its optimisations and threads."""
+        """As onnxruntime is normally used: with its optimisations, on as many threads as TVM."""
         if self._model is None:
             return None
         import onnxruntime
@@ -122,6 +171,8 @@ class Reference:
         path = save(self._model, self._record.loaded, scratch / "reference.onnx")[0]
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        threads = os.environ.get("TVM_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
         times: list[float] = []
         try:
             runner = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])

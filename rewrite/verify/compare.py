@@ -34,6 +34,8 @@ class Tolerance:
 
     def allowed(self, want: Array) -> Array:
         """The error that each element may have."""
+        if want.dtype.kind not in "fiu":
+            return np.zeros(want.shape)
         size = np.abs(np.where(np.isfinite(want), want, 0).astype(np.float64))
         if want.dtype.kind != "f":
             return np.asarray((self.atol or 0) + (self.rtol or 0) * size)
@@ -67,7 +69,7 @@ class Comparison:
     share: float = 0.0  # the most of its tolerance that any element uses; over 1 is a problem
     wrong: int = 0  # elements
     compared: int = 0  # elements that have a finite right answer
-    mended: int = 0  # elements that are finite, where the right answer is not
+    made_finite: int = 0  # elements that are finite, where the right answer is not
     size: int = 0
 
     @property
@@ -79,7 +81,7 @@ class Comparison:
         if self.problem or self.vacuous:
             return self.problem or f"{self.vacuous}, which proves nothing"
         if not self.error:
-            return "identical" + " where finite" * bool(self.mended)
+            return "identical" + " where finite" * bool(self.made_finite)
         return f"largest error {self.error:.2g}, where {self.allowed:.2g} is allowed"
 
 
@@ -92,17 +94,11 @@ def compare(
     allow_finite: bool = False,
 ) -> Comparison:
     """With `allow_finite`, a finite value in the place of a NaN or Inf is no problem."""
-    gots, wants = tensors_in(got), tensors_in(want)
-    if _describe(gots) != _describe(wants):
-        problem = f"is {_describe(gots)}, not {_describe(wants)}"
+    if describe(got) != describe(want):
+        problem = f"is {describe(got)}, not {describe(want)}"
         return Comparison(name, problem, share=np.inf, compared=1)
-    if not wants:
-        return Comparison(name)
-    got, want = (
-        a[0] if len(a) == 1 else np.concatenate([x.ravel() for x in a]) for a in (gots, wants)
-    )
     with np.errstate(all="ignore"):
-        return _compare(name, got, want, tolerance or Tolerance(), allow_finite)
+        return _compare(name, joined(got), joined(want), tolerance or Tolerance(), allow_finite)
 
 
 def compare_all(
@@ -136,28 +132,40 @@ def tensors_in(value: Any) -> list[Array]:
     return [array.astype(object) if array.dtype.kind == "U" else array]
 
 
-def _describe(arrays: list[Array]) -> str:
-    return " and ".join(f"{array.dtype}{list(array.shape)}" for array in arrays) or "nothing"
+def joined(value: Any) -> Array:
+    """All the elements of a value, in one array."""
+    arrays = tensors_in(value) or [np.zeros(0)]
+    return arrays[0] if len(arrays) == 1 else np.concatenate([array.ravel() for array in arrays])
+
+
+def describe(value: Any) -> str:
+    return " and ".join(f"{a.dtype}{list(a.shape)}" for a in tensors_in(value)) or "nothing"
+
+
+def distance(got: Array, want: Array, allow_finite: bool = False) -> Array:
+    """The error of each element. It is infinite where only one of the two is a NaN."""
+    equal = np.asarray((got == want) | ((got != got) & (want != want)))
+    if want.dtype.kind not in "fiu":
+        return np.asarray(~equal, np.float64)
+    with np.errstate(all="ignore"):
+        error = np.abs(got.astype(np.float64) - want)
+    if want.dtype.kind != "f":  # large ones may differ by less than a float64 can tell
+        return np.where(equal, 0, np.maximum(error, 1))
+    is_excused = ~np.isfinite(want) & np.isfinite(got) & allow_finite
+    return np.where(equal | is_excused, 0, np.where(np.isnan(error), np.inf, error))
 
 
 def _compare(
     name: str, got: Array, want: Array, tolerance: Tolerance, allow_finite: bool
 ) -> Comparison:
-    equal = np.asarray((got == want) | ((got != got) & (want != want)))
     finite = np.isfinite(want) if want.dtype.kind == "f" else np.ones(want.shape, bool)
     counts = {"compared": int(finite.sum()), "size": want.size}
-    if equal.all():
+    if allow_finite and not finite.all():
+        counts["made_finite"] = int((~finite & np.isfinite(got)).sum())
+    error = distance(got, want, allow_finite)
+    if not error.any():
         return Comparison(name, "", 0.0, 0.0, 0.0, 0, **counts)
-    if want.dtype.kind == "f":
-        mended = ~finite & np.isfinite(got) & allow_finite
-        error = np.where(equal | mended, 0, np.abs(got.astype(np.float64) - want))
-        error, allowed = np.where(np.isnan(error), np.inf, error), tolerance.allowed(want)
-        counts["mended"] = int(mended.sum())
-    elif want.dtype.kind in "iu":  # large ones may differ by less than a float64 can tell
-        error = np.where(equal, 0, np.maximum(np.abs(got.astype(np.float64) - want), 1))
-        allowed = tolerance.allowed(want)
-    else:
-        error, allowed = np.asarray(~equal, np.float64), np.zeros(want.shape)
+    allowed = tolerance.allowed(want)
     shares = np.where(error > 0, error / allowed, 0)
     wrong = int((shares > 1).sum())
     at = np.unravel_index(np.argmax(np.where(shares > 1, error, 0) if wrong else error), want.shape)

@@ -1,4 +1,4 @@
-"""Where two models first part ways, and whether that is a fault.
+"""Where two models first part ways, and whether a rule is to blame.
 
 A rewrite keeps the name of each value that it recomputes, so the values that both models have cut
 them into matching parts. Each part of the rewritten model is run on the original's values. That
@@ -8,7 +8,7 @@ shows the part's own error, free of what it inherits.
 from __future__ import annotations
 
 import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +16,19 @@ import numpy as np
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.verify import oracle, pieces
-from onnx_rewrite.verify.compare import Comparison, Tolerance, compare, compare_all, not_finite
+from onnx_rewrite.verify.compare import (
+    Comparison,
+    Tolerance,
+    compare,
+    compare_all,
+    distance,
+    joined,
+    not_finite,
+)
 from onnx_rewrite.verify.findings import Level, named
+from onnx_rewrite.verify.noise import quantises
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
+from onnx_rewrite.verify.sensitivity import Sensitivity
 
 _JUMPING_OPS = frozenset({
     "Round", "Floor", "Ceil", "Sign", "Mod", "ArgMax", "ArgMin", "TopK", "Hardmax", "Greater",
@@ -26,18 +36,16 @@ _JUMPING_OPS = frozenset({
     "Shrink", "ThresholdedRelu",
 })  # fmt: skip
 _WRONG_IN_REFERENCE = ("Softmax", "LogSoftmax", "Hardmax", "MaxPool")
+# What rounding alone may cost one part, relative to the norm of its result: some 128 ulps.
+_ROUNDING = {"float32": 2.0**-16, "float64": 2.0**-45}
 _MOST_DISPUTED = 1 << 16  # elements; the reference loops in Python
 
 
 class Divergence(NamedTuple):
     level: Level
     words: str
-    value: str = ""  # at fault
+    value: str = ""  # that is wrong
     nodes: Sequence[Node] = ()  # that compute it in the original
-
-
-def quantises(node: Node) -> bool:
-    return node.op.startswith(("QLinear", "QuantizeLinear", "DynamicQuantize", "QGemm", "QAtt"))
 
 
 def jumps(node: Node) -> bool:
@@ -50,6 +58,15 @@ def jumps(node: Node) -> bool:
 def is_one_step(comparison: Comparison) -> bool:
     """Whether a few quantised values fell on the other side of a rounding boundary."""
     return comparison.error == 1 and comparison.wrong <= max(1, comparison.size // 50)
+
+
+def _exceeds_rounding(got: Any, want: Any) -> bool:
+    got, want = joined(got), joined(want)
+    if want.dtype.name not in _ROUNDING or got.shape != want.shape:
+        return False
+    finite = np.isfinite(want) & np.isfinite(got)
+    error, size = distance(got, want)[finite], want[finite].astype(np.float64)
+    return bool(np.linalg.norm(error) > _ROUNDING[want.dtype.name] * np.linalg.norm(size))
 
 
 class Pair:
@@ -74,42 +91,84 @@ class Pair:
         """The part of the original that computes a value from shared ones."""
         return self.original.cone([name], {*self.shared, *self.feeds})
 
-    def _compare(self, wants: Values, forced: Values) -> list[Comparison]:
-        gots = self.rewritten.run({**self.feeds, **self.rewritten.feedable(forced)}, self.shared)
+    def _run(self, forced: Values) -> Values:
+        return self.rewritten.run({**self.feeds, **self.rewritten.feedable(forced)}, self.shared)
+
+    def _compare(self, gots: Values, wants: Values) -> list[Comparison]:
         return compare_all(gots, wants, self.tolerance, allow_finite=self.allow_finite)
 
-    def diverge(self, differing: Comparison) -> Divergence:
-        """The cause of an output that differs."""
+    def _sensitivity(self, names: Iterable[str], forced: Values, limit: Tolerance) -> Sensitivity:
+        feeds = {**self.feeds, **self.original.feedable(forced)}
+        return Sensitivity(self.original, feeds, names, limit, allow_finite=self.allow_finite)
+
+    def diverge(self, differing: Sequence[Comparison]) -> Divergence:
+        """The cause of the outputs that differ."""
         try:
-            wants = self.original.run(self.feeds, self.shared)
-            first = next((c for c in self._compare(wants, {}) if c.problem), differing)
+            wants, gots = self.original.run(self.feeds, self.shared), self._run({})
         except RunError:
-            return self._wrong(differing)
+            return self._wrong(differing[0])
+        first = next((c for c in self._compare(gots, wants) if c.problem), differing[0])
         try:
-            return self._by_parts(first, wants)
+            apart = self._run(wants)
+            return (
+                self._wrong_part(apart, wants)
+                or self._tipped(first, wants)
+                or self._amplified([c.name for c in differing], gots, apart, wants)
+                or self._grown(first, apart, wants)
+            )
         except RunError:  # the original's values do not fit the rewritten model
             return self._wrong(first)
 
-    def _by_parts(self, first: Comparison, wants: Values) -> Divergence:
-        alone, gap = self._compare(wants, wants), None
-        for part in (part for part in alone if part.problem and not self._is_tipped(part)):
-            if not (why := self._incomparable(part) or self._disputed(part, wants)):
+    def _wrong_part(self, apart: Values, wants: Values) -> Divergence | None:
+        """A part that differs even on the original's own operands."""
+        parts = [c for c in self._compare(apart, wants) if c.problem and not self._is_tipped(c)]
+        within, gap = self._sensitivity((part.name for part in parts), wants, self.tolerance), None
+        for part in parts:
+            why = self._incomparable(part) or self._disputed(part, wants)
+            if not why and within.explains(part.name, apart[part.name], wants[part.name]):
+                why = within.account(part.name)
+            if not why:
                 return self._wrong(part)
             gap = gap or Divergence("gap", why)
-        if gap:
-            return gap
+        return gap
+
+    def _tipped(self, first: Comparison, wants: Values) -> Divergence | None:
+        """All agrees once both models get the same values at each step."""
         edges = (v.name for n in self.original.nodes if jumps(n) for v in (*n.operands, *n.outputs))
-        if steadied := {name: wants[name] for name in edges if name in wants}:
-            left = [c for c in self._compare(wants, steadied) if c.problem]
-            if all(map(self._is_tipped, left)):
-                where = next(filter(jumps, self.region(first.name)), None)
-                return Divergence(
-                    "note",
-                    f"rounding tips {named(where) if where else repr(first.name)} over a step, "
-                    "and the outputs drift from there; with the same values at such steps, "
-                    "both models agree throughout",
-                )
-        before = alone[: list(self.shared).index(first.name) + 1]
+        steadied = {name: wants[name] for name in edges if name in wants}
+        if not steadied:
+            return None
+        left = (c for c in self._compare(self._run(steadied), wants) if c.problem)
+        if not all(map(self._is_tipped, left)):
+            return None
+        where = next(filter(jumps, self.region(first.name)), None)
+        return Divergence(
+            "note",
+            f"rounding tips {named(where) if where else repr(first.name)} over a step, "
+            "and the outputs drift from there; with the same values at such steps, "
+            "both models agree throughout",
+        )
+
+    def _amplified(
+        self, names: Sequence[str], gots: Values, apart: Values, wants: Values
+    ) -> Divergence | None:
+        """The original makes as much of its own rounding."""
+        whole = self._sensitivity(names, {}, self.tolerance)
+        if not all(
+            name in gots and whole.explains(name, gots[name], wants[name]) for name in names
+        ):
+            return None
+        # Where noise spoils an output altogether, it would explain any error before that place.
+        before = pieces.computed(self.original.cone(names, self.feeds))
+        coarse = [n for n in before if n in apart and _exceeds_rounding(apart[n], wants[n])]
+        within = self._sensitivity(coarse, wants, Tolerance(0, 0))
+        if not all(within.explains(name, apart[name], wants[name]) for name in coarse):
+            return None
+        account = whole.account(names[0])
+        return Divergence("gap", f"{account}; on the original's values, each part agrees")
+
+    def _grown(self, first: Comparison, apart: Values, wants: Values) -> Divergence:
+        before = self._compare(apart, wants)[: list(self.shared).index(first.name) + 1]
         worst = max(before, key=lambda part: part.share)
         words = (
             f"{self._wrong(first).words}; no single part is that far off, but small errors grow, "
@@ -145,7 +204,7 @@ class Pair:
         return ""
 
     def _disputed(self, part: Comparison, wants: Values) -> str:
-        """onnxruntime has faults of its own, so ONNX's reference is asked about a single op."""
+        """onnxruntime has bugs of its own, so ONNX's reference is asked about a single op."""
         import onnx
 
         region, known = self.region(part.name), {**wants, **self.feeds}

@@ -10,7 +10,7 @@ import numpy as np
 from onnx_rewrite.base import text
 from onnx_rewrite.graph.model import Node
 
-# A gap is something that could not be verified; a fault is something that is wrong.
+# A gap is something that could not be verified.
 Level = Literal["heading", "agrees", "note", "gap", "wrong"]
 
 

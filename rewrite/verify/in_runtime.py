@@ -19,6 +19,7 @@ from onnx_rewrite.verify.divergence import Divergence, Pair
 from onnx_rewrite.verify.findings import Findings, Level, named
 from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
+from onnx_rewrite.verify.sensitivity import Sensitivity
 
 _MOST_AGREEING = 8  # outputs that get a line each
 
@@ -34,7 +35,7 @@ def show(findings: Findings, comparisons: Sequence[Comparison], level: Level = "
         findings.add("agrees", f"and {text.plural(rest, 'more output')}, no further off")
 
 
-def against_expected(gots: Values, expected: Values, tolerance: Tolerance) -> list[Comparison]:
+def cast_like(gots: Values, expected: Values) -> Values:
     """Frameworks differ in how wide their numbers are, so only the kind has to be the same."""
     wants = dict(expected)
     for name, want in expected.items():
@@ -43,7 +44,7 @@ def against_expected(gots: Values, expected: Values, tolerance: Tolerance) -> li
             with np.errstate(all="ignore"):
                 cast = want.astype(got.dtype)
             wants[name] = cast if got.dtype.kind == "f" or np.array_equal(cast, want) else want
-    return compare_all(gots, wants, tolerance)
+    return wants
 
 
 @dataclass
@@ -101,7 +102,7 @@ class Comparer:
                 self._report(pair.breakdown(error), pair)
             return
         comparisons = compare_all(gots, wants, self.tolerance, allow_finite=self._allow_finite)
-        if differing := next((c for c in comparisons if c.problem), None):
+        if differing := [c for c in comparisons if c.problem]:
             self._report(pair.diverge(differing), pair, comparisons)
         else:
             show(self.findings, comparisons)
@@ -122,19 +123,28 @@ class Comparer:
         if lost := [name for name in self.expected if name not in gots]:
             ops = text.listing(map(named, model.lacking), 3)
             self.findings.add(level, f"not compared: {text.listing(lost)}; onnxruntime lacks {ops}")
-        comparisons = against_expected(gots, self.expected, self.tolerance)
+        wants = cast_like(gots, self.expected)
+        comparisons = compare_all(gots, wants, self.tolerance)
         drawn = model.downstream(model.random)
         if unsure := [c.name for c in comparisons if c.problem and c.name in drawn]:
             self.findings.add("gap", f"not verified: {text.listing(unsure)}; random ops feed it")
-        was_faultless = not self.findings.failed
-        show(self.findings, [c for c in comparisons if c.name not in unsure])
+        had_agreed = not self.findings.failed
+        comparisons = [c for c in comparisons if c.name not in unsure]
+        differing = {c.name: gots[c.name] for c in comparisons if c.problem}
+        # The expected outputs may come from a runtime that took an accuracy_level at its word.
+        noise = Sensitivity(self.original, feeds, differing, self.tolerance, as_written=True)
+        if differing and noise.explains_all(differing, wants):
+            show(self.findings, comparisons, "gap")
+            self.findings.add("gap", noise.account(next(iter(differing))))
+        else:
+            show(self.findings, comparisons)
         if born := nonfinite.birth(model, feeds, gots):
             self.findings.add("note", born)
-        if self.findings.failed and was_faultless and model is not self.original:
+        if self.findings.failed and had_agreed and model is not self.original:
             self._blame_conversions([c.name for c in comparisons if c.problem])
 
     def _blame_conversions(self, wrong: list[str]) -> None:
-        """All that onnxruntime could compare agrees, so the fault is in the rest."""
+        """All that onnxruntime could compare agrees, so the error is in the rest."""
         lacking = [node for node in self.original.cone(wrong) if node in self.original.lacking]
         if not lacking:
             self.findings.add("note", "the original differs from the expected outputs as well")
@@ -142,7 +152,7 @@ class Comparer:
         ids = {node.id for node in pieces.with_inner(lacking)}
         first = {s.rule: s for s in self.steps or () if any(n.id in ids for n in s.removed)}
         where = text.listing(map(named, lacking), 3)
-        self.findings.add("wrong", f"all else agrees, so the fault is in what became of {where}")
+        self.findings.add("wrong", f"all else agrees, so the error is in what became of {where}")
         if first:
             self.findings.add("wrong", blame.words(list(first.values())))
 
@@ -171,9 +181,9 @@ class Comparer:
         comparisons: Sequence[Comparison],
     ) -> None:
         if before := nonfinite.birth(self.original, *original):
-            mended = sum(comparison.mended for comparison in comparisons)
-            after = f"; the rewritten model makes {text.plural(mended, 'such value')} finite"
-            self.findings.add("note", f"in the original, {before}{after if mended else ''}")
+            count = sum(comparison.made_finite for comparison in comparisons)
+            after = f"; the rewritten model makes {text.plural(count, 'such value')} finite"
+            self.findings.add("note", f"in the original, {before}{after if count else ''}")
         if (born := nonfinite.birth(self.rewritten, *rewritten)) and born != before:
             self.findings.add("note", f"in the rewritten model, {born}")
 

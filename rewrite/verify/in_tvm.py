@@ -19,11 +19,13 @@ from onnx_rewrite.graph.protos import ModelProto, ValueInfoProto
 from onnx_rewrite.pipeline import verdicts
 from onnx_rewrite.verify import inputs, pieces, repro
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, not_finite, tensors_in
-from onnx_rewrite.verify.divergence import is_one_step, jumps, quantises
+from onnx_rewrite.verify.divergence import is_one_step
 from onnx_rewrite.verify.findings import Findings, named, shapes_of
-from onnx_rewrite.verify.in_runtime import against_expected, show
+from onnx_rewrite.verify.in_runtime import cast_like, show
 from onnx_rewrite.verify.inputs import Feeds
+from onnx_rewrite.verify.noise import quantises
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
+from onnx_rewrite.verify.sensitivity import Sensitivity
 
 _FAILURES = {"import": "cannot import", "compile": "cannot compile", "run": "fails to run"}
 
@@ -33,7 +35,7 @@ class Failure(NamedTuple):
     cause: str
 
     def is_like(self, other: Failure | None) -> bool:
-        """A piece may fail just for being cut out, which must not be taken for the fault."""
+        """A piece may fail just for being cut out, which must not be taken for the failure."""
         if other is None or other.stage != self.stage:
             return False
         gists = [re.sub(r"[\d\W]+", "", failure.cause)[:30] for failure in (self, other)]
@@ -107,35 +109,69 @@ class InTVM:
         if gots is None:
             self.findings.add("wrong", f"TVM gives {len(arrays)} tensors for {len(names)} outputs")
             return
-        own = {name: want for name, want in wants.items() if name not in expected}
-        comparisons = compare_all(gots, own, self.tolerance)
-        comparisons += against_expected(gots, expected, self.tolerance)
+        standard = wants | cast_like(gots, expected)
+        comparisons = compare_all(gots, standard, self.tolerance)
         comparisons = [c for c in comparisons if not (c.problem and c.name in self._drawn)]
         for name in (name for name in gots if all(c.name != name for c in comparisons)):
             why = "random ops feed it" if name in self._drawn else "onnxruntime cannot compute it"
             bad = ", and it holds NaN or Inf" * any(not_finite(gots[name]))
             self.findings.add("gap", f"{name}: TVM gives an answer, but {why}{bad}")
-        wrong = [c for c in comparisons if c.problem]
-        known = compare_all(
-            gots, {c.name: wants[c.name] for c in wrong if c.name in wants}, self.tolerance
-        )
-        if not any(c.problem for c in known):
+        differing = {c.name: gots[c.name] for c in comparisons if c.problem}
+        if not differing:
             show(self.findings, comparisons)
             return
-        node, difference = self._first_wrong(feeds, [c.name for c in known if c.problem])
-        failure = Failure("wrong", difference.problem if difference else "")
-        trial = self._isolate(node, feeds, failure, only_alone=jumps(node)) if node else None
-        is_step = node and difference and quantises(node) and is_one_step(difference)
-        if node and jumps(node) and (is_step or not trial):  # alone, it is right or all but
+        self.status("measuring how much the model amplifies rounding")
+        noise = Sensitivity(self.model, feeds, differing, self.tolerance)
+        is_explained = noise.explains_all(differing, standard)
+        wrong = [c.name for c in compare_all(differing, wants, self.tolerance) if c.problem]
+        is_unstable = is_explained or any(map(noise.is_unstable, wrong))
+        apart = self._wrong_apart(feeds, wrong) if wrong and is_unstable else None
+        if is_explained and not apart:
             show(self.findings, comparisons, "gap")
-            self.findings.add(
-                "gap",
-                f"rounding tips {named(node)} over a step, so what follows cannot be compared; "
-                "--rtol and --atol widen the tolerance",
-            )
-            return
-        show(self.findings, comparisons)
-        self._name(node, failure, trial, save_to)
+            rest = "; on onnxruntime's values, TVM gets each node right" * (apart is not None)
+            self.findings.add("gap", noise.account(next(iter(differing))) + rest)
+        elif not wrong:  # only the expected outputs differ
+            in_runtime = compare_all(wants, standard, self.tolerance)
+            is_known = set(differing) <= {c.name for c in in_runtime if c.problem}  # and explained
+            show(self.findings, comparisons, "gap" if is_known else "wrong")
+        else:
+            show(self.findings, comparisons)
+            node, difference = apart[0] if apart else self._first_wrong(feeds, wrong)
+            failure = Failure("wrong", difference)
+            trial = self._isolate(node, feeds, failure) if node else None
+            self._name(node, failure, trial, save_to)
+
+    def _wrong_apart(
+        self, feeds: Feeds, outputs: list[str]
+    ) -> list[tuple[Node | None, str]] | None:
+        """What TVM gets wrong when each node has onnxruntime's operands, so that no rounding is
+        handed on. That takes one compilation; None if it fails."""
+        self.status("running each node in TVM on onnxruntime's values")
+        nodes, values = self.model.cone(outputs), self.model.values
+        names = [n for n in pieces.computed(nodes) if n in outputs or self._is_plain(values[n])]
+        wants = self._answers(feeds, names)
+        forced = self.model.feedable({n: a for n, a in wants.items() if self._is_plain(values[n])})
+        read = {value.name for node in nodes for value in pieces.reads(node)}
+        given = {name: array for name, array in (feeds | forced).items() if name in read}
+        infos = [pieces.declare(name, a.dtype.name, a.shape) for name, a in given.items()]
+        path = self.model.scratch.write(self._piece(nodes, list(wants), infos))
+        run = self.tvm.run(path, [given], self.mode, self.timeout)
+        if run.stage or (gots := _by_name(list(wants), run.outputs[0], wants)) is None:
+            return None
+        # The user's tolerance is meant for the outputs.
+        by_dtype = Tolerance(precision=self.tolerance.precision)
+        parts = [
+            c
+            for c in compare_all(gots, wants, by_dtype)
+            if c.problem
+            and not (is_one_step(c) and any(map(quantises, self.model.cone([c.name], given))))
+        ]
+        within = Sensitivity(self.model, feeds | forced, (c.name for c in parts), by_dtype)
+        return [
+            (values[c.name].producer, c.problem)
+            for c in parts
+            if not within.explains(c.name, gots[c.name], wants[c.name])
+        ]
 
     def _report_failure(
         self, failure: Failure, feeds: Sequence[Feeds], save_to: Path | None
@@ -161,7 +197,7 @@ class InTVM:
             cause = f": {failure.cause}" if failure.cause else ""
             self.findings.add("wrong", f"the first node at fault is {named(node)}{cause}")
             if reason := repro.known_defect(self.model.model, node, self.tvm.importer):
-                self.findings.add("note", f"this fault is known: {reason}")
+                self.findings.add("note", f"this defect is known: {reason}")
         if trial is None:
             if save_to:
                 self.findings.add("note", f"{save_to} is not written: no part alone fails alike")
@@ -210,7 +246,7 @@ class InTVM:
     def _is_plain(self, value: Value) -> bool:
         return value not in self._structural and value.dtype in {"", *dtypes.PLAIN}
 
-    def _first_wrong(self, feeds: Feeds, wrong: list[str]) -> tuple[Node | None, Comparison | None]:
+    def _first_wrong(self, feeds: Feeds, wrong: list[str]) -> tuple[Node | None, str]:
         """One more compilation, with every value as an output, mostly shows it."""
         self.status("looking for the first value that TVM gets wrong")
         nodes, values = self.model.cone(wrong), self.model.values
@@ -219,8 +255,8 @@ class InTVM:
         outcome = self._run(Trial(proto, feeds, self._answers(feeds, names))) if names else []
         if not isinstance(outcome, Failure):
             for comparison in (c for c in outcome if c.problem):
-                return values[comparison.name].producer, comparison
-        return self._first_failing(feeds, Failure("wrong", "")), None  # it takes fused nodes
+                return values[comparison.name].producer, comparison.problem
+        return self._first_failing(feeds, Failure("wrong", "")), ""  # it takes fused nodes
 
     def _first_failing(self, feeds: Feeds, failure: Failure) -> Node | None:
         """The node that makes the shortest start of the model fail."""
@@ -238,13 +274,11 @@ class InTVM:
         place = bisect.bisect_left(range(1, len(nodes) + 1), True, key=fails)
         return nodes[place] if place < len(nodes) else None
 
-    def _isolate(
-        self, node: Node, feeds: Feeds, failure: Failure, only_alone: bool = False
-    ) -> Trial | None:
+    def _isolate(self, node: Node, feeds: Feeds, failure: Failure) -> Trial | None:
         """The node alone on its real inputs, or with as few before it as it takes to fail."""
         names = pieces.computed([node]) or [node.y.name]
         wants, size = self._answers(feeds, names), 0
-        for depth in [1] if only_alone else (2**power for power in itertools.count()):
+        for depth in (2**power for power in itertools.count()):
             nodes, edge = self._surroundings(node, depth)
             if len(nodes) == size:
                 break

@@ -13,7 +13,7 @@ from typing import Any
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.model import Model, Node, Value
-from onnx_rewrite.graph.protos import ModelProto, ValueInfoProto
+from onnx_rewrite.graph.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
 from onnx_rewrite.graph.tensor import Array
 from onnx_rewrite.graph.writer import write_node
 from onnx_rewrite.verify.scratch import Scratch
@@ -25,6 +25,10 @@ def with_inner(nodes: Iterable[Node]) -> Iterator[Node]:
         yield node
         for graph in node.subgraphs:
             yield from graph.walk()
+
+
+def subgraphs(proto: NodeProto) -> list[GraphProto]:
+    return [g for a in proto.attribute for g in ([a.g] if a.HasField("g") else a.graphs)]
 
 
 def reads(node: Node) -> list[Value]:

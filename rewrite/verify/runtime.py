@@ -133,6 +133,7 @@ class Runnable(Parts):
         read.update(name for name in wanted if name not in inner)
         inputs = [self._declare(name, array) for name, array in given.items() if name in read]
         proto = pieces.piece(self, nodes, wanted, inputs, self.scratch)
+        self.adapt(proto, nodes)
         _widen_outputs(proto, [self.values[name] for name in wanted])
         if self.random:
             _seed(proto.graph.node)
@@ -140,6 +141,10 @@ class Runnable(Parts):
                 _seed(function.node)
         self._last = key, self._load(proto, nodes)
         return self._last[1]
+
+    def adapt(self, proto: ModelProto, nodes: Sequence[Node]) -> None:
+        """Change a piece of these nodes before onnxruntime gets it."""
+        ignore_accuracy_levels(proto)
 
     def _declare(self, name: str, array: Any) -> ValueInfoProto:
         value = self.values[name]
@@ -176,6 +181,17 @@ class Runnable(Parts):
             for name, array in values.items()
             if isinstance(array, np.ndarray) and self.values[name].dtype in ("", array.dtype.name)
         }
+
+
+def ignore_accuracy_levels(proto: ModelProto) -> None:
+    """The attribute lets onnxruntime round a product's activations, which is no right answer."""
+    todo = [*proto.graph.node, *(node for function in proto.functions for node in function.node)]
+    for node in todo:
+        todo += (inner for graph in pieces.subgraphs(node) for inner in graph.node)
+        for attribute in node.attribute if node.domain == "com.microsoft" else ():
+            if attribute.name == "accuracy_level":
+                attribute.ClearField("ref_attr_name")
+                attribute.i = 0
 
 
 def _dims(value: Value) -> list[int | None] | None:

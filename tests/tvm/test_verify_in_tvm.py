@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from inprocess import cli  # noqa: F401
+from rounding_models import SPEECH
 from support import saved
 
 from onnx_rewrite.verify import run
@@ -92,3 +93,17 @@ def test_random_numbers_of_tvm_are_no_mismatch(verify, relay):
     source = "(float[4] x) => (float[4] y, float[4] z) { y = RandomUniformLike(x) z = Neg(x) }"
     ran = verify(relay, saved(Path(), source))
     assert ran.code == 4 and "y: TVM gives an answer, but random ops feed it" in ran.out
+
+
+def test_rounding_that_the_model_amplifies_is_no_mismatch(verify, relax):
+    ran = verify(relax, saved(Path(), SPEECH.replace("frames", "20").replace("samples", "600")))
+    assert ran.code == 4 and "amplifies rounding at Sin 'y'" in ran.out
+    assert "TVM gets each node right" in ran.out
+
+
+def test_a_wrong_node_is_named_where_noise_hides_it_in_the_output(verify, relax):
+    call, weights = RESIZE
+    source = f"""opset 11 (float[1,1,3,3] x) => (float[?,?,?,?] y) <{weights}, float k = {{9e9}}> {{
+        culprit = {call % "x"} phase = Mul(culprit, k) y = Sin(phase) }}"""
+    ran = verify(relax, saved(Path(), source))
+    assert ran.code == 3 and "the first node at fault is Resize 'culprit'" in ran.out

@@ -13,6 +13,7 @@ from onnx_rewrite.cli.terminal import say
 
 if TYPE_CHECKING:
     from onnx_rewrite.engine.rule import Rule
+    from onnx_rewrite.engine.rulesets import RuleSpec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +27,10 @@ def run(args: argparse.Namespace) -> Exit:
 
     if args.path and args.rule != "test":
         raise UsageError(f"unexpected {args.path!r}; only `rules test` takes a path")
-    chosen = args.path or args.rules
-    rules = rulesets.select(chosen) if chosen else list(rulesets.built_in_rules().values())
+    chosen = rulesets.split(args.path or args.rules or rulesets.set_names())
+    rules = rulesets.select(chosen)
     if args.rule == "test":
+        _report_overlaps(chosen)
         return _test(rules)
     if args.rule is None:
         _list(rules)
@@ -56,6 +58,16 @@ def _show(rule: Rule) -> None:
         for i, line in enumerate(content.strip().splitlines()):
             say(f"  {'' if i else title:9} {line}")
     say(f"  from      {rule.source}", "dim")
+
+
+def _report_overlaps(chosen: list[RuleSpec]) -> None:
+    """Within each file or set: between those, the order in `--rules` is the stated one."""
+    from onnx_rewrite.engine import overlaps, rulesets
+
+    order = rulesets.select_set(chosen).order
+    for spec in chosen:
+        for overlap in overlaps.unordered(rulesets.resolve(spec)[0].rules, order):
+            say(str(overlap), "yellow")
 
 
 def _test(rules: list[Rule]) -> Exit:

@@ -10,7 +10,7 @@ import ast
 import operator
 import warnings
 from collections.abc import Callable, Container, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from onnx_rewrite.base import limits, text
 from onnx_rewrite.base.errors import RuleError
@@ -32,6 +32,17 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.BitAnd: operator.and_, ast.BitOr: operator.or_,
     ast.Pow: lambda a, b: float(a) ** float(b),
 }  # fmt: skip
+
+
+class Callee(Protocol):
+    """A helper that a rule file defines."""
+
+    @property
+    def makes_nodes(self) -> bool: ...
+
+    def bind(self, args: list[Any], keywords: dict[str, Any]) -> Scope: ...
+
+    def call(self, caller: Scope, args: list[Any], keywords: dict[str, Any]) -> Any: ...
 
 
 def _ordered(plain: Callable[[Any, Any], Any], of_dims: Callable[[Any, Any], Any]) -> Any:
@@ -57,7 +68,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 }
 
 
-def parse(source: Text, statements: bool = False) -> list[ast.stmt]:
+def parse(source: Text, statements: bool = False, result: bool = True) -> list[ast.stmt]:
     # The parentheses let an expression span lines.
     code = source.strip() if statements else f"({source.strip()}\n)"
     try:
@@ -67,7 +78,8 @@ def parse(source: Text, statements: bool = False) -> list[ast.stmt]:
         raise source.error(f"cannot read the expression: {error.msg}", down) from None
     except (RecursionError, MemoryError, ValueError):
         raise source.error("the expression is nested too deeply, or is not text") from None
-    if not body or not isinstance(body[-1], ast.Expr) or (len(body) > 1 and not statements):
+    has_result = bool(body) and isinstance(body[-1], ast.Expr)
+    if (result and not has_result) or (len(body) > 1 and not statements):
         down = body[-1].lineno - 1 if body else 0
         raise source.error("expected an expression" + " as the last line" * statements, down)
     return body
@@ -114,6 +126,7 @@ class Compiler:
         names: Container[str],
         functions: Mapping[str, Any] = vocabulary.FUNCTIONS,
         builds: bool = False,
+        helpers: Mapping[str, Callee] | None = None,
     ) -> None:
         self.source = source
         self.names = names
@@ -123,14 +136,28 @@ class Compiler:
             {k: f for k, f in functions.items() if k not in hidden} if hidden else functions
         )
         self.builds = builds
+        self.helpers = helpers or {}
+        self.makes_nodes = False
         self.depth = 0
 
-    def compile(self) -> Evaluate:
-        body = parse(self.source, statements=self.builds)
+    def compile(self, is_nested: bool = False) -> Evaluate:
+        """A nested one counts its steps against those of its caller."""
+        return self._block(parse(self.source, statements=self.builds), is_nested)
+
+    def compile_assignments(self) -> Evaluate:
+        """Lines that only name values, in the scope that they are given."""
+        body = parse(self.source, statements=True, result=False)
+        for line in (line for line in body if isinstance(line, ast.Expr)):
+            raise self.error(line, "expected `name = expression`")
+        return self._block(body, is_nested=False)
+
+    def _block(self, body: list[ast.stmt], is_nested: bool) -> Evaluate:
         steps = [self.statement(statement) for statement in body]
 
         def evaluate(scope: Scope) -> Any:
-            scope[STEPS] = [0]
+            if not is_nested:
+                scope[STEPS] = [0]
+            result = None
             try:
                 for step in steps:
                     result = step(scope)
@@ -150,8 +177,10 @@ class Compiler:
     def statement(self, node: ast.stmt) -> Evaluate:
         if isinstance(node, ast.Expr):
             return self.expression(node.value)
+        if isinstance(node, ast.Assert):
+            return self.assertion(node)
         if not isinstance(node, ast.Assign) or len(node.targets) != 1:
-            raise self.error(node, "only `name = expression` may come before the result")
+            raise self.error(node, "only `name = expression` and `assert` come before the result")
         target = node.targets[0]
         if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Call):
             content = self.call(node.value, len(target.elts))
@@ -159,6 +188,17 @@ class Compiler:
             content = self.expression(node.value)
         bind = self.binder(target)
         return lambda scope: bind(scope, content(scope))
+
+    def assertion(self, node: ast.Assert) -> Evaluate:
+        """The rule declines unless it holds."""
+        holds = self.expression(node.test)
+        reason = self.expression(node.msg) if node.msg else None
+
+        def evaluate(scope: Scope) -> None:
+            if not holds(scope):
+                raise Unknown(reason(scope) if reason else f"`{ast.unparse(node.test)}` is false")
+
+        return evaluate
 
     def binder(self, target: ast.expr) -> Callable[[Scope, Any], None]:
         if isinstance(target, ast.Name):
@@ -287,17 +327,19 @@ class Compiler:
             return found
 
         name, kind = dotted(node.func) or "", op_kind(node.func)
+        if name in self.helpers:
+            callee = self.helper(name, node)
+            return lambda scope: callee.call(scope, args(scope), keywords(scope))
         if not self.source.is_built_in and (name in self.functions or name in vocabulary.BUILDING):
             mistakes.check_call(name, self.functions, node, self.source)
         if name in self.functions:
             function = self.functions[name]
             return lambda scope: function(*args(scope), **keywords(scope))
         if not kind and name not in vocabulary.BUILDING:
-            known = [*self.functions, *vocabulary.BUILDING]
+            known = [*self.helpers, *self.functions, *vocabulary.BUILDING]
             name = name or ast.unparse(node.func)[:60]
             raise self.error(node, f"unknown function {name!r}{text.suggest(name, known)}")
-        if not self.builds:
-            raise self.error(node, f"{kind or name} makes a node, which only `replace` may do")
+        self.make_node(node, kind or name)
         if not kind:
             helper = vocabulary.BUILDING[name]
             return lambda scope: helper(scope[BUILDER], *args(scope), **keywords(scope))
@@ -310,6 +352,22 @@ class Compiler:
                 kind, outputs, *args(scope), **keywords(scope)
             )
         return lambda scope: scope[BUILDER].op(kind, *args(scope), **keywords(scope))
+
+    def helper(self, name: str, call: ast.Call) -> Callee:
+        callee = self.helpers[name]
+        if callee.makes_nodes:
+            self.make_node(call, name)
+        if not mistakes.is_spread(call):
+            try:
+                callee.bind(call.args, {str(word.arg): word.value for word in call.keywords})
+            except TypeError as error:
+                raise self.error(call, f"wrong arguments for {name}: {error}") from None
+        return callee
+
+    def make_node(self, call: ast.Call, name: str) -> None:
+        if not self.builds:
+            raise self.error(call, f"{name} makes a node, which only `replace` may do")
+        self.makes_nodes = True
 
 
 def _metered(evaluate: Evaluate) -> Evaluate:

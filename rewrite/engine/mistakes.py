@@ -78,7 +78,7 @@ def _operand_problem(formal: schema.Schema, call: ast.Call) -> str:
             takes_text = kind in (AttributeProto.STRING, AttributeProto.STRINGS)
             if isinstance(word.value.value, str) != takes_text and word.arg not in _DTYPE_OPERANDS:
                 return f"{word.arg} of {formal.op} takes {'text' if takes_text else 'no text'}"
-    if _is_spread(call):
+    if is_spread(call):
         return ""
     given = {*formal.inputs[: len(call.args)], *(word.arg for word in call.keywords)}
     needed = [*(formal.inputs[i] for i in formal.required), *formal.required_attributes]
@@ -86,13 +86,13 @@ def _operand_problem(formal: schema.Schema, call: ast.Call) -> str:
     return f"{formal.op} needs its operand {missing[0]!r}" if missing else ""
 
 
-def _is_spread(call: ast.Call) -> bool:
+def is_spread(call: ast.Call) -> bool:
     return ast.Starred in map(type, call.args) or any(word.arg is None for word in call.keywords)
 
 
 def check_call(name: str, functions: Mapping[str, Any], call: ast.Call, source: Text) -> None:
     """Refuse arguments that a function of the vocabulary does not take."""
-    if _is_spread(call):
+    if is_spread(call):
         return
     builder = [None] * (name not in functions)
     try:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from onnx_rewrite.engine.rule import Rule
 from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.copying import copy_node
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.emit import NeedsOpset
-from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.graph.model import Model, Node, Unknown, Value
 from onnx_rewrite.graph.upgrading import is_spelled_alike
 
+_OLDEST_WRITTEN = 7
 LEAST_RAISE = 13  # one step to the opset that tools know best, in place of several small ones
 RAISE_OPSET = Rule(
     "raise-opset",
@@ -23,6 +27,8 @@ RAISE_OPSET = Rule(
 def raise_opset(editor: Editor, opset: int, for_rule: str) -> bool:
     """All or nothing: false, with the model untouched, if some node has no like in that opset."""
     model = editor.model
+    if any(_would_turn_standard(node, max(opset, LEAST_RAISE)) for node in model.graph.walk()):
+        return False
     old, model.opsets[""] = model.opset, max(opset, LEAST_RAISE)
     nodes = [node for node in model.graph.walk() if node.schema and not node.domain]
     try:
@@ -36,12 +42,37 @@ def raise_opset(editor: Editor, opset: int, for_rule: str) -> bool:
     for node in nodes:
         if node.removed:
             continue
-        if respelled := _respelled(node):
-            editor.replace(node, *respelled, RAISE_OPSET)
+        if replacement := _respelled(node):
+            editor.replace(node, *replacement, RAISE_OPSET)
         else:
             node.schema = schema.find("", node.op, model.opset)
             node.stale, node.pending = True, 1
     return True
+
+
+@contextmanager
+def at_opset(model: Model, opset: int) -> Iterator[None]:
+    """Build as if the opset had been raised."""
+    old, model.opsets[""] = model.opset, max(opset, LEAST_RAISE)
+    try:
+        yield
+    finally:
+        model.opsets[""] = old
+
+
+def respelled(b: Builder, node: Node) -> None:
+    """Build the node as the model's opset has it, unless that is the version that it has."""
+    if schema.find("", node.op, b.model.opset) is not node.schema and not node.subgraphs:
+        with b.active():
+            copy_node(b, node, node.inputs)
+
+
+def _would_turn_standard(node: Node, opset: int) -> bool:
+    """An op with no schema would be read as the standard op of its name, so it is lowered first.
+    Below the oldest opset that we write nothing can be lowered, so there it is lowered after."""
+    can_be_lowered = node.graph.model.opset >= _OLDEST_WRITTEN
+    is_unknown = node.schema is None and not node.domain
+    return is_unknown and can_be_lowered and schema.find("", node.op, opset) is not None
 
 
 def _respelled(node: Node) -> tuple[list[Value], Builder] | None:

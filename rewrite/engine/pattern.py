@@ -10,6 +10,7 @@ import numpy as np
 
 from onnx_rewrite.base import limits
 from onnx_rewrite.graph import dtypes, schema
+from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.model import Node, Unknown, Value, plain
 
 Bindings = dict[str, Any]
@@ -18,10 +19,12 @@ Bindings = dict[str, Any]
 class Attempt:
     """One try of a pattern on a node. Keeps the reason of the try that came furthest."""
 
-    __slots__ = ("flattened_softmax", "progress", "reason", "steps")
+    __slots__ = ("builder", "flattened_softmax", "progress", "reason", "standard_only", "steps")
 
-    def __init__(self, flattened_softmax: bool = False) -> None:
+    def __init__(self, builder: Builder, flattened_softmax: bool, standard_only: bool) -> None:
+        self.builder = builder
         self.flattened_softmax = flattened_softmax
+        self.standard_only = standard_only  # a standard op's name is not enough: it needs a schema
         self.progress = -1
         self.steps = 0
         self.reason = ""
@@ -29,6 +32,11 @@ class Attempt:
     def fail(self, bound: Bindings, reason: str) -> None:
         if len(bound) > self.progress:
             self.progress, self.reason = len(bound), reason
+
+    def step(self) -> None:
+        self.steps += 1
+        if self.steps > limits.MATCH_STEPS:
+            raise Unknown(f"matching takes more than the limit of {limits.MATCH_STEPS:,} steps")
 
 
 class Pattern:
@@ -108,6 +116,45 @@ class Listed(Pattern):
             attempt.fail(bound, f"{found!r} is not a constant list of {len(self.items)}")
 
 
+@dataclass
+class Either(Pattern):
+    """`a | b`, tried in that order."""
+
+    alternatives: list[Pattern]
+
+    def match(self, found: Any, bound: Bindings, attempt: Attempt) -> Iterator[Bindings]:
+        for alternative in self.alternatives:
+            attempt.step()
+            yield from alternative.match(found, bound, attempt)
+
+
+@dataclass
+class Definition:
+    """A named pattern. Only its parameters are seen from outside."""
+
+    parameters: list[str]
+    body: Pattern
+    scope_for: Callable[[Bindings, Attempt], Bindings | None]  # applies its `let` and `when`
+
+    def __post_init__(self) -> None:
+        self.kinds = top_kinds(self.body)
+
+
+@dataclass
+class Named(Pattern):
+    """A use of a named pattern: each argument has to match what its parameter came to be."""
+
+    definition: Definition
+    arguments: list[Pattern]
+
+    def match(self, found: Any, bound: Bindings, attempt: Attempt) -> Iterator[Bindings]:
+        attempt.step()
+        for inner in self.definition.body.match(found, {}, attempt):
+            if scope := self.definition.scope_for(inner, attempt):
+                given = [scope[name] for name in self.definition.parameters]
+                yield from _match_all(list(zip(self.arguments, given, strict=True)), bound, attempt)
+
+
 def _content(found: Any) -> Any:
     """A small constant as a Python value, so that it reads like the attribute it once was."""
     if isinstance(found, Value) and (found.const is None or found.const.size <= 1024):
@@ -143,9 +190,10 @@ class Op(Pattern):
             source = node.kind if node else "no node"
             attempt.fail(bound, f"{found!r} comes from {source}, not {'|'.join(self.kinds)}")
             return
-        attempt.steps += 1
-        if attempt.steps > limits.MATCH_STEPS:
-            raise Unknown(f"matching takes more than the limit of {limits.MATCH_STEPS:,} steps")
+        if attempt.standard_only and is_namesake(node):
+            attempt.fail(bound, f"ONNX has no {node.op} at the model's opset")
+            return
+        attempt.step()
         orders = [node.inputs]
         if node.kind in schema.COMMUTATIVE_OPS and len(node.inputs) == 2 and self.inputs:
             orders.append(node.inputs[::-1])
@@ -180,7 +228,7 @@ class Op(Pattern):
             attrs.pop(spelled, None)
             if found is None and not _may_be_absent(pattern):
                 return f"has no {name}"
-            pairs.append((pattern, found if isinstance(pattern, Op) else _content(found)))
+            pairs.append((pattern, found if _looks_upstream(pattern) else _content(found)))
         if any(found is None and not _may_be_absent(p) for p, found in pairs[:count]):
             return "has too few inputs"
         if self.more_inputs:
@@ -200,9 +248,9 @@ class Op(Pattern):
 
 def quick_test(pattern: Pattern) -> Callable[[Node], bool]:
     """Whether a node's operands come from the ops, or are the constants, that the pattern needs."""
-    root = _unnamed(pattern)
-    children = [_unnamed(child) for child in root.inputs] if isinstance(root, Op) else []
-    sources = [child.kinds for child in children if isinstance(child, Op)]
+    root = unnamed(pattern)
+    children = [unnamed(child) for child in root.inputs] if isinstance(root, Op) else []
+    sources = [kinds for child in children if (kinds := top_kinds(child))]
     needs_constant = any(isinstance(child, Constant) for child in children)
 
     def may_match(node: Node) -> bool:
@@ -214,9 +262,33 @@ def quick_test(pattern: Pattern) -> Callable[[Node], bool]:
     return may_match
 
 
-def _unnamed(pattern: Pattern) -> Pattern:
-    return _unnamed(pattern.inner) if isinstance(pattern, Variable) and pattern.inner else pattern
+def is_namesake(node: Node) -> bool:
+    """It has the name of a standard op, which ONNX does not define at the model's opset."""
+    return node.schema is None and not node.domain and schema.newest("", node.op) is not None
+
+
+def unnamed(pattern: Pattern) -> Pattern:
+    return unnamed(pattern.inner) if isinstance(pattern, Variable) and pattern.inner else pattern
+
+
+def top_kinds(pattern: Pattern) -> tuple[str, ...]:
+    """The ops that can make what the pattern matches; none if it need not come from a node."""
+    top = unnamed(pattern)
+    if isinstance(top, Either):
+        each = [top_kinds(alternative) for alternative in top.alternatives]
+        return tuple(dict.fromkeys(kind for kinds in each for kind in kinds)) if all(each) else ()
+    if isinstance(top, Named):
+        return top.definition.kinds
+    return top.kinds if isinstance(top, Op) else ()
+
+
+def _looks_upstream(pattern: Pattern) -> bool:
+    if isinstance(pattern, Either):
+        return any(map(_looks_upstream, pattern.alternatives))
+    return isinstance(pattern, Op | Named)
 
 
 def _may_be_absent(pattern: Pattern) -> bool:
+    if isinstance(pattern, Either):
+        return any(map(_may_be_absent, pattern.alternatives))
     return isinstance(pattern, Optional) or pattern == Literal(None)

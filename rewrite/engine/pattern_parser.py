@@ -4,29 +4,45 @@ from __future__ import annotations
 
 import ast
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from onnx_rewrite.base import limits, text
 from onnx_rewrite.engine import expressions, mistakes
-from onnx_rewrite.engine.pattern import Constant, Listed, Literal, Op, Optional, Pattern, Variable
+from onnx_rewrite.engine.pattern import (
+    Constant,
+    Definition,
+    Either,
+    Listed,
+    Literal,
+    Named,
+    Op,
+    Optional,
+    Pattern,
+    Variable,
+    top_kinds,
+)
 from onnx_rewrite.engine.yamlfile import Text
 from onnx_rewrite.graph import schema
 
 
 class Parser:
-    def __init__(self, source: Text) -> None:
+    def __init__(self, source: Text, named: Mapping[str, Definition] | None = None) -> None:
         self.source = source
+        self.named = named or {}
         self.names: set[str] = set()
+        self.checks_ops = True
 
-    def root(self) -> tuple[Pattern, tuple[str, ...]]:
+    def whole(self) -> Pattern:
+        return self.pattern(expressions.parse(self.source)[0].value, 0)  # type: ignore[attr-defined]
+
+    def root(self, checks_ops: bool = True) -> tuple[Pattern, tuple[str, ...]]:
         """The pattern, and the ops that it can start at."""
-        statement = expressions.parse(self.source)[0]
-        pattern = top = self.pattern(statement.value, 0)  # type: ignore[attr-defined]
-        while isinstance(top, Variable) and top.inner:
-            top = top.inner
-        if not isinstance(top, Op):
+        self.checks_ops = checks_ops
+        pattern = self.whole()
+        if not (kinds := top_kinds(pattern)):
             raise self.source.error("a pattern has an op at its top, such as Relu(x)")
-        return pattern, top.kinds
+        return pattern, kinds
 
     def error(self, node: ast.AST, message: str) -> Exception:
         return self.source.error(message, getattr(node, "lineno", 1) - 1)
@@ -51,13 +67,34 @@ class Parser:
                 return Constant(self.pattern(inner, depth + 1))
             case ast.Call(ast.Name("optional"), [inner, *default], []) if len(default) <= 1:
                 return Optional(self.pattern(inner, depth + 1), *map(self.literal, default))
-        # `Add|Sub(a, b)` reads as Add | (Sub(a, b)).
-        others: list[ast.expr] = []
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
-            others, node = [node.left], node.right
-        if not isinstance(node, ast.Call):
-            raise self.error(node, f"`{ast.unparse(node)[:60]}` is not allowed in a pattern")
-        return self.op(node, self.kinds([*others, node.func]), depth + 1)
+            case ast.Call(ast.Name(name), arguments, keywords) if name in self.named:
+                wanted = self.named[name].parameters
+                if keywords or len(arguments) != len(wanted):
+                    raise self.error(node, f"{name} takes ({', '.join(wanted)}), by position")
+                return Named(self.named[name], [self.pattern(a, depth + 1) for a in arguments])
+            case ast.Call():
+                return self.op(node, self.kinds([node.func]), depth + 1)
+            case ast.BinOp(op=ast.BitOr()):
+                return self.alternatives(node, depth + 1)
+        raise self.error(node, f"`{ast.unparse(node)[:60]}` is not allowed in a pattern")
+
+    def alternatives(self, whole: ast.expr, depth: int) -> Pattern:
+        """Python reads `Add|Sub(a, b)` as Add | Sub(a, b): a bare op joins the next call."""
+        found: list[Pattern] = []
+        bare: list[ast.expr] = []
+        for node in _between_bars(whole):
+            if expressions.op_kind(node):
+                bare.append(node)
+            elif bare and isinstance(node, ast.Call):
+                found.append(self.op(node, self.kinds([*bare, node.func]), depth))
+                bare = []
+            elif not bare:
+                found.append(self.pattern(node, depth))
+            else:
+                break
+        if bare:
+            raise self.error(bare[-1], f"{ast.unparse(bare[-1])[:60]} lacks its operands")
+        return found[0] if len(found) == 1 else Either(found)
 
     def literal(self, node: ast.expr) -> Any:
         try:
@@ -67,24 +104,19 @@ class Parser:
 
     def kinds(self, nodes: list[ast.expr]) -> tuple[str, ...]:
         kinds = []
-        while nodes:
-            node = nodes.pop()
-            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
-                nodes += [node.left, node.right]
-            elif kind := expressions.op_kind(node):
-                kinds.append(kind)
-            else:
+        for node in (part for whole in nodes for part in _between_bars(whole)):
+            if not (kind := expressions.op_kind(node)):
                 name = ast.unparse(node)[:60]
-                raise self.error(
-                    node, f"{name!r} is no op{text.suggest(name, schema.standard_ops())}"
-                )
-        return tuple(reversed(kinds))
+                near = text.suggest(name, [*self.named, *schema.standard_ops()])
+                raise self.error(node, f"{name!r} is no op{near}")
+            kinds.append(kind)
+        return tuple(kinds)
 
     def op(self, call: ast.Call, kinds: tuple[str, ...], depth: int) -> Op:
         if len(call.args) + len(call.keywords) > 32:
             raise self.error(call, "an op in a pattern has at most 32 operands; use *rest")
         op = Op(kinds)
-        for kind in kinds:
+        for kind in kinds if self.checks_ops else ():
             words = [word.arg for word in call.keywords] if len(kinds) == 1 else []
             mistakes.check_op(kind, words, self.source, call)
         for argument in call.args:
@@ -100,3 +132,9 @@ class Parser:
             else:
                 op.keywords[word.arg] = self.pattern(word.value, depth)
         return op
+
+
+def _between_bars(node: ast.expr) -> list[ast.expr]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+        return [*_between_bars(node.left), *_between_bars(node.right)]
+    return [node]

@@ -10,11 +10,12 @@ from typing import Any
 from onnx_rewrite.base.errors import RuleError
 from onnx_rewrite.base.records import EXACTNESS
 from onnx_rewrite.engine.legality import Defect, Legality
+from onnx_rewrite.engine.pattern import Pattern, is_namesake
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Node
 
-NODE_STAGES = ("convert", "simplify", "legalise")
+NODE_STAGES = ("convert", "simplify", "fuse", "legalise")
 MODEL_STAGES = ("prepare", "tidy", "finish")  # first; after simplifying and legalising; last
 ANY_OP = "*"
 
@@ -72,6 +73,10 @@ class Rule:
     hazard: bool = False  # what it mends goes wrong in any runtime, so `check` reports it
     source: str = ""
     text: dict[str, str] = field(default_factory=dict)  # match, when and replace as written
+    pattern: Callable[[], Pattern] | None = None  # gives its `match`, parsed
+    guards: Sequence[str] = ()
+    is_legacy: bool = False  # it is for an op that ONNX does not define at the model's opset
+    is_built_in: bool = False
 
     def __post_init__(self) -> None:
         if self.exactness not in EXACTNESS:
@@ -81,11 +86,16 @@ class Rule:
             raise RuleError(f"{self.name}: stage is one of {', '.join(stages)}")
 
 
+def _is_ours(function: Any) -> bool:
+    return str(function.__module__).startswith("onnx_rewrite.")
+
+
 def _from_function(function: Any, **fields: Any) -> Rule:
     return Rule(
         function.__name__.strip("_").replace("_", "-"),
         " ".join((inspect.getdoc(function) or "").split()),
         source=function.__module__,
+        is_built_in=_is_ours(function),
         **fields,
     )
 
@@ -94,14 +104,21 @@ def node_pass(
     ops: str, stage: str = "convert", exactness: str = "exact", **options: Any
 ) -> Callable[[Apply], Rule]:
     """Make a rule of `function(builder, node)`, with the function's name and docstring."""
-    return lambda function: _from_function(
-        function,
-        ops=tuple(ops.split()),
-        stage=stage,
-        exactness=exactness,
-        apply=function,
-        **options,
-    )
+    if stage == "fuse":
+        raise RuleError("the stage fuse is for rule files; a pass takes convert, with only_if_fit")
+    kinds = tuple(ops.split())
+
+    def make(function: Apply) -> Rule:
+        is_by_name = ANY_OP not in kinds and _is_ours(function)
+        apply = _not_on_namesakes(function) if is_by_name else function
+        fields = {"ops": kinds, "stage": stage, "exactness": exactness, "apply": apply}
+        return _from_function(function, **fields, **options)
+
+    return make
+
+
+def _not_on_namesakes(function: Apply) -> Apply:
+    return lambda b, node: None if is_namesake(node) else function(b, node)
 
 
 def model_pass(stage: str, exactness: str = "exact", **options: Any) -> Callable[[Run], Rule]:

@@ -24,6 +24,7 @@ _STAGES = {
     "prepare": "Run once on the whole model, before all others.",
     "convert": "Turn custom ops, functions and hazardous spellings into standard ops.",
     "simplify": "Make the graph smaller, and never make a node that the target gets wrong.",
+    "fuse": "Make one standard op of several, where the target supports that op.",
     "legalise": "Fire only on a node that the target gets wrong.",
     "tidy": "Run on the whole model after simplifying, and after legalising.",
     "finish": "Run once on the whole model, after all others.",

@@ -60,3 +60,5 @@
   examples:
     fires:
       - '(float[2,5] x) => (y) <int64[1] a = {1}> { e = Exp(x) s = ReduceSum(e, a) r = Reciprocal(s) y = Mul(r, e) }'
+
+- order: fuse-softmax > share-exp-of-softmax > keep-leading-dims-of-softmax-sum

@@ -21,3 +21,9 @@
 - pass: nn.padding.pad-by-gather
 - pass: nn.padding.pad-by-given-widths
 - pass: nn.padding.center-crop-as-pad
+
+# Channels and pads are settled before the op changes its rank or its kind.
+- order: fix-channels > spell-out-conv-padding > pad-unevenly-first > convolve-fewer-axes > slide-in-two-dims
+- order: fix-channels > spell-out-transposed-padding > conv-transpose-as-conv
+- order: find-max-pool-indices > spell-out-max-pool-padding spell-out-average-pool-padding > slide-in-two-dims
+- order: pad-every-axis > crop-before-padding > pad-by-concat > pad-by-gather > pad-by-given-widths

@@ -202,3 +202,8 @@
   stage: legalise
   examples:
     fires: ['(uint8[4] x, uint8[4] n) => (y) { y = BitShift<direction = "LEFT">(x, n) }']
+
+# The exact or the cheaper way first.
+- order: store-bfloat16-as-float32 > cast-to-half-through-float
+- order: give-clip-both-bounds > clip-by-min-and-max
+- order: multiply-out-integer-power > pow-in-one-float-type

@@ -126,3 +126,12 @@
 
 - pass: tensors.determinant.det-by-elimination
 - pass: tensors.bits.bit-cast-from-integers
+
+# Each chain goes from the smallest change to the costliest.
+- order: count-gather-elements-axis-from-front > gather-elements-from-flat
+- order: >
+    add-missing-coordinate > drop-no-reduction > scatter-mean-as-sum > scatter-elements-into-flat wrap-coordinates
+    > scatter-one-update-as-a-list replace-scatter > reduce-booleans-as-integers
+- order: sort-top-k > top-k-of-keys
+- order: unique-of-plain-vector > unique-by-comparing-pairs
+- order: accumulate-along-every-axis > cum-sum-forwards unroll-cum-prod log-cum-sum-exp-by-doubling > reduce-every-prefix

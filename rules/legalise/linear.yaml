@@ -51,3 +51,5 @@
   stage: legalise
   examples:
     fires: ['(float[2,3] a, float[4,3] b, float[4] c) => (y) { y = Gemm<transB = 1, beta = 0.0>(a, b, c) }']
+
+- order: multiply-nothing > vector-as-matrix multiply-as-one-batch

@@ -105,3 +105,5 @@
   stage: legalise
   examples:
     fires: ['(float[n] x) => (y) <int64 a = {0}, int64 d = {1}> { s = Shape(x) y = Range(a, s, d) }']
+
+- order: name-squeezed-axes > squeeze-by-reshape

@@ -23,3 +23,5 @@
 - pass: quantised.integer_products.lower-qlinear-conv
 - pass: quantised.integer_products.lower-conv-integer
 - pass: quantised.gguf.lower-dequantize-packed
+
+- order: spell-out-zero-point > lower-quantize lower-dequantize

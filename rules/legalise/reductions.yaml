@@ -90,3 +90,6 @@
   stage: legalise
   examples:
     fires: ['(float[2,n] x) => (y) { y = Hardmax(x) }']
+
+# A reduction that need not run comes first, and one that runs several times last.
+- order: reduce-nothing > reduce-no-axis spell-out-norms > reduce-integers-as-floats > reduce-axis-by-axis

@@ -3,3 +3,6 @@
 - pass: nn.resize.repeat-pixels
 - pass: nn.resize.resize-by-gather
 - pass: nn.resize.resize-to-given-size
+
+# The native op if it can be had, and the general lowering last.
+- order: respell-resize > repeat-pixels > resize-by-gather > resize-to-given-size

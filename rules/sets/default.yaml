@@ -1,32 +1,46 @@
 version: 1
 doc: Convert custom ops, simplify, and legalise what the target gets wrong.
-# Within a stage, the first rule that applies to a node wins.
 rules:
-  - include: ../convert/model.yaml
-  - include: ../convert/softmax.yaml
-  - include: ../simplify/folding.yaml
-  - include: ../simplify/noops.yaml
-  - include: ../simplify/shapes.yaml
-  - include: ../simplify/movement.yaml
-  - include: ../simplify/convolution.yaml
-  - include: ../simplify/sequences.yaml
-  - include: ../legalise/signatures.yaml
-  - include: ../legalise/shapes.yaml
-  - include: ../legalise/elementwise.yaml
-  - include: ../legalise/dynamic_math.yaml
-  - include: ../legalise/reductions.yaml
-  - include: ../legalise/movement.yaml
-  - include: ../legalise/linear.yaml
-  - include: ../legalise/indexing.yaml
-  - include: ../legalise/convolution.yaml
-  - include: ../legalise/normalisation.yaml
-  - include: ../legalise/resize.yaml
-  - include: ../legalise/vision.yaml
-  - include: ../legalise/signal.yaml
-  - include: ../legalise/quantised.yaml
-  - include: ../legalise/attention.yaml
-  - include: ../legalise/microsoft.yaml
-  - include: ../legalise/recurrent.yaml
-  - include: ../legalise/control.yaml
-  - include: ../legalise/ml.yaml
-  - include: ../legalise/fallbacks.yaml
+  - include: ../convert/
+  - include: ../simplify/
+  - include: ../legalise/
+
+  # Within a stage, the first rule that applies to a node wins. The order among the rules of one
+  # file is stated there; here is the order between files. `...` is the other rules of the stage.
+
+  # What a model defines itself comes before any guess at it.
+  - order: inline-functions > inline-decided-if remove-idle-dropout > convert-custom-softmax > ...
+
+  # A node that can go is not worth improving.
+  - order: fold-shapes > fold-constants > merge-duplicate-nodes > ...
+  - order: >
+      remove-adding-zero remove-scaling-by-one swap-branches-of-where choose-decided-where remove-lone-operand
+      > drop-expand > fuse-matmul-and-bias > fold-channel-constant
+  - order: >
+      remove-idle-reshape remove-idle-slice > reshape-by-constant > rebuild-shape-operand
+      > merge-reshapes merge-slices
+  - order: remove-idle-transpose > merge-transposes
+
+  # First what keeps the op, so that schedules and vendors' patterns still match it: its signature,
+  # then its dynamic dims. Then the op's own lowerings. Last what serves any op.
+  - order: >
+      index-sequence-as-tensor
+      > respell-constant > drop-unused-outputs > drop-default-attributes > flatten-old-softmax
+      > replace-empty-result > restate-dims > make-tensor-of-shape > spell-out-reshape > expand-to-full-shape
+      > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
+      > ...
+      > compute-in-wider-dtype > expand-function-body > use-later-version
+  - order: shrink-integers > widen-around-scalars
+  - order: is-inf-of-one-sign > is-nan-by-comparing
+  - order: fix-channels > expand-batch-norm expand-instance-norm
+
+  # The native op before its lowering.
+  - order: leave-out-linear-mode > grid-sample-by-gather
+  - order: scale-regions-first > roi-align-by-gather > align-each-bin
+  - order: state-suppression-limits > make-scores-positive
+
+  # No control flow, if that can be had; then control flow that Relay runs.
+  - order: unroll-recurrent-layer > loop-over-recurrent-steps
+  - order: >
+      inline-only-runnable-branch unroll-loop unroll-scan > anchor-captured-inputs
+      > select-between-branches complete-loop-operands > fence-scan-rows > fence-loop-results

@@ -91,3 +91,5 @@
       - '(float[1,1,3,3] x) => (y) <int64[8] p = {0, 0, 1, 1, 0, 0, 0, 1}> { q = Pad(x, p) y = AveragePool<kernel_shape = [2, 2]>(q) }'
     stays:
       - '(float[1,1,3,3] x) => (y) <int64[8] p = {0, 0, 1, 0, 0, 0, 0, 0}> { q = Pad(x, p) y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(q) }'
+
+- order: drop-idle-pool > fold-pad-into-average-pool

@@ -83,3 +83,6 @@
   examples:
     fires: ['(float[n,1] x) => (y) <float[1,2] w = {1, 2}, float[2] b = {3, 4}> { m = MatMul(x, w) y = Add(m, b) }']
     stays: ['(float[2,1] x) => (y) <float[1,2] w = {1, 2}, float[2,1,1] b = {3, 4}> { m = MatMul(x, w) y = Add(m, b) }']
+
+- order: merge-reshapes > skip-reshape-before-reshape
+- order: merge-slices > merge-slices-of-one-axis

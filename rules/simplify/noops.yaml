@@ -146,3 +146,5 @@
   stage: simplify
   examples:
     fires: ['(float[2,3] x) => (y) { t = Transpose<perm = [0, 1]>(x) y = Relu(t) }']
+
+- order: remove-idle-cast > skip-lossless-cast

@@ -1,15 +1,14 @@
 """A mistake in a user's rule file is told with file, line and cause, when the file is loaded."""
 
-import os
+import re
+import shutil
 
 import pytest
 from support import ops, parse
 
 from onnx_rewrite import RuleError, rewrite
-from onnx_rewrite.engine import mistakes, pattern_parser, rulesets, vocabulary
-from onnx_rewrite.engine.expressions import Compiler
-from onnx_rewrite.engine.rulefile import PatternRule
-from onnx_rewrite.engine.yamlfile import Text
+from onnx_rewrite.engine import mistakes, rulesets, vocabulary
+from onnx_rewrite.engine.yamlfile import BUILT_IN
 
 RULE = """\
 # Acme's Swish, café edition.
@@ -114,18 +113,16 @@ def test_the_variable_of_a_loop_does_not_overwrite_a_bound_name(tmp_path):
     assert ops(rewrite(parse(MODEL), rules=path).model) == ["Mul", "Sigmoid", "Mul"]
 
 
-def test_our_own_rules_hold_no_such_mistake(monkeypatch):
-    """They skip these checks at run time, to start quickly."""
+def test_our_own_rules_hold_no_such_mistake(monkeypatch, tmp_path):
+    """They skip these checks at run time, to start quickly; a copy elsewhere does not."""
     monkeypatch.setattr(mistakes, "check_op", lambda *_: None)  # an old onnx lacks some ops
     monkeypatch.setattr(vocabulary, "INTERNAL", frozenset())
-    patterns = [
-        r.apply for r in rulesets.built_in_rules().values() if isinstance(r.apply, PatternRule)
-    ]
-    assert len(patterns) > 50
-    for rule in patterns:
-        parser = pattern_parser.Parser(rule.match)
-        parser.root()
-        for source in (*rule.guards, rule.replace):
-            foreign = Text(source)
-            foreign.file, foreign.line = os.path.basename(source.file), source.line
-            Compiler(foreign, parser.names, builds=source is rule.replace).compile()
+    shutil.copytree(BUILT_IN, tmp_path / "rules")
+    for path in (tmp_path / "rules").glob("*/*.yaml"):
+        path.write_text(re.sub(r"- pass: \S*\.", "- pass: ", path.read_text()))
+    copies = [tmp_path / "rules/sets" / f"{name}.yaml" for name in rulesets.set_names()]
+    copied = {rule.name: rule.ops for rule in rulesets.select(copies) if not rule.is_built_in}
+    assert len(copied) > 50
+    assert copied == {
+        rule.name: rule.ops for rule in rulesets.built_in_rules().values() if rule.text
+    }

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims, dtypes, flow, fusion
+from onnx_rewrite.graph import dims, dtypes, flow
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.copying import copy_graph, copy_node
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.dynamic.fusion_barriers import unfused
+from onnx_rewrite.targets.relay import fusion
 
 _BODY = "body = step (int64 i, bool more, float[2] sum) => (bool again, float[2] next"
 
@@ -23,7 +24,7 @@ _BODY = "body = step (int64 i, bool more, float[2] sum) => (bool again, float[2]
 def complete_loop_operands(b: Site, node: Node) -> list[Value] | None:
     """Relay needs both the trip count and the condition of a Loop, as scalars."""
     limit, condition = node.optional(0), node.optional(1)
-    if not b.is_for_relay_alone or (limit and condition and not limit.rank + condition.rank):
+    if not b.is_only_for("relay") or (limit and condition and not limit.rank + condition.rank):
         return None
     limit = b.reshape(limit, []) if limit else b.const(dtypes.int_range("int64")[1])
     condition = b.reshape(condition, []) if condition else b.const(True)
@@ -45,7 +46,9 @@ def fence_loop_results(b: Site, node: Node) -> list[Value | None] | None:
     is dynamic. Pass each through a Slice that it cannot fuse, and state the dims that it forgot."""
     carried = len(node.inputs) - 2
     is_returned = any(value.is_output for value in node.outputs[carried:])
-    if not b.is_for_relay_alone or (all(map(fusion.is_fenced, node.outputs)) and not is_returned):
+    if not b.is_only_for("relay") or (
+        all(map(fusion.has_barrier, node.outputs)) and not is_returned
+    ):
         return None
     # The Slices end at a number that the Loop hands through, so that nothing can fold them.
     body = copy_graph(node.attrs["body"])
@@ -81,7 +84,7 @@ def fence_loop_results(b: Site, node: Node) -> list[Value | None] | None:
 def fence_scan_rows(b: Site, node: Node) -> list[Value] | None:
     """Relay fuses the making of a row with its appending to a scan output, and its VM fails if a
     scalar such as the counter takes part. End the group inside the body."""
-    if not b.is_for_relay_alone or not (places := fusion.risky_rows(node)):
+    if not b.is_only_for("relay") or not (places := fusion.risky_rows(node)):
         return None
     body = copy_graph(node.attrs["body"])
     inner = Builder(body)
@@ -106,8 +109,8 @@ def anchor_captured_inputs(b: Site, node: Node) -> list[Value] | None:
     """Relay loses an input of the model that is first read inside a loop, or inside both
     branches. Let them read it through an Identity."""
     loose = flow.loose_inputs(node)
-    if not loose or not any(f.importer == "relay" for f in b.defects(node)):
+    if not loose or not any(f.matches("relay") for f in b.defects(node)):
         return None
-    if node.kind != "If" and not b.is_for_relay_alone:
+    if node.kind != "If" and not b.is_only_for("relay"):
         return None
     return copy_node(b, node, node.inputs, {value: b.Identity(value) for value in loose})

@@ -146,7 +146,7 @@ def loop_over_recurrent_steps(b: Site, node: Node) -> list[Value] | None:
     a Loop over a dynamic one."""
     layer = _Layer(b, node)
     steps, batch = layer.steps, node.x.size(1 - layer.layout)
-    if isinstance(steps, int) or not b.is_for_relay_alone:
+    if isinstance(steps, int) or not b.is_only_for("relay"):
         return None
     x = b.transpose(node.x, [1, 0, 2] if layer.layout else [0, 1, 2])
 

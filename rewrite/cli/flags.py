@@ -24,7 +24,8 @@ def add_rewriting_flags(parser: argparse.ArgumentParser) -> None:
     add("--skip", action="append", metavar="RULE", help="leave out a rule")
     add("--target", metavar="TARGET", help="tvm (default), relay, relax, onnx, or a target file")
     add("--shape", action="append", metavar="INPUT=1,3,224,224", help="pin an input's shape")
-    add("--dim", action="append", metavar="NAME=1", help="pin a named dim in all inputs")
+    add("--dim", action="append", metavar="NAME=1",
+        help="pin a named dim in all inputs; 'NAME<=16' keeps it dynamic, up to that size")
     add("--outputs", action="append", metavar="NAME,...", help="cut the model at these values")
     add("--allow", action="append", metavar="OP", help="accept an op that your own TVM has")
     add("--append-softmax", action="append", nargs="?", const="", metavar="OUTPUT",

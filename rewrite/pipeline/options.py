@@ -12,13 +12,14 @@ from typing import Any
 from onnx_rewrite.base.errors import UsageError
 
 _BETWEEN_DIMS = re.compile(r"\s*[,*\u00d7]\s*|(?<=[\d?])\s*[xX]\s*|\s+")
+_AT_MOST = "<="
 PinnedShape = tuple[int | None, ...]  # None leaves a dim as it is
 
 
 @dataclass(frozen=True)
 class Options:
     shapes: Mapping[str, PinnedShape] = field(default_factory=dict)
-    dims: Mapping[str, int] = field(default_factory=dict)
+    dims: Mapping[str, int | str] = field(default_factory=dict)  # a size, or a bound as "<=N"
     rules: Any = "default"
     skip: Sequence[str] = ()
     target: str | os.PathLike[str] = "tvm"
@@ -27,6 +28,15 @@ class Options:
     append_softmax: bool | Sequence[str] = False
     external_data: str = "auto"
     data_dir: str | os.PathLike[str] | None = None
+
+    @property
+    def pins(self) -> dict[str, int]:
+        return {name: size for name, size in self.dims.items() if isinstance(size, int)}
+
+    @property
+    def bounds(self) -> dict[str, int]:
+        texts = ((name, size) for name, size in self.dims.items() if isinstance(size, str))
+        return {name: int(text.removeprefix(_AT_MOST)) for name, text in texts}
 
     def as_json(self) -> dict[str, Any]:
         """What decides the result, for the trace."""
@@ -61,6 +71,16 @@ def size(given: Any, what: str) -> int:
     return number
 
 
+def dim(given: Any, name: str) -> int | str:
+    """A size, or a bound in the spelling "<=N"."""
+    if not (isinstance(given, str) and given.strip().startswith(_AT_MOST)):
+        return size(given, f"the dim {name!r}")
+    bound = size(given.strip().removeprefix(_AT_MOST), f"the bound of the dim {name!r}")
+    if not 0 < bound < 2**31 - 1:
+        raise UsageError(f"the bound of the dim {name!r} must be from 1 to {2**31 - 2:,}")
+    return f"{_AT_MOST}{bound}"
+
+
 def shape(given: Any, name: str) -> PinnedShape:
     """From a sequence, or from text such as 1,3,224,224 or 1x3x224x224 or [1, 3, ?, ?]."""
     if isinstance(given, str):
@@ -84,8 +104,11 @@ def parse_shape(argument: str) -> tuple[str, PinnedShape]:
     return name.strip(), shape(dims, name.strip())
 
 
-def parse_dim(argument: str) -> tuple[str, int]:
+def parse_dim(argument: str) -> tuple[str, int | str]:
+    """`n=1`, `n:1` or `n<=16`."""
     name, separator, number = argument.rpartition("=" if "=" in argument else ":")
+    if separator == "=" and name.endswith("<"):
+        name, number = name[:-1], _AT_MOST + number
     if not separator or not name.strip():
-        raise UsageError(f"--dim takes NAME=1, not {argument!r}")
-    return name.strip(), size(number, f"the dim {name.strip()!r}")
+        raise UsageError(f"--dim takes NAME=1 or 'NAME<=16', not {argument!r}")
+    return name.strip(), dim(number, name.strip())

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.base.records import Blocker, Step
+from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.driver import Declined, Driver, Progress
 from onnx_rewrite.engine.rule import Rule
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Model
-from onnx_rewrite.pipeline import surgery
+from onnx_rewrite.pipeline import bounds, surgery
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.targets import blockers
 from onnx_rewrite.targets.target import Targets
 
+INTERFACE_SETS = ("random-as-inputs", "tensor-outputs")
 _MOST_ROUNDS = 4
 
 
@@ -44,8 +46,10 @@ def run(
                 rule.run(editor, rule, targets)
 
     surgery.pin(editor, options)
+    bounds.refuse_pins_over(model, options.bounds)
     new_outputs = surgery.cut(editor, options.outputs) if options.outputs else []
     run_model_passes("prepare")
+    bounds.impose(editor, options.bounds, with_checks=bool(rules) and bool(targets))
     if options.append_softmax:
         driver.run(None)
         surgery.append_softmax(editor, options.append_softmax)
@@ -62,9 +66,29 @@ def run(
         run_model_passes("tidy")
         driver.judge_anew()
     run_model_passes("finish")
-    if rules:  # without them, no function is inlined to tell the types of its results
+    if any(
+        not rule.run for rule in rules
+    ):  # without them, no function is inlined to tell the types of its results
         surgery.refuse_untyped(model, new_outputs)
     return Outcome(model, editor.steps, blockers.find(model, targets, driver.defects))
+
+
+def as_requested(model: Model, options: Options, rewritten: Model | None = None) -> Model:
+    """The original with its types inferred, and with the interface that the user asked for, so
+    that it can be run beside the `rewritten` model. New inputs are declared as that one has them."""
+    asked = {spec for spec in rulesets.split(options.rules) if isinstance(spec, str)}
+    rules = [
+        rule
+        for name in INTERFACE_SETS
+        for rule in rulesets.select(name)
+        if asked & {name, rule.name} and rule.name not in options.skip
+    ]
+    own = {value.name for value in model.graph.inputs}
+    run(model, options, rules, Targets.named("onnx"))
+    new = {v.name: v for v in rewritten.graph.inputs if v.name not in own} if rewritten else {}
+    for value in (value for value in model.graph.inputs if value.name in new):
+        value.info, value.shape = new[value.name].info, new[value.name].shape
+    return model
 
 
 def _refuse_contradiction(model: Model) -> None:

@@ -19,7 +19,7 @@ SOFTMAX = Rule("append-softmax", "Turn logits into probabilities.", "requested",
 
 
 def pin(editor: Editor, options: Options) -> None:
-    changes, empty = interface.pin(editor.model, options.shapes, options.dims)
+    changes, empty = interface.pin(editor.model, options.shapes, options.pins)
     interface.type_inputs(editor.model, empty)
     if changes:
         editor.log(PIN, "; ".join(changes))

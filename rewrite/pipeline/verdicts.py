@@ -11,6 +11,7 @@ from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.targets.blockers import pin_flags
+from onnx_rewrite.targets.erasure import erased
 
 
 class Verdict(NamedTuple):
@@ -27,7 +28,7 @@ def of(record: Record) -> list[Verdict]:
     for target in record.targets:
         count = sum(target.importer in blocker.importers for blocker in record.blockers)
         words = f"not fit, {text.plural(count, 'blocker')}" if count else "fit"
-        if not count and target.importer == "relay" and (why := needs_vm(record.model)):
+        if not count and target.data.family == "relay" and (why := needs_vm(record.model)):
             words += f", but it needs the VM: {why}"
         found.append(Verdict(target.importer, not count, words))
     return found
@@ -43,7 +44,7 @@ def needs_vm(model: Model) -> str:
     for node in model.graph:
         if node.subgraphs:
             return f"{node.kind} {node.label!r} is control flow"
-        if any(value.blurred or not value.static for value in node.outputs):
+        if any(erased(value) or not value.static for value in node.outputs):
             return f"the shape of {node.kind} {node.label!r} is only known when it runs"
     return ""
 

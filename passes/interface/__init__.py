@@ -1,0 +1,1 @@
+"""Changes to a model's inputs and outputs, made only on request."""

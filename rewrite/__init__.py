@@ -14,7 +14,7 @@ from onnx_rewrite.base.errors import (
 )
 
 if TYPE_CHECKING:
-    from onnx_rewrite.api import Result, rewrite
+    from onnx_rewrite.api import Result, relax_pipeline, rewrite
     from onnx_rewrite.base.records import Blocker
     from onnx_rewrite.extending.graphsurgeon import graphsurgeon_pass
     from onnx_rewrite.extending.nodes import node_pass
@@ -34,6 +34,7 @@ __all__ = [
     "UsageError",
     "graphsurgeon_pass",
     "node_pass",
+    "relax_pipeline",
     "rewrite",
 ]
 
@@ -44,6 +45,7 @@ _MODULES = {
     "Trace": "pipeline.trace",
     "graphsurgeon_pass": "extending.graphsurgeon",
     "node_pass": "extending.nodes",
+    "relax_pipeline": "api",
     "rewrite": "api",
 }
 

@@ -55,6 +55,8 @@ class Result:
         tvm_target: str | None = None,
         tvm_python: str | os.PathLike[str] | None = None,
         cc: str | None = None,
+        pipeline: str | None = None,
+        profile: bool = False,
         force: bool = False,
         tune: int = 0,
         tuning_log: str | os.PathLike[str] | None = None,
@@ -67,14 +69,28 @@ class Result:
         progress: Callable[[str], None] | None = None,
     ) -> Compiled:
         """Build, tune and check a library, as the command does; see `docs/compile.md`."""
-        from onnx_rewrite.compile.build import Settings, compile_record
+        from onnx_rewrite.compile.run import compile_model
+        from onnx_rewrite.compile.settings import Settings
 
         settings = Settings(
             tvm_target=tvm_target, tvm_python=tvm_python, cc=cc, force=force,
+            pipeline=pipeline, profile=profile,
             tune=tune, tuning_log=tuning_log, jobs=jobs, rpc_tracker=rpc_tracker, rpc_key=rpc_key,
             inputs=inputs, rtol=rtol, atol=atol,
         )  # fmt: skip
-        return compile_record(self._record, Path(path), settings, progress or (lambda _: None))
+        record, status = self._record, progress or (lambda _: None)
+
+        def rewritten(options: Options) -> Record:
+            return record if options == record.options else rewrite_model(record.loaded, options)
+
+        return compile_model(rewritten, record.options, Path(path), settings, status)
+
+
+def relax_pipeline(target: Any) -> Any:
+    """The passes of `compile`, for `tvm.compile(mod, target, relax_pipeline=...)`."""
+    from onnx_rewrite.backends import handoff
+
+    return handoff.relax_pipeline(target)
 
 
 def rewrite(

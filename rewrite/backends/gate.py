@@ -1,19 +1,16 @@
-"""What stands between a result and one importer."""
+"""What stands between a rewritten model and one TVM."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from onnx_rewrite.backends.releases import Release
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import BlockedError
 from onnx_rewrite.base.records import Blocker
 from onnx_rewrite.graph import skeleton
 from onnx_rewrite.pipeline import stages
 from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.targets.target import Targets
-
-if TYPE_CHECKING:
-    from onnx_rewrite.pipeline.record import Record
 
 
 def input_names(record: Record) -> list[str]:
@@ -21,23 +18,20 @@ def input_names(record: Record) -> list[str]:
     return [value.name for value in record.model.graph.inputs if value.default is None]
 
 
-def is_judged(record: Record, importer: str) -> bool:
-    return any(target.importer == importer for target in record.targets)
-
-
-def blockers(record: Record, importer: str) -> list[Blocker]:
-    if is_judged(record, importer):
-        return [blocker for blocker in record.blockers if importer in blocker.importers]
+def blockers(record: Record, release: Release) -> list[Blocker]:
+    if release.is_judged_by(record.targets):
+        own = {t.importer for t in record.targets if t.data.family == release.importer}
+        return [blocker for blocker in record.blockers if own.intersection(blocker.importers)]
     # It was rewritten for another target, so its lack of blockers says nothing about this one.
-    targets = Targets.named(importer, record.options.allow)
+    targets = Targets.named(release.nearest_target, record.options.allow)
     return stages.run(skeleton.reread(record.model), Options(), [], targets).blockers
 
 
-def refuse_blockers(record: Record, importer: str, way_round: str) -> None:
-    if found := blockers(record, importer):
-        if not is_judged(record, importer):
-            way_round = f"rewrite it for the target {importer!r}, or {way_round}"
-        raise blocked(found, importer.capitalize(), way_round)
+def refuse_blockers(record: Record, release: Release, way_round: str) -> None:
+    if found := blockers(record, release):
+        if not release.is_judged_by(record.targets):
+            way_round = f"rewrite it for the target {release.nearest_target!r}, or {way_round}"
+        raise blocked(found, release.importer.capitalize(), way_round)
 
 
 def blocked(found: list[Blocker], where: str, way_round: str) -> BlockedError:

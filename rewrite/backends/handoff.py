@@ -9,20 +9,19 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import redirect_stdout
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnx_rewrite.backends import gate
 from onnx_rewrite.backends.process import GET_RELAX, GET_RELAY
+from onnx_rewrite.backends.releases import Release
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import RewriteError, TVMError, UsageError
 from onnx_rewrite.graph import skeleton
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import TensorProto
 from onnx_rewrite.graph.writer import write_model
+from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.tvm_side import compat
-
-if TYPE_CHECKING:
-    from onnx_rewrite.pipeline.record import Record
 
 TRACE = "onnx_rewrite.trace"
 INPUT_NAMES = "onnx_rewrite.input_names"
@@ -49,6 +48,22 @@ def to_relax(record: Record, force: bool, options: Mapping[str, Any]) -> Any:
     return _annotated(mod, record, names)
 
 
+def relax_pipeline(target: Any) -> Any:
+    _frontend("relax", force=False)
+    from onnx_rewrite.tvm_side import machine, pipelines
+    from onnx_rewrite.tvm_side.messages import Refusal
+
+    try:
+        resolved = machine.parse_target(
+            json.dumps(target) if isinstance(target, dict) else str(target)
+        )
+    except Refusal as refusal:
+        raise UsageError(str(refusal)) from None
+    if not pipelines.has_schedules(resolved):
+        raise UsageError(f"the fast pipeline has no schedules for {resolved.kind.name}")
+    return pipelines.relax_pipeline(resolved)
+
+
 def _annotated(mod: Any, record: Record, names: Mapping[str, str]) -> Any:
     # Text, because that is the one kind of attribute that every TVM keeps and saves alike.
     convert = import_module("tvm.runtime").convert
@@ -57,9 +72,12 @@ def _annotated(mod: Any, record: Record, names: Mapping[str, str]) -> Any:
 
 
 def _imported(record: Record, importer: str, force: bool, options: Mapping[str, Any]) -> Any:
+    release = Release(importer, _version())
     if not force:
-        gate.refuse_blockers(record, importer, "pass force=True to import it anyway")
+        gate.refuse_blockers(record, release, "pass force=True to import it anyway")
     from_onnx = _frontend(importer, force)
+    if warning := release.warning(record.targets):
+        warnings.warn(warning, stacklevel=4)
     _check_options(from_onnx, options, gate.input_names(record))
     model = record.model
     size = sum(weight.nbytes for weight in skeleton.big_weights(model, _LEAST_STREAMED).values())
@@ -76,6 +94,14 @@ def _imported(record: Record, importer: str, force: bool, options: Mapping[str, 
         raise TVMError(f"{importer.capitalize()} could not import the model: {cause}") from error
 
 
+def _version() -> str:
+    """Empty without a TVM, which is said later: blockers come first."""
+    try:
+        return str(import_module("tvm").__version__)
+    except Exception:
+        return ""
+
+
 def _frontend(importer: str, force: bool) -> Callable[..., Any]:
     advice = GET_RELAY if importer == "relay" else GET_RELAX
     try:
@@ -84,7 +110,7 @@ def _frontend(importer: str, force: bool) -> Callable[..., Any]:
         raise TVMError(f"TVM cannot be imported ({error}); {advice}") from error
     if importer == "relax" and not force and compat.importer() == "relay":
         raise TVMError(
-            f"TVM {tvm.__version__} has an early Relax, whose faults we do not know; call "
+            f"TVM {tvm.__version__} has an early Relax, whose defects we do not know; call "
             f"to_relay(), pass force=True, or get another TVM: {advice}"
         )
     try:

@@ -10,12 +10,17 @@ from typing import TYPE_CHECKING
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import BlockedError
+from onnx_rewrite.base.records import Step
 from onnx_rewrite.cli import flags, terminal
 from onnx_rewrite.cli.exits import Exit
 from onnx_rewrite.cli.terminal import say
 
 if TYPE_CHECKING:
-    from onnx_rewrite.compile.outputs import Compiled
+    from onnx_rewrite.compile.outputs import Compiled, Kernel
+    from onnx_rewrite.pipeline.options import Options
+    from onnx_rewrite.pipeline.record import Record
+
+_KERNELS_SHOWN = 12
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +31,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--tvm-python", metavar="PYTHON", help="the Python that has TVM (default: this one)")
     add("--tvm-target", metavar="TARGET", help="such as 'llvm -mcpu=native' (default: llvm)")
     add("--cc", metavar="COMMAND", help="the compiler that links, for a cross build")
+    add("--pipeline", choices=("fast", "stock"),
+        help="our passes and schedules, or TVM's own (default: fast, where there is one)")  # fmt: skip
+    add("--profile", action="store_true", help="list the slowest kernels, and their nodes")
     add("--force", action="store_true", help="build in spite of blockers")
     add = parser.add_argument_group("tuning").add_argument
     add("--tune", metavar="TRIALS", type=int, default=0, help="tune until the log has this many")
@@ -42,31 +50,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Exit:
     from onnx_rewrite.cli import summary
-    from onnx_rewrite.compile.build import Settings, WrongLibraryError, compile_record
+    from onnx_rewrite.compile.build import WrongLibraryError
+    from onnx_rewrite.compile.run import compile_model
+    from onnx_rewrite.compile.settings import Settings
     from onnx_rewrite.pipeline.run import rewrite_model
 
-    options = flags.options_from(args)
+    def rewritten(options: Options) -> Record:
+        status(f"reading {args.model}")
+        record = rewrite_model(args.model, options, status)
+        steps[:] = record.steps
+        return record
+
+    options, steps = flags.options_from(args), list[Step]()
     settings = Settings(**{f.name: getattr(args, f.name) for f in dataclasses.fields(Settings)})
     try:
-        with terminal.progress(f"reading {args.model}") as status:
-            record = rewrite_model(args.model, options, status)
-            compiled = compile_record(record, args.output, settings, status)
+        with terminal.progress("starting") as status:
+            compiled = compile_model(rewritten, options, args.output, settings, status)
     except BlockedError as error:
         summary.show_blockers(error.blockers)
         terminal.error(str(error).partition("\n")[0])
         return Exit.FINDINGS
     except WrongLibraryError as error:
-        summary.show_assumptions(record.trace)
+        summary.show_assumptions(steps)
         terminal.error(str(error))
         return Exit.MISMATCH
     except KeyboardInterrupt:
         if settings.tune:
             say("The trials so far are in the log; the same command resumes.", "", sys.stderr)
         raise
-    summary.show_assumptions(record.trace)
+    summary.show_assumptions(steps)
     _show(compiled, is_remote=bool(settings.rpc_tracker))
-    if blockers := [b for b in record.blockers if compiled.importer in b.importers]:
-        summary.show_blockers(blockers)
+    if compiled.blockers:
+        summary.show_blockers(compiled.blockers)
         return Exit.FINDINGS
     # Whoever builds for another machine does not expect a check, unless they bring inputs for one.
     is_done = compiled.verified or (compiled.is_cross and not args.inputs)
@@ -77,14 +92,20 @@ def _show(compiled: Compiled, is_remote: bool) -> None:
     say(f"Wrote {', '.join(map(str, compiled.files))}", "bold")
     importer = compiled.importer.capitalize()
     say(f"  {importer} of TVM {compiled.tvm_version}, for {compiled.tvm_target}")
+    say(f"  built by the {compiled.pipeline} pipeline")
     if tuning := compiled.tuning:
         say(f"Tuning, with {tuning.tuner}", "bold")
         say(f"  {tuning.log} covers {tuning.covered} of {text.plural(tuning.tasks, 'task')}")
         say(f"  {text.plural(tuning.resumed, 'trial')} from the log, and {tuning.added:,} new")
+    if compiled.profile:
+        _show_profile(compiled.profile)
     if compiled.latency:
         say("Latency", "bold")
+    peer = None if is_remote else compiled.latency.get("onnxruntime")
     for name, seconds in compiled.latency.items():
         remark = "  this library" if name == ("tuned" if compiled.is_tuned else "untuned") else ""
+        if remark and peer:
+            remark += f", {seconds / peer:.2f} of onnxruntime's time"
         if is_remote and name == "onnxruntime":
             remark = "  on this machine, not on the device"
         say(f"  {name:12}{seconds * 1000:10.3f} ms{remark}")
@@ -98,3 +119,15 @@ def _show(compiled: Compiled, is_remote: bool) -> None:
         say(f"  and {len(compiled.checks) - 9:,} more")
     for note in compiled.notes:
         say(f"Note: {note}", "yellow")
+
+
+def _show_profile(kernels: list[Kernel]) -> None:
+    say("Slowest kernels", "bold")
+    for kernel in kernels[:_KERNELS_SHOWN]:
+        calls = text.plural(kernel.calls, "call")
+        say(f"  {kernel.share:6.1%}{kernel.seconds * 1000:10.3f} ms  {kernel.name}, {calls}")
+        if kernel.nodes:
+            say(f"{'':23}from {text.listing(kernel.nodes)}", "dim")
+    if rest := kernels[_KERNELS_SHOWN:]:
+        share, seconds = sum(k.share for k in rest), sum(k.seconds for k in rest)
+        say(f"  {share:6.1%}{seconds * 1000:10.3f} ms  {text.plural(len(rest), 'other kernel')}")

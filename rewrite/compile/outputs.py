@@ -10,20 +10,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnx_rewrite.base.errors import UsageError
+from onnx_rewrite.base.records import Blocker
 from onnx_rewrite.graph import dtypes, skeleton
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.model import Value
 from onnx_rewrite.graph.tensor import Tensor
+from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage import atomic
 from onnx_rewrite.storage.save import NEAR_LIMIT
-
-if TYPE_CHECKING:
-    from onnx_rewrite.pipeline.record import Record
 
 VERSION = 1
 SUFFIXES = (".so", ".dylib", ".dll", ".tar")
@@ -39,6 +38,14 @@ class Tuning(NamedTuple):
     added: int
 
 
+class Kernel(NamedTuple):
+    name: str
+    seconds: float  # of all its calls in one run
+    share: float
+    calls: int
+    nodes: tuple[str, ...]  # of the user's model
+
+
 @dataclass
 class Compiled:
     files: list[Path]  # the library comes first
@@ -52,6 +59,9 @@ class Compiled:
     tuning: Tuning | None = None
     latency: dict[str, float] = field(default_factory=dict)  # untuned, tuned, onnxruntime; seconds
     notes: list[str] = field(default_factory=list)
+    pipeline: str = "stock"
+    profile: list[Kernel] = field(default_factory=list)  # the slowest first
+    blockers: list[Blocker] = field(default_factory=list)  # that `force` overrode
 
 
 class Files(NamedTuple):
@@ -61,16 +71,19 @@ class Files(NamedTuple):
     weights: Path
 
     @classmethod
-    def beside(cls, library: Path, record: Record) -> Files:
+    def beside(cls, library: Path) -> Files:
         if library.suffix not in SUFFIXES:
             raise UsageError(f"TVM loads a library by its suffix, so name it {library.stem}.so")
         endings = ("", ".json", ".trace.json", ".weights.npz")
         files = cls(*(library.with_name(library.name + ending) for ending in endings))
         for path in files:
             atomic.check_writable(path)
+        return files
+
+    def refuse_input(self, record: Record) -> None:
+        for path in self:
             if any(os.path.realpath(path) == os.path.realpath(f.path) for f in record.loaded.files):
                 raise UsageError(f"cannot write {path}: the input model is stored in that file")
-        return files
 
 
 def weights_apart(record: Record) -> dict[str, Tensor]:
@@ -103,6 +116,7 @@ def manifest(
         "executor": executor,
         "tvm_version": compiled.tvm_version,
         "tvm_target": compiled.tvm_target,
+        "pipeline": compiled.pipeline,
         "tuned": compiled.is_tuned,
         "verified": compiled.verified,
         "inputs": [_port(v) | {"tvm_name": name} for v, name in zip(fed, names, strict=False)],

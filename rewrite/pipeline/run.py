@@ -13,7 +13,7 @@ from onnx_rewrite.graph import internal_errors
 from onnx_rewrite.pipeline import stages
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.record import Record
-from onnx_rewrite.storage.load import load
+from onnx_rewrite.storage.load import Loaded, load
 from onnx_rewrite.targets.target import Targets
 
 
@@ -26,7 +26,7 @@ def rewrite_model(
     with _without_collector(), internal_errors.reported():
         rules = rulesets.select(options.rules, options.skip)
         targets = Targets.named(options.target, options.allow)
-        loaded = load(source, options.data_dir)
+        loaded = source if isinstance(source, Loaded) else load(source, options.data_dir)
         model = loaded.read()
         nodes_before = sum(1 for _ in model.graph.walk())
         outcome = stages.run(model, options, rules, targets, progress, declined)

@@ -7,10 +7,10 @@ import statistics
 import time
 from typing import Any
 
-from . import runner
+from . import profiling, runner
 from .machine import Machine
 from .messages import send
-from .recipe import Imported
+from .recipe import Imported, has_schedules
 from .tuning import session as tuning
 
 _TIMINGS = 7
@@ -48,10 +48,13 @@ def survey(job: dict[str, Any]) -> dict[str, Any]:
         machine.check_linker()
     machine.check_tracker()
     tuning.check(job, machine)
+    if wider := machine.wider_vectors():
+        send(note=f"this CPU has {wider}: --tvm-target 'llvm -mcpu=native' would be much faster")
     return {
         "target": str(machine.target),
-        "device": str(machine.target.kind.name),
+        "device_kind": str(machine.target.kind.name),
         "out_of_reach": machine.out_of_reach(),
+        "has_schedules": has_schedules(machine),
     }
 
 
@@ -88,6 +91,18 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
     return {"seconds": [statistics.median(r[i] for r in rounds) for i in range(len(runners))]}
 
 
+def profile(job: dict[str, Any]) -> dict[str, Any]:
+    """The kernel calls of one run on the first set of inputs."""
+    machine, path = Machine(job), job["library"]
+    send(stage="run", status="profiling the library")
+    module, device = runner.load(path, None), machine.device()
+    arrays = _arrays(job["feeds"][0]) + _arrays(job["weights"])
+    if job["executor"] == "relax_vm":
+        return {"calls": profiling.relax_calls(module, device, arrays)}
+    feeds = {name: arrays[i] for i, name in enumerate(job["inputs"])}
+    return {"calls": profiling.relay_calls(path, module, job["executor"], device, feeds)}
+
+
 def _arrays(path: str | None) -> list[Any]:
     import numpy as np
 
@@ -97,4 +112,4 @@ def _arrays(path: str | None) -> list[Any]:
         return [data[f"arr_{i}"] for i in range(len(data.files))]
 
 
-BY_NAME = {job.__name__: job for job in (attempt, survey, build, run, tuning.tune)}
+BY_NAME = {job.__name__: job for job in (attempt, survey, build, run, profile, tuning.tune)}

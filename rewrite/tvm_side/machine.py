@@ -18,6 +18,9 @@ from .messages import Refusal, gist
 _SAME_ARCH = {"arm64": "aarch64", "amd64": "x86_64"}
 _SYSTEMS = {"android": "android", "linux": "linux", "apple": "darwin", "windows": "win32"}
 _CONNECT_SECONDS = 20
+_FEATURES = "llvm_get_cpu_features"  # which Relay has from 0.14 on
+_WIDE = {"avx512f": "AVX-512", "avx2": "AVX2"}
+_TRIPLES = ("x86_64-linux-gnu", "aarch64-linux-gnu", "riscv64-linux-gnu")
 
 
 def settings(target: str | Mapping[str, Any]) -> dict[str, Any]:
@@ -67,7 +70,7 @@ def spelled(target: str | Mapping[str, Any]) -> str:
 class Machine:
     def __init__(self, job: Mapping[str, Any]) -> None:
         self.tracker: tuple[str, int, str] | None = job.get("tracker")
-        self.target = _target(job["target"] or "llvm")
+        self.target = parse_target(job["target"] or "llvm")
         self.triple = str((self.target.host or self.target).attrs.get("mtriple", ""))
         self._cc: str | None = job.get("cc")
 
@@ -85,6 +88,17 @@ class Machine:
         if not self.device().exist:
             return f"this machine has no {self.target.kind.name} device"
         return ""
+
+    def wider_vectors(self) -> str:
+        """What this CPU has, if the target leaves it unused for want of an `-mcpu`."""
+        from tvm.target import codegen
+
+        given = settings(str(self.target))
+        is_generic = given["kind"] == "llvm" and not (given.get("mcpu") or given.get("mattr"))
+        if not is_generic or self.is_foreign or self.tracker or not hasattr(codegen, _FEATURES):
+            return ""
+        features = set(map(str, getattr(codegen, _FEATURES)(parse_target("llvm -mcpu=native"))))
+        return next((name for feature, name in _WIDE.items() if feature in features), "")
 
     def check_reach(self) -> None:
         if why := self.out_of_reach():
@@ -161,23 +175,46 @@ class Machine:
         return rpc.connect_tracker(host, port).request(key)
 
 
-def _target(given: str) -> Any:
+def parse_target(given: str) -> Any:
     import tvm
     from tvm.target import Target
 
+    host = settings(host_target())
     try:
-        try:
-            target = Target(given)
-        except Exception:  # newer TVMs no longer read `llvm -mcpu=x`
-            target = Target(settings(given))
-        config = settings(str(target))
-        host = settings(host_target())
-        if config["kind"] != "llvm":
-            return target if target.host else Target(target, Target(host))
+        is_llvm = "llvm" in given and settings(given)["kind"] == "llvm"
+        # Newer TVMs no longer read `llvm -mcpu=x`, and all take a dict; but a tag is no kind.
+        config = settings(given) if is_llvm or " " in given.strip() else None
+        if not is_llvm:
+            target = Target(config or given.strip())
+            if target.kind.name != "llvm":
+                return target if target.host else Target(target, Target(host))
+            config = settings(str(target))
+        config = {**host, **(config or {})}
         if config.get("mcpu") == "native":  # which LLVM would ignore
             config["mcpu"] = str(tvm.target.codegen.llvm_get_system_cpu())
+        _check_cpu(config)
         # MetaSchedule splits its loops by it.
         config.setdefault("num-cores", max(1, tvm.runtime.num_threads()))
-        return Target({**host, **config}, target.host)
+        return Target(config)
+    except Refusal:
+        raise
     except Exception as error:
         raise Refusal(f"TVM does not take the target {given!r}: {gist(error)}") from None
+
+
+def _check_cpu(config: Mapping[str, Any]) -> None:
+    """LLVM only warns of a CPU that the architecture does not have, and builds for a plain one."""
+    from tvm.target import Target, codegen
+
+    def has_cpu(triple: str) -> bool:
+        known = codegen.llvm_get_cpu_archlist(Target({"kind": "llvm", "mtriple": triple}))
+        return cpu in map(str, known)
+
+    cpu, triple = config.get("mcpu"), config.get("mtriple") or codegen.llvm_get_system_triple()
+    if cpu in (None, "generic") or not hasattr(codegen, _FEATURES) or has_cpu(triple):
+        return
+    built_in = set(map(str, codegen.llvm_get_targets()))
+    others = [each for each in _TRIPLES if _arch(each) in built_in]
+    fitting = next(filter(has_cpu, others), None)
+    advice = f"; for a cross build, give -mtriple={fitting}" if fitting else ""
+    raise Refusal(f"LLVM knows no CPU {cpu!r} of {_arch(triple)}{advice}")

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
-from . import compat
+from . import compat, profiling
 from .machine import Machine
 from .messages import send
+
+
+def has_schedules(machine: Machine) -> bool:
+    """Whether the fast pipeline serves this machine in this TVM."""
+    if compat.importer() == "relay":
+        return False
+    try:
+        from . import pipelines
+    except (ImportError, AttributeError):  # a release whose modules we do not know
+        return False
+    return pipelines.has_schedules(machine.target)
 
 
 class Imported:
@@ -26,6 +38,10 @@ class Imported:
         self.opt_level = 3 if self.executor == "graph" else 1
         send(stage="import", status="importing into TVM")
         model = onnx.load(job["model"])
+        self._origins: dict[str, list[str]] | None = None
+        if job.get("profile") and self.executor != "relax_vm":
+            self._origins = {}
+            profiling.name_nodes_after_outputs(model.graph)
         if self.executor == "relax_vm":
             from tvm.relax.frontend.onnx import from_onnx
 
@@ -53,7 +69,8 @@ class Imported:
             return tvm.compile(mod, self.target, relax_pipeline=self._relax_pipeline())
         from tvm import relay
 
-        with tvm.transform.PassContext(opt_level=self.opt_level, config=config):
+        recorders = [] if self._origins is None else [profiling.origin_recorder(self._origins)]
+        with tvm.transform.PassContext(self.opt_level, config=config, instruments=recorders):
             if self.executor == "graph":
                 return relay.build(self.mod, target=self.target)
             return relay.vm.compile(self.mod, target=self.target)
@@ -72,3 +89,5 @@ class Imported:
         module.export_library(
             path, fcompile=None if path.endswith(".tar") else self.machine.linker()
         )
+        if self._origins:
+            profiling.origins_file(path).write_text(json.dumps(self._origins))

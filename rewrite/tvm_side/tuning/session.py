@@ -21,6 +21,7 @@ _TUNERS: dict[str, type[AutoTVM | AutoScheduler | MetaSchedule]] = {
     logs.AUTO_SCHEDULER: AutoScheduler,
     logs.META_SCHEDULE: MetaSchedule,
 }
+_UNCOVERED = "the log covers no task"
 _NEEDS = ("xgboost", "cloudpickle", "psutil")
 
 
@@ -56,8 +57,9 @@ def tune(job: dict[str, Any]) -> dict[str, Any]:
     log.drop_fastest(job["drop"])
     if job["executor"] == "relax_vm" and log.kind != logs.META_SCHEDULE:
         send(note=f"{log.path} is a log of {log.kind}, which needs Relay; this TVM has Relax")
-        return {"tuner": log.kind, "tasks": 0, "covered": 0, "resumed": 0, "added": 0}
-    model = Imported(job, machine)
+        counts = {"tuner": log.kind, "tasks": 0, "covered": 0, "resumed": 0, "added": 0}
+        return {"tuning": counts, "not_built": _UNCOVERED}
+    model = Imported({**job, "pipeline": "stock"}, machine)
     send(stage="tune", status=f"extracting the tasks for {log.kind}")
     tuner = _TUNERS[log.kind](model, log, Path(job["scratch"], "log"))
     resumed, added = sum(len(task.times) for task in tuner.tasks), 0
@@ -75,4 +77,5 @@ def tune(job: dict[str, Any]) -> dict[str, Any]:
     if covered:
         send(stage="compile", status="building with the log")
         model.export(tuner.build(), job["library"])
-    return {"tuner": log.kind, **counts}
+    not_built = "" if covered else _UNCOVERED
+    return {"tuning": {"tuner": log.kind, **counts}, "not_built": not_built, "pipeline": "stock"}

@@ -162,6 +162,13 @@ def _number(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return converted
 
 
+def _constant(b: Builder, shape: list[Any], fill: float, like: Any) -> Value:
+    """A weight of one number, where `full` would be a node."""
+    if not dims.is_static(shape) or not 0 <= math.prod(shape) <= 10 * limits.EXPRESSION_STEPS:
+        raise Unknown("the constant would be dynamic, or too large")
+    return b.const(np.full(shape, fill), _dtype(like))
+
+
 Functions = dict[str, Callable[..., Any]]
 
 # Grouped by how far they see: an answer that rests on one node alone serves for every node alike.
@@ -258,6 +265,7 @@ BUILDING: Functions = {
     "cast": lambda b, x, to: b.cast(x, _dtype(to)),
     "tensor": lambda b, content, like=None: b.value(content, like and _dtype(like)),
     "full": lambda b, shape, fill, like: b.full(shape, fill, _dtype(like)),
+    "constant": _constant,
     "reshape": Builder.reshape,
     "transpose": Builder.transpose,
     "slice": Builder.slice,

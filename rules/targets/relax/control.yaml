@@ -10,11 +10,31 @@ ops:
       and (not from_dims(cond) or all(
         static(v) or shape(v) in [shape(r) for r in results(then_branch)]
         for v in tensors(then_branch) + tensors(else_branch)))
-    needs:
-      the importer runs both branches, and one may fail on an index or divisor meant for the other: >
-        not needs_guard(then_branch, cond) and not needs_guard(else_branch, cond)
-      the importer compiles both branches, and one cannot run with these shapes: >
-        not fails(then_branch) and not fails(else_branch)
-  BatchNormalization LayerNormalization Dropout:
-    needs:
-      the importer takes a tuple for the result of this op inside a branch: not is_nested(y)
+
+defects:
+  if-runs-both-branches:
+    ops: If
+    reason: >-
+      the importer runs both branches, and one may fail on an index or divisor meant for the other
+    unless: not needs_guard(then_branch, cond) and not needs_guard(else_branch, cond)
+    example: >-
+      (int64[2] x) => (y) <int64 zero = {0}, int64 first = {0}> {
+      d = Gather(x, first) none = Sub(d, d) c = Equal(none, zero) y = If(c)
+      <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { t = Div(x, none)
+      q = Neg(t) }> }
+  if-compiles-both-branches:
+    ops: If
+    reason: the importer compiles both branches, and one cannot run with these shapes
+    unless: not fails(then_branch) and not fails(else_branch)
+    example: >-
+      (float[2] x, float[3] z) => (y) {
+      a = Abs(x) s = ReduceSum<keepdims = 0>(a) c = GreaterOrEqual(s, s) y = If(c)
+      <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Add(x, z) }> }
+  tuple-result-in-branch:
+    ops: BatchNormalization LayerNormalization Dropout
+    reason: the importer takes a tuple for the result of this op inside a branch
+    unless: not is_nested(y)
+    example: >-
+      (float[2,4] x, float[4] g, bool c) => (y) {
+      y = If(c) <then_branch = a () => (p) { p = LayerNormalization(x, g) },
+      else_branch = b () => (q) { q = Neg(x) }> }

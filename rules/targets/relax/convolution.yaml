@@ -2,43 +2,25 @@ ops:
   Conv ConvTranspose MaxPool AveragePool LpPool:
     attrs: auto_pad dilations kernel_shape pads strides
     dynamic: true
-    needs:
-      the importer takes one to three spatial axes: 3 <= rank(x) <= 5
-      the importer miscalculates SAME padding: auto_pad in ['NOTSET', 'VALID']
   Conv ConvTranspose:
     attrs: group
     dynamic: static(x, 1) and static(W) and static(B)
   ConvTranspose:
     attrs: output_padding
-    needs:
-      TVM needs output_padding to be less than the stride: >-
-        all(extra < step for extra, step in zip(output_padding or [], window(y, 'stride')))
   MaxPool AveragePool LpPool:
     attrs: ceil_mode
-    needs:
-      TVM miscounts the windows of ceil_mode on a dynamic dim: >-
-        not ceil_mode or static(x, *range(2, rank(x)))
   MaxPool:
     attrs: storage_order
   AveragePool:
     attrs: count_include_pad
-    needs:
-      TVM miscounts the padding under a window of ceil_mode: not (ceil_mode and count_include_pad)
   LpPool:
     since: 2
     attrs: p
-    needs:
-      the importer scales up a window that ceil_mode cuts short: not ceil_mode
   GlobalAveragePool GlobalMaxPool GlobalLpPool:
     dynamic: true
-    needs:
-      the importer needs a spatial axis: rank(x) >= 3
   GlobalLpPool:
     since: 2
     attrs: p
-  GlobalAveragePool:
-    needs:
-      TVM's float16 sum overflows or stalls: dtype(x) != 'float16' or prod(shape(x)[2:]) <= 64
   LpPool GlobalLpPool:
     dtypes: floats -float16
   Pad:
@@ -46,9 +28,72 @@ ops:
     attrs: mode pads value
     const: pads constant_value axes
     dynamic: true
-    needs:
-      TVM cannot pad a scalar: rank(x) >= 1
-      TVM fills from the part that a negative pad removes: mode == 'constant' or min(flat(pads)) >= 0
-      TVM reflects only once: >-
-        mode != 'reflect'
-        or all(not static(x, i) or max(pair) < dim(x, i) for i, pair in enumerate(widths(y)))
+
+defects:
+  window-rank:
+    ops: Conv ConvTranspose MaxPool AveragePool LpPool
+    reason: the importer takes one to three spatial axes
+    unless: 3 <= rank(x) <= 5
+    example: (float[1,1,2,2,2,2] x, float[1,1,1,1,1,1] w) => (y) { y = Conv(x, w) }
+  same-padding:
+    ops: Conv ConvTranspose MaxPool AveragePool LpPool
+    reason: the importer miscalculates SAME padding
+    unless: auto_pad in ['NOTSET', 'VALID']
+    example: >-
+      (float[1,1,6,6] x, float[1,1,2,2] w) => (y) {
+      y = Conv<auto_pad = "SAME_LOWER", strides = [3, 3]>(x, w) }
+  large-output-padding:
+    ops: ConvTranspose
+    reason: TVM needs output_padding to be less than the stride
+    unless: all(extra < step for extra, step in zip(output_padding or [], window(y, 'stride')))
+    example: >-
+      (float[1,1,3,3] x, float[1,1,2,2] w) => (y) {
+      y = ConvTranspose<output_padding = [1, 1]>(x, w) }
+  ceil-mode-dynamic-dim:
+    ops: MaxPool AveragePool LpPool
+    reason: TVM miscounts the windows of ceil_mode on a dynamic dim
+    unless: not ceil_mode or static(x, *range(2, rank(x)))
+    example: >-
+      (float[1,1,n] x) => (y) {
+      y = MaxPool<kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1>(x) }
+  ceil-mode-counted-padding:
+    ops: AveragePool
+    reason: TVM miscounts the padding under a window of ceil_mode
+    unless: not (ceil_mode and count_include_pad)
+    example: >-
+      (float[1,1,4,4] x) => (y) {
+      y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1,
+      count_include_pad = 1>(x) }
+  lp-pool-ceil-mode:
+    ops: LpPool
+    reason: the importer scales up a window that ceil_mode cuts short
+    unless: not ceil_mode
+    example: >-
+      (float[1,1,5] x) => (y) { y = LpPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(x) }
+  global-pool-rank:
+    ops: GlobalAveragePool GlobalMaxPool GlobalLpPool
+    reason: the importer needs a spatial axis
+    unless: rank(x) >= 3
+    example: (float[2,3] x) => (y) { y = GlobalAveragePool(x) }
+  global-pool-half-sum:
+    ops: GlobalAveragePool
+    reason: TVM's float16 sum overflows or stalls
+    unless: dtype(x) != 'float16' or prod(shape(x)[2:]) <= 64
+    example: (float16[1,1,128,128] x) => (y) { a = Abs(x) y = GlobalAveragePool(a) }
+  pad-scalar:
+    ops: Pad
+    reason: TVM cannot pad a scalar
+    unless: rank(x) >= 1
+    example: (float x) => (y) <int64[0] pads = {}> { y = Pad(x, pads) }
+  pad-from-removed-part:
+    ops: Pad
+    reason: TVM fills from the part that a negative pad removes
+    unless: mode == 'constant' or min(flat(pads)) >= 0
+    example: (float[4] x) => (y) <int64[2] pads = {-2, 2}> { y = Pad<mode = "wrap">(x, pads) }
+  pad-reflects-once:
+    ops: Pad
+    reason: TVM reflects only once
+    unless: >-
+      mode != 'reflect'
+      or all(not static(x, i) or max(pair) < dim(x, i) for i, pair in enumerate(widths(y)))
+    example: (float[3] x) => (y) <int64[2] pads = {5, 0}> { y = Pad<mode = "reflect">(x, pads) }

@@ -6,9 +6,6 @@ ops:
   ? Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
     LessOrEqual Greater GreaterOrEqual Where Min Max Sum Mean PRelu
   : dynamic: true
-    needs:
-      the importer cannot broadcast dims that it cannot show to be equal: aligned(*inputs)
-      the importer cannot show two expressions for a dim to be equal: provably_equal(y)
 
   Add Sub Mul Div Neg Identity: {shapes: symbolic(y)}
   Equal:
@@ -25,27 +22,71 @@ ops:
   Gelu: {attrs: approximate}
   Clip:
     attrs: min max
-    needs:
-      the importer gives float32 where the bounds are attributes: version >= 11 or dtype(x) == 'float32'
-      the importer takes scalar bounds only: version < 11 or all(rank(v) == 0 for v in inputs[1:])
   PRelu:
     dynamic: static(slope) and (size(slope) != 1 or static(x, -1))
-    needs:
-      the importer needs an input with an axis: rank(x) >= 1
   Mod:
     attrs: fmod
-    needs:
-      the importer gets the remainder wrong where a float is infinite: is_int(x) or fmod == 1
-  Pow:
-    needs:
-      the importer needs base and exponent of one float type: is_float(x) and dtype(x) == dtype(Y)
   BitShift:
     attrs: direction
-    needs:
-      the importer's result is undefined for a shift outside the type's width: is_below(Y, bits(x))
   Mean: {dtypes: floats}
   Sign: {dtypes: floats signed}
   Acos Acosh Asin Asinh Atan Atanh Cosh Sinh: {dtypes: float32 float64}
-  Div:
-    needs:
-      the compiler refuses to divide by a constant 0: not filled(B, 0)
+
+defects:
+  broadcast-unequal-dims:
+    ops: >-
+      Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
+      LessOrEqual Greater GreaterOrEqual Where Min Max Sum Mean PRelu
+    reason: the importer cannot broadcast dims that it cannot show to be equal
+    unless: aligned(*inputs)
+    example: (float[n] x, float[m] z) => (y) { s = Add(x, z) y = Neg(s) }
+  broadcast-divided-dim:
+    ops: >-
+      Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
+      LessOrEqual Greater GreaterOrEqual Where Min Max Sum Mean PRelu
+    reason: the importer cannot show two expressions for a dim to be equal
+    unless: provably_equal(y)
+    example: >-
+      (float[1,1,n] x) => (y) <int64 two = {2}, int64[1] last = {2}, int64[1] zero = {0}> {
+      p = MaxPool<kernel_shape = [2], strides = [2]>(x) s = Shape(x) n = Gather(s, two)
+      half = Div(n, two) end = Unsqueeze(half, zero) front = Slice(x, zero, end, last)
+      t = Add(p, front) y = Neg(t) }
+  clip-attribute-bounds:
+    ops: Clip
+    reason: the importer gives float32 where the bounds are attributes
+    unless: version >= 11 or dtype(x) == 'float32'
+    example: opset 10 (double[4] x) => (y) { y = Clip<min = -0.5, max = 0.5>(x) }
+  clip-vector-bounds:
+    ops: Clip
+    reason: the importer takes scalar bounds only
+    unless: version < 11 or all(rank(v) == 0 for v in inputs[1:])
+    example: (float[4] x, float[1] low, float[1] high) => (y) { y = Clip(x, low, high) }
+  prelu-scalar:
+    ops: PRelu
+    reason: the importer needs an input with an axis
+    unless: rank(x) >= 1
+    example: (float x, float slope) => (y) { y = PRelu(x, slope) }
+  mod-infinite-float:
+    ops: Mod
+    reason: the importer gets the remainder wrong where a float is infinite
+    unless: is_int(x) or fmod == 1
+    example: >-
+      opset 28 (float[4] x) => (y) <float zero = {0}, float one = {1}> {
+      far = Div(one, zero) y = Mod(x, far) }
+  pow-mixed-types:
+    ops: Pow
+    reason: the importer needs base and exponent of one float type
+    unless: is_float(x) and dtype(x) == dtype(Y)
+    example: (float[4] x, int64[4] p) => (y) { y = Pow(x, p) }
+  shift-past-width:
+    ops: BitShift
+    reason: the importer's result is undefined for a shift outside the type's width
+    unless: is_below(Y, bits(x))
+    example: >-
+      (uint32[4] x, uint32[4] n) => (y) <uint32 far = {32}> {
+      by = Add(n, far) y = BitShift<direction = "LEFT">(x, by) }
+  divide-by-constant-zero:
+    ops: Div
+    reason: the compiler refuses to divide by a constant 0
+    unless: not filled(B, 0)
+    example: (float[4] x) => (y) <float zero = {0}> { y = Div(x, zero) }

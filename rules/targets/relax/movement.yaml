@@ -9,59 +9,31 @@ ops:
     dynamic: true
     shapes: symbolic(x) != 'dim' and (not symbolic(x) or symbolic(y) or const(shape))
     erases: erased(x) and not symbolic(shape)
-    needs:
-      the importer needs a constant shape, or one computed plainly from Shape nodes: const(shape) or symbolic(shape)
-      the importer may lose track of what 0 and -1 stand for in a computed shape: >
-        const(shape) or elements(shape) == shape(y)
-        or not allowzero and known(shape) and all(is_number(d) or is_symbol(d) for d in shape(x) + elements(shape))
   Flatten: {attrs: axis, dynamic: true}
   Transpose:
     attrs: perm
     dynamic: true
-    needs:
-      the compiler fails where the one dynamic dim is a size plus or minus 2 or more: >
-        rank(x) < 3 or len([d for d in shape(x) if not is_number(d)]) != 1
-        or all(is_number(d) or abs(offset(d)) < 2 for d in shape(x))
   Squeeze:
     attrs: axes
     const: axes
     dynamic: true
     shapes: symbolic(y)
-    needs:
-      the importer squeezes only dims that it knows to be 1: >
-        static(x, *flat(axes)) if axes is not None and len(flat(axes)) else axes is None and static(x)
   Unsqueeze: {attrs: axes, const: axes, dynamic: true, shapes: symbolic(y)}
   Concat:
     attrs: axis
     dynamic: true
     shapes: symbolic(y)
-    needs:
-      the importer cannot join tensors whose other dims it cannot show to be equal: >
-        all(static(v) or [d for i, d in enumerate(shape(v)) if i != axis(y, axis)]
-                      == [d for i, d in enumerate(shape(y)) if i != axis(y, axis)] for v in inputs)
-      the importer cannot show two expressions for a dim to be equal: provably_equal(y)
   Split:
     attrs: axis split num_outputs
     const: split
     outputs: 1000000
     dynamic: static(x, axis)
-    needs:
-      the importer fails on a single part: len(outputs) >= 2
   Slice:
     since: 10
     reads: starts ends
     const: axes steps
     dynamic: true
     shapes: symbolic(y) or not symbolic(x) and not any(symbolic(v) == 'dim' for v in inputs)
-    needs:
-      the importer needs bounds that are constant, or computed plainly from Shape nodes: >
-        all(const(v) or symbolic(v) for v in (starts, ends))
-      the importer loses the length of a slice of a dynamic dim: >
-        not (const(starts) and const(ends)) or static(x, *[s[0] for s in slices(y)]) or not is_read(y)
-      the importer takes computed bounds to lie within the tensor: >
-        const(starts) and const(ends) or all(
-          step > 0 and start >= 0 and dim(y, i) == (end - start + step - 1) // step
-          for i, start, end, step in slices(y))
   Gather:
     attrs: axis
     dynamic: true
@@ -70,23 +42,116 @@ ops:
     reads: shape
     dynamic: true
     shapes: not symbolic(x)
-    needs:
-      the importer needs a constant shape, or one computed plainly from Shape nodes: >
-        const(shape) and static(x) or symbolic(shape)
-      the importer broadcasts one way only: >
-        aligned(x, elements(shape)) and (const(shape) or elements(shape) == shape(y))
   ConstantOfShape:
     attrs: value
     reads: input
     empty: true
     dynamic: true
     shapes: symbolic(x) == 'shape'
-    needs:
-      the importer needs a constant shape, or one computed plainly from Shape nodes: const(x) or symbolic(x)
-      the importer cannot fill a scalar: rank(y) >= 1
   Tile: {const: repeats, dynamic: true}
   Range:
     reads: start limit delta
     dynamic: true
     shapes: all(symbolic(v) != 'shape' and (const(v) or rank(v) == 0) for v in inputs)
     erases: not all(const(v) for v in inputs) and all(const(v) or known(v) for v in inputs)
+
+defects:
+  reshape-to-data:
+    ops: Reshape
+    reason: the importer needs a constant shape, or one computed plainly from Shape nodes
+    unless: const(shape) or symbolic(shape)
+    example: >-
+      (float[2,3] x, bool[1] c) => (y) <int64[2] a = {3, 2}, int64[2] b = {1, 6}> {
+      to = Where(c, a, b) r = Reshape(x, to) y = Transpose(r) }
+  reshape-computed-placeholders:
+    ops: Reshape
+    reason: the importer may lose track of what 0 and -1 stand for in a computed shape
+    unless: >-
+      const(shape) or elements(shape) == shape(y)
+      or not allowzero and known(shape) and all(is_number(d) or is_symbol(d) for d in shape(x) + elements(shape))
+    example: >-
+      (float[n,2] x) => (y) <int64[1] rest = {-1}> {
+      d = Concat<axis = 0>(x, x) s = Shape<end = 1>(x) to = Concat<axis = 0>(s, rest)
+      r = Reshape(d, to) y = Neg(r) }
+  transpose-offset-dim:
+    ops: Transpose
+    reason: the compiler fails where the one dynamic dim is a size plus or minus 2 or more
+    unless: >-
+      rank(x) < 3 or len([d for d in shape(x) if not is_number(d)]) != 1
+      or all(is_number(d) or abs(offset(d)) < 2 for d in shape(x))
+    example: >-
+      (float[2,n,4] x, float[2,2,4] z) => (y) {
+      c = Concat<axis = 1>(x, z) y = Transpose<perm = [2, 1, 0]>(c) }
+  squeeze-dynamic-dim:
+    ops: Squeeze
+    reason: the importer squeezes only dims that it knows to be 1
+    unless: >-
+      static(x, *flat(axes)) if axes is not None and len(flat(axes)) else axes is None and static(x)
+    example: (float[n,1] x) => (y) { s = Squeeze(x) y = Neg(s) }
+  concat-unequal-dims:
+    ops: Concat
+    reason: the importer cannot join tensors whose other dims it cannot show to be equal
+    unless: >-
+      all(static(v) or [d for i, d in enumerate(shape(v)) if i != axis(y, axis)]
+                    == [d for i, d in enumerate(shape(y)) if i != axis(y, axis)] for v in inputs)
+    example: (float[n,2] x, float[m,3] z) => (y) { c = Concat<axis = 1>(x, z) y = Neg(c) }
+  concat-divided-dim:
+    ops: Concat
+    reason: the importer cannot show two expressions for a dim to be equal
+    unless: provably_equal(y)
+    example: >-
+      (float[1,1,n] x) => (y) <int64 two = {2}, int64[1] last = {2}, int64[1] zero = {0}> {
+      p = MaxPool<kernel_shape = [2], strides = [2]>(x) s = Shape(x) n = Gather(s, two)
+      half = Div(n, two) end = Unsqueeze(half, zero) front = Slice(x, zero, end, last)
+      t = Concat<axis = 1>(p, front) y = Neg(t) }
+  split-single-part:
+    ops: Split
+    reason: the importer fails on a single part
+    unless: len(outputs) >= 2
+    example: (float[4] x) => (y) { s = Split<num_outputs = 1>(x) y = Neg(s) }
+  slice-bounds-from-data:
+    ops: Slice
+    reason: the importer needs bounds that are constant, or computed plainly from Shape nodes
+    unless: all(const(v) or symbolic(v) for v in (starts, ends))
+    example: (float[4] x, int64[1] a) => (y) <int64[1] b = {4}> { s = Slice(x, a, b) y = Neg(s) }
+  slice-dynamic-dim:
+    ops: Slice
+    reason: the importer loses the length of a slice of a dynamic dim
+    unless: >-
+      not (const(starts) and const(ends)) or static(x, *[s[0] for s in slices(y)]) or not is_read(y)
+    example: >-
+      (float[n] x) => (y) <int64[1] a = {1}, int64[1] b = {-1}> { s = Slice(x, a, b) y = Add(s, s) }
+  slice-unclamped-bounds:
+    ops: Slice
+    reason: the importer takes computed bounds to lie within the tensor
+    unless: >-
+      const(starts) and const(ends) or all(
+        step > 0 and start >= 0 and dim(y, i) == (end - start + step - 1) // step
+        for i, start, end, step in slices(y))
+    example: (float[2] x, float[n] z) => (y) <int64[1] a = {0}> { b = Shape(z) y = Slice(x, a, b) }
+  expand-to-data:
+    ops: Expand
+    reason: the importer needs a constant shape, or one computed plainly from Shape nodes
+    unless: const(shape) and static(x) or symbolic(shape)
+    example: >-
+      (float[1] x, int64[1] n) => (y) <int64 one = {1}> {
+      to = Add(n, one) e = Expand(x, to) y = Neg(e) }
+  expand-one-way:
+    ops: Expand
+    reason: the importer broadcasts one way only
+    unless: aligned(x, elements(shape)) and (const(shape) or elements(shape) == shape(y))
+    example: (float[n,3] x, float[n,1] z) => (y) { to = Shape(z) y = Expand(x, to) }
+  fill-shape-from-data:
+    ops: ConstantOfShape
+    reason: the importer needs a constant shape, or one computed plainly from Shape nodes
+    unless: const(x) or symbolic(x)
+    example: >-
+      (int64[2] s) => (y) <int64 one = {1}> {
+      to = Add(s, one) y = ConstantOfShape<value = float[1] {2}>(to) }
+  fill-scalar:
+    ops: ConstantOfShape
+    reason: the importer cannot fill a scalar
+    unless: rank(y) >= 1
+    example: >-
+      (float x) => (y) <int64[0] none = {}> {
+      c = ConstantOfShape<value = float[1] {2}>(none) y = Add(x, c) }

@@ -7,8 +7,6 @@ ops:
   ? Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
     LessOrEqual Greater GreaterOrEqual Where Min Max Sum
   : dynamic: true
-    needs:
-      the VM takes dynamic dims in fused ops to be equal: aligned(*inputs)
 
   # The importer spells these with scalars, and the VM broadcasts none of float16 to a dynamic dim.
   Celu Mish Reciprocal Shrink: {dynamic: dtype(x) != 'float16'}
@@ -16,13 +14,8 @@ ops:
   Add Sum:
     dynamic: len(inputs) < 2 or x is not inputs[1] or dtype(x) in ('float32', 'float64', 'int32', 'int64')
 
-  Sinh Cosh Softplus:
-    needs:
-      the importer overflows to infinity on large inputs whose result is finite: false
+  Sinh Cosh Softplus: {}
   Cast: {attrs: to}
-  Cast CastLike:
-    needs:
-      the importer's cast from float64 to float16 gives garbage: not (dtype(x) == 'float64' and dtype(y) == 'float16')
   Elu Selu HardSigmoid HardSwish Softsign: {dtypes: float32}
   Elu Celu LeakyRelu: {attrs: alpha}
   Selu: {attrs: alpha gamma}
@@ -34,33 +27,78 @@ ops:
     attrs: min max
     const: min max
     dtypes: plain -int64 -uint64
-    needs:
-      the importer drops a bound unless it has both: version < 11 or len(inputs) == 3
   PRelu:
     dtypes: floats
-    needs:
-      the importer takes the slope to be along axis 1: >
-        rank(x) >= 1 and rank(slope) >= 1 and (
-          size(slope) == 1
-          or rank(x) >= 2 and [1] * (rank(x) - rank(slope)) + shape(slope) == [1, dim(x, 1)] + [1] * (rank(x) - 2))
   Mod:
     attrs: fmod
-    needs:
-      the importer gets the remainder wrong where a float is infinite: is_int(x) or fmod == 1
   Pow:
     dynamic: dtype(x) == dtype(Y)
-    needs:
-      the importer computes integer powers in float32: is_float(x)
   BitShift:
     attrs: direction
     dtypes: unsigned
-    needs:
-      the importer's result is undefined for a shift outside the type's width: is_below(Y, bits(x))
-  Min Max Sum:
-    needs:
-      the importer fails on a single operand: len(inputs) >= 2
   Sign: {dtypes: floats signed}
   Acos Acosh Asin Asinh Atan Atanh: {dtypes: float32 float64}
-  Div:
-    needs:
-      the compiler refuses to divide by a constant 0: not filled(B, 0)
+
+defects:
+  broadcast-unequal-dims:
+    ops: >-
+      Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
+      LessOrEqual Greater GreaterOrEqual Where Min Max Sum
+    reason: the VM takes dynamic dims in fused ops to be equal
+    unless: aligned(*inputs)
+    example: >-
+      (float[n] x, float[m] z) => (y) <int64[1] a = {0}, int64[1] b = {1}> {
+      one = Slice(z, a, b) s = Add(x, one) y = Neg(s) }
+  exponential-overflows:
+    ops: Sinh Cosh Softplus
+    reason: the importer overflows to infinity on large inputs whose result is finite
+    unless: false
+    example: (float[4] x) => (y) <float far = {200}> { a = Add(x, far) y = Softplus(a) }
+  cast-double-to-half:
+    ops: Cast CastLike
+    reason: the importer's cast from float64 to float16 gives garbage
+    unless: not (dtype(x) == 'float64' and dtype(y) == 'float16')
+    example: (double[4] x) => (y) { y = Cast<to = 10>(x) }
+  clip-one-bound:
+    ops: Clip
+    reason: the importer drops a bound unless it has both
+    unless: version < 11 or len(inputs) == 3
+    example: (float[8] x) => (y) <float low = {0}> { y = Clip(x, low) }
+  prelu-slope-axis:
+    ops: PRelu
+    reason: the importer takes the slope to be along axis 1
+    unless: >-
+      rank(x) >= 1 and rank(slope) >= 1 and (
+        size(slope) == 1
+        or rank(x) >= 2 and [1] * (rank(x) - rank(slope)) + shape(slope) == [1, dim(x, 1)] + [1] * (rank(x) - 2))
+    example: (float[2,3,3] x, float[3] slope) => (y) { y = PRelu(x, slope) }
+  mod-infinite-float:
+    ops: Mod
+    reason: the importer gets the remainder wrong where a float is infinite
+    unless: is_int(x) or fmod == 1
+    example: >-
+      opset 28 (float[4] x) => (y) <float zero = {0}, float one = {1}> {
+      far = Div(one, zero) y = Mod(x, far) }
+  pow-integer:
+    ops: Pow
+    reason: the importer computes integer powers in float32
+    unless: is_float(x)
+    example: >-
+      (int64[4] x) => (y) <int64 big = {4097}, int64 two = {2}> { a = Add(x, big) y = Pow(a, two) }
+  shift-past-width:
+    ops: BitShift
+    reason: the importer's result is undefined for a shift outside the type's width
+    unless: is_below(Y, bits(x))
+    example: >-
+      (uint32[4] x, uint32[4] n) => (y) <uint32 far = {32}> {
+      by = Add(n, far) y = BitShift<direction = "LEFT">(x, by) }
+  variadic-single-operand:
+    ops: Min Max Sum
+    reason: the importer fails on a single operand
+    unless: len(inputs) >= 2
+    example: (float[4] x) => (y) { y = Max(x) }
+  divide-by-constant-zero:
+    ops: Div
+    reason: the compiler refuses to divide by a constant 0
+    unless: not filled(B, 0)
+    example: (float[4] x) => (y) <float zero = {0}> { y = Div(x, zero) }

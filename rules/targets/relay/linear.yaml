@@ -2,20 +2,46 @@ ops:
   MatMul:
     dynamic: min(rank(A), rank(B)) >= 3 or rank(A) >= 2 and rank(B) == 2 and static(B) and static(A, -1)
     erases: not (static(A) and static(B)) and max(rank(A), rank(B)) > 2
-    needs:
-      the importer fails on a vector times a batch of matrices: min(rank(A), rank(B)) >= 2 or max(rank(A), rank(B)) <= 2
-      the importer multiplies a batch by one matrix only if that is constant and the batch has one axis: >
-        rank(B) != 2 or rank(A) <= 2 or rank(A) == 3 and const(B)
   Gemm:
     attrs: alpha beta transA transB
     dynamic: >
       static(B) and static(A, 0 if transA else 1) and static(C) and (C is None or rank(C) >= 1)
       and (dtype(x) != 'float16' or alpha == 1 and beta == 1)
-    needs:
-      the importer flattens an input that is no matrix: rank(A) == 2
-      the importer rounds alpha and beta to the integer type: is_float(x) or alpha == 1 and beta == 1
-      the importer lets a NaN in C through where beta is 0: C is None or beta != 0
   Einsum:
     attrs: equation
-    needs:
-      the importer fails on a scalar: all(rank(v) >= 1 for v in inputs)
+
+defects:
+  matmul-vector-by-batch:
+    ops: MatMul
+    reason: the importer fails on a vector times a batch of matrices
+    unless: min(rank(A), rank(B)) >= 2 or max(rank(A), rank(B)) <= 2
+    example: (float[3] a, float[2,3,4] b) => (y) { y = MatMul(a, b) }
+  matmul-batch-by-matrix:
+    ops: MatMul
+    reason: >-
+      the importer multiplies a batch by one matrix only if that is constant and the batch has one
+      axis
+    unless: rank(B) != 2 or rank(A) <= 2 or rank(A) == 3 and const(B)
+    example: (float[2,2,2,3] a, float[3,4] b) => (y) { y = MatMul(a, b) }
+  gemm-not-a-matrix:
+    ops: Gemm
+    reason: the importer flattens an input that is no matrix
+    unless: rank(A) == 2
+    example: (float[2,3,3] a, float[3,4] b) => (y) { y = Gemm<transA = 1>(a, b) }
+  gemm-integer-scales:
+    ops: Gemm
+    reason: the importer rounds alpha and beta to the integer type
+    unless: is_float(x) or alpha == 1 and beta == 1
+    example: (int32[2,3] a, int32[3,4] b) => (y) { y = Gemm<alpha = 2.5>(a, b) }
+  gemm-nan-in-unused-bias:
+    ops: Gemm
+    reason: the importer lets a NaN in C through where beta is 0
+    unless: C is None or beta != 0
+    example: >-
+      (float[2,3] a, float[3,4] b, float[2,4] c) => (y) {
+      root = Sqrt(c) y = Gemm<beta = 0.0>(a, b, root) }
+  einsum-scalar:
+    ops: Einsum
+    reason: the importer fails on a scalar
+    unless: all(rank(v) >= 1 for v in inputs)
+    example: (float a, float[3] b) => (y) { y = Einsum<equation = ",i->i">(a, b) }

@@ -6,8 +6,6 @@ ops:
     attrs: start end
     dynamic: true
     erases: false
-    needs:
-      the importer ignores start and end where a dim is dynamic: static(x) or size(y) == rank(x)
   Size: {dynamic: true, erases: false}
   Reshape:
     attrs: allowzero
@@ -16,53 +14,34 @@ ops:
     erases: >
       any(is_number(d) for d in shape(y)) if not const(shape) else not static(x) and any(
         is_number(dim(y, i)) and (n == -1 or n == 0 and not static(x, i)) for i, n in enumerate(flat(shape)))
-    needs:
-      the VM cannot reshape a scalar to a computed shape: const(shape) or rank(x) >= 1
-      the importer ignores allowzero: not allowzero or known(shape) and not any(is_number(n) and n == 0 for n in elements(shape))
   Flatten:
     attrs: axis
     dynamic: axis == 1
-    needs:
-      the importer fails on an axis at either end: 0 < axis < rank(x) or -rank(x) < axis < 0
   Transpose: {attrs: perm, dynamic: true}
   Squeeze:
     attrs: axes
     const: axes
     dynamic: static(x, *flat(axes))
-    needs:
-      relay.build cannot carry the layout that it gives a convolution through a Squeeze: producer(x) != 'Conv'
-      the importer needs the axes to be given: axes is not None and len(flat(axes)) >= 1
   Unsqueeze:
     attrs: axes
     const: axes
     dynamic: version >= 13
-    needs:
-      the importer counts negative axes from the wrong end: min(flat(axes)) >= 0
   Concat: {attrs: axis, dynamic: true}
   Split:
     attrs: axis split num_outputs
     const: split
     outputs: 1000000
     dynamic: static(x, axis)
-    needs:
-      the importer fails on a single part: len(outputs) >= 2
-      the importer splits evenly unless it has the sizes: split is not None or dim(x, axis) % len(outputs) == 0
   Slice:
     attrs: starts ends axes
     reads: starts ends axes steps
     dynamic: version >= 10
     erases: >
       not (all(const(v) for v in inputs[1:]) and (static(x) or axes is not None and static(x, *flat(axes))))
-    needs:
-      the VM does not clamp a start that lies before a dynamic dim's first element: >
-        all(static(x, i) or not is_number(start) or start >= -1 for i, start, _, _ in slices(y))
-      the importer takes no negative axes at this version: version >= 10 or axes is None or min(axes) >= 0
   Gather:
     attrs: axis
     reads: indices
     dynamic: true
-    needs:
-      the importer reads a negative index as 0: nonnegative(indices)
   Expand:
     reads: shape
     dynamic: true
@@ -73,13 +52,96 @@ ops:
     empty: true
     dynamic: true
     erases: not const(x)
-    needs:
-      the importer fills with an integer zero by default: value is not None
-      the importer cannot fill a scalar: rank(y) >= 1
   Tile: {reads: repeats, dynamic: const(repeats) or static(x), erases: not (const(repeats) and static(x))}
   Range:
     reads: start limit delta
     dynamic: true
     erases: false
-    needs:
-      the importer needs scalar operands: all(rank(v) == 0 for v in inputs)
+
+defects:
+  shape-span-dynamic:
+    ops: Shape
+    reason: the importer ignores start and end where a dim is dynamic
+    unless: static(x) or size(y) == rank(x)
+    example: (float[n,2] x) => (y) { y = Shape<start = 1>(x) }
+  reshape-scalar-computed:
+    ops: Reshape
+    reason: the VM cannot reshape a scalar to a computed shape
+    unless: const(shape) or rank(x) >= 1
+    example: >-
+      (float x, bool[1] c) => (y) <int64[1] a = {1}, int64[1] b = {-1}> {
+      to = Where(c, a, b) y = Reshape(x, to) }
+  reshape-allowzero:
+    ops: Reshape
+    reason: the importer ignores allowzero
+    unless: >-
+      not allowzero or known(shape) and not any(is_number(n) and n == 0 for n in elements(shape))
+    example: >-
+      (float[2,3] x, bool[1] c) => (y) <int64[2] a = {3, 2}, int64[2] b = {1, 6}> {
+      to = Where(c, a, b) y = Reshape<allowzero = 1>(x, to) }
+  flatten-end-axis:
+    ops: Flatten
+    reason: the importer fails on an axis at either end
+    unless: 0 < axis < rank(x) or -rank(x) < axis < 0
+    example: (float[2,3] x) => (y) { y = Flatten<axis = 2>(x) }
+  squeeze-after-conv:
+    ops: Squeeze
+    reason: relay.build cannot carry the layout that it gives a convolution through a Squeeze
+    unless: producer(x) != 'Conv'
+    example: >-
+      (float[1,4,1,8] x, float[8,4,1,3] w) => (y) <int64[1] axes = {2}> {
+      c = Conv(x, w) y = Squeeze(c, axes) }
+  squeeze-without-axes:
+    ops: Squeeze
+    reason: the importer needs the axes to be given
+    unless: axes is not None and len(flat(axes)) >= 1
+    example: (float[2,1] x) => (y) { y = Squeeze(x) }
+  unsqueeze-negative-axes:
+    ops: Unsqueeze
+    reason: the importer counts negative axes from the wrong end
+    unless: min(flat(axes)) >= 0
+    example: (float[2,3] x) => (y) <int64[2] axes = {-1, -3}> { y = Unsqueeze(x, axes) }
+  split-single-part:
+    ops: Split
+    reason: the importer fails on a single part
+    unless: len(outputs) >= 2
+    example: (float[4] x) => (y) { s = Split<num_outputs = 1>(x) y = Neg(s) }
+  split-uneven:
+    ops: Split
+    reason: the importer splits evenly unless it has the sizes
+    unless: split is not None or dim(x, axis) % len(outputs) == 0
+    example: (float[5] x) => (y, z) { y, z = Split<num_outputs = 2>(x) }
+  slice-unclamped-start:
+    ops: Slice
+    reason: the VM does not clamp a start that lies before a dynamic dim's first element
+    unless: all(static(x, i) or not is_number(start) or start >= -1 for i, start, _, _ in slices(y))
+    example: (float[n] x) => (y) <int64[1] a = {-9}, int64[1] b = {99}> { y = Slice(x, a, b) }
+  slice-negative-axes:
+    ops: Slice
+    reason: the importer takes no negative axes at this version
+    unless: version >= 10 or axes is None or min(axes) >= 0
+    example: opset 9 (float[2,4] x) => (y) { y = Slice<starts = [1], ends = [3], axes = [-1]>(x) }
+  gather-negative-index:
+    ops: Gather
+    reason: the importer reads a negative index as 0
+    unless: nonnegative(indices)
+    example: (float[4] x, int64[6] k) => (y) { at = Neg(k) y = Gather(x, at) }
+  fill-default-value:
+    ops: ConstantOfShape
+    reason: the importer fills with an integer zero by default
+    unless: value is not None
+    example: (float[2] x) => (y) { s = Shape(x) y = ConstantOfShape(s) }
+  fill-scalar:
+    ops: ConstantOfShape
+    reason: the importer cannot fill a scalar
+    unless: rank(y) >= 1
+    example: >-
+      (float x) => (y) <int64[0] none = {}> {
+      c = ConstantOfShape<value = float[1] {2}>(none) y = Add(x, c) }
+  range-vector-operands:
+    ops: Range
+    reason: the importer needs scalar operands
+    unless: all(rank(v) == 0 for v in inputs)
+    example: >-
+      (int64[1] start) => (y) <int64[1] end = {5}, int64[1] step = {1}> {
+      y = Range(start, end, step) }

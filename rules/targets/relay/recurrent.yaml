@@ -5,16 +5,42 @@ ops:
     attrs: hidden_size direction activations layout
     outputs: 2
     dynamic: static(x, 0, 2) and initial_h is not None and all(not erased(v) for v in inputs)
-    needs:
-      the importer runs a reverse layer forwards: direction != 'reverse'
-      the importer fails on layout=1: layout == 0
-      the importer ignores sequence_lens: >
-        sequence_lens is None or const(sequence_lens) and all(n == dim(x, 0) for n in flat(sequence_lens))
-      the importer is only sure of Sigmoid, Tanh and Relu: >
-        activations is None or all(name in ('Sigmoid', 'Tanh', 'Relu') for name in activations)
   LSTM: {outputs: 3}
   GRU: {attrs: linear_before_reset}
-  RNN:
-    needs:
-      the importer needs one activation for each direction: >
-        not given(y, 'activations') or len(activations) == dim(W, 0)
+
+defects:
+  rnn-reverse:
+    ops: LSTM GRU RNN
+    reason: the importer runs a reverse layer forwards
+    unless: direction != 'reverse'
+    example: >-
+      (float[3,1,2] x, float[1,2,2] w) => (y) {
+      y = RNN<hidden_size = 2, direction = "reverse">(x, w, w) }
+  rnn-layout:
+    ops: LSTM GRU RNN
+    reason: the importer fails on layout=1
+    unless: layout == 0
+    example: >-
+      (float[1,3,2] x, float[1,2,2] w) => (y) { y = RNN<hidden_size = 2, layout = 1>(x, w, w) }
+  rnn-sequence-lengths:
+    ops: LSTM GRU RNN
+    reason: the importer ignores sequence_lens
+    unless: >-
+      sequence_lens is None or const(sequence_lens) and all(n == dim(x, 0) for n in flat(sequence_lens))
+    example: >-
+      (float[3,1,2] x, float[1,6,2] w) => (y) <int32[1] lengths = {2}> {
+      y = GRU<hidden_size = 2>(x, w, w, "", lengths) }
+  rnn-activations:
+    ops: LSTM GRU RNN
+    reason: the importer is only sure of Sigmoid, Tanh and Relu
+    unless: activations is None or all(name in ('Sigmoid', 'Tanh', 'Relu') for name in activations)
+    example: >-
+      (float[3,1,2] x, float[1,2,2] w) => (y) {
+      y = RNN<hidden_size = 2, activations = ["Softplus"]>(x, w, w) }
+  rnn-activation-count:
+    ops: RNN
+    reason: the importer needs one activation for each direction
+    unless: not given(y, 'activations') or len(activations) == dim(W, 0)
+    example: >-
+      (float[3,1,2] x, float[1,2,2] w) => (y) {
+      y = RNN<hidden_size = 2, activations = ["Tanh", "Tanh"]>(x, w, w) }

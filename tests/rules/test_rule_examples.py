@@ -4,6 +4,7 @@ import pytest
 from conftest import ROOT
 from support import assert_right_in_tvm
 
+from onnx_rewrite import Result
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.graph import schema
 from onnx_rewrite.report import op_support, reference
@@ -38,7 +39,7 @@ def test_in_onnxruntime(example):
 )
 def test_in_tvm(example, importer, request):
     tvm, original = request.getfixturevalue(importer), example.model()
-    result = example.rewrite(original)
+    result = Result(example.rewrite(original))
     blockers = [blocker for blocker in result.blockers if tvm.importer in blocker.importers]
     if blockers and tvm.importer == "relay":  # it takes few dynamic models, and has to say so
         assert all("pin" in blocker.hint for blocker in blockers)

@@ -105,13 +105,16 @@ class TVMProcess:
         timeout: int = 600,
         only_import: bool = False,
         optimise: bool = True,
+        target: str | None = None,
     ) -> Run:
         """Compile once, and run on each set of inputs.
 
         `mode` is one of `self.modes`. One that only compiles gives no outputs. Without
         `optimise`, LLVM builds at -O0, in half the time; TVM's own passes stay as they are.
+        `target` is TVM's, in place of the mode's.
         """
         job = {"do": "attempt", "timeout": timeout, **MODES[self.importer][mode]._asdict()}
+        job["target"] = target or job["target"]
         job["until"] = "import" if only_import else job["until"]
         if not optimise and job["target"].startswith("llvm"):
             job["target"] += " -opt-level=0"

@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("in TVM").add_argument
     add("--in-tvm", action="store_true", help="also compile and run the model in TVM")
     add("--tvm-python", metavar="PYTHON", help="the Python that has TVM; implies --in-tvm")
+    add("--tvm-target", metavar="TARGET", help="such as cuda (default: llvm); implies --in-tvm")
     add("--repro", type=Path, metavar="FILE.onnx",
         help="save the node at fault, and its inputs as FILE.npz; implies --in-tvm")  # fmt: skip
     add("--timeout", default="600", metavar="SECONDS", help="for each compilation (default: 600)")
@@ -45,7 +46,8 @@ def run(args: argparse.Namespace) -> Exit:
         raise UsageError("--trace tells how REWRITTEN was made, so it needs both models")
     request = replace(
         verifying.request_from(args),
-        in_tvm=bool(args.in_tvm or args.tvm_python or args.repro),
+        in_tvm=bool(args.in_tvm or args.tvm_python or args.tvm_target or args.repro),
+        tvm_target=args.tvm_target,
         tvm_python=args.tvm_python,
         repro=args.repro,
         timeout=min(max(options.size(args.timeout, "--timeout"), 1), 2**31 - 1),

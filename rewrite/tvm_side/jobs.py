@@ -7,9 +7,9 @@ import statistics
 import time
 from typing import Any
 
-from . import profiling, runner
-from .machine import Machine
-from .messages import send
+from . import gpu, profiling, runner
+from .machine import Machine, guesses_architecture
+from .messages import Refusal, send
 from .recipe import Imported, has_schedules
 from .tuning import session as tuning
 
@@ -25,6 +25,8 @@ def attempt(job: dict[str, Any]) -> dict[str, Any]:
     machine = Machine(job)
     if job["until"] == "run":
         machine.check_reach()
+    if machine.is_cuda and (missing := gpu.find_compiler()):
+        raise Refusal(missing)
     model = Imported(job, machine)
     if job["until"] == "import":
         return {}
@@ -48,6 +50,9 @@ def survey(job: dict[str, Any]) -> dict[str, Any]:
         machine.check_linker()
     machine.check_tracker()
     tuning.check(job, machine)
+    if machine.is_cuda:
+        for note in gpu.survey(machine.target, guesses_architecture(job["target"])):
+            send(note=note)
     if wider := machine.wider_vectors():
         send(note=f"this CPU has {wider}: --tvm-target 'llvm -mcpu=native' would be much faster")
     return {

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from . import gpu
 from .compat import host_target
 from .messages import Refusal, gist
 
@@ -79,6 +80,10 @@ class Machine:
         system = next((name for word, name in _SYSTEMS.items() if word in self.triple), "")
         return bool(self.triple) and (_arch(self.triple), system) != (_arch(""), sys.platform)
 
+    @property
+    def is_cuda(self) -> bool:
+        return bool(self.target.kind.name == "cuda")
+
     def out_of_reach(self) -> str:
         """Why nothing can be run; empty if it can."""
         if self.tracker:
@@ -86,6 +91,8 @@ class Machine:
         if self.is_foreign:
             return f"it is a cross build for {self.triple}"
         if not self.device().exist:
+            if self.is_cuda:
+                return gpu.why_no_device()
             return f"this machine has no {self.target.kind.name} device"
         return ""
 
@@ -184,6 +191,9 @@ def parse_target(given: str) -> Any:
         is_llvm = "llvm" in given and settings(given)["kind"] == "llvm"
         # Newer TVMs no longer read `llvm -mcpu=x`, and all take a dict; but a tag is no kind.
         config = settings(given) if is_llvm or " " in given.strip() else None
+        if "cuda" in given and settings(given).get("kind") == "cuda":
+            guess = {"arch": gpu.OLDEST_ARCH} if guesses_architecture(given) else {}
+            config = {**gpu.LIMITS, **guess, **settings(given)}
         if not is_llvm:
             target = Target(config or given.strip())
             if target.kind.name != "llvm":
@@ -200,6 +210,14 @@ def parse_target(given: str) -> Any:
         raise
     except Exception as error:
         raise Refusal(f"TVM does not take the target {given!r}: {gist(error)}") from None
+
+
+def guesses_architecture(given: str) -> bool:
+    """With no `-arch` TVM asks the GPU, and with no GPU it takes one that CUDA has dropped."""
+    import tvm
+
+    config = settings(given)
+    return config.get("kind") == "cuda" and "arch" not in config and not tvm.cuda().exist
 
 
 def _check_cpu(config: Mapping[str, Any]) -> None:

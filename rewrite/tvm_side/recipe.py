@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from . import compat, profiling
+from . import compat, gpu, profiling
 from .machine import Machine
 from .messages import send
 
@@ -34,6 +34,7 @@ class Imported:
 
         self.executor, self.pipeline = job["executor"], job["pipeline"]
         self.machine, self.target = machine, machine.target
+        self._compiles_cuda = machine.is_cuda and not gpu.find_compiler()
         # These are the levels at which the targets were found to be right.
         self.opt_level = 3 if self.executor == "graph" else 1
         send(stage="import", status="importing into TVM")
@@ -66,7 +67,10 @@ class Imported:
 
         if self.executor == "relax_vm":
             mod = tvm.relax.transform.DecomposeOpsForInference()(self.mod)
-            return tvm.compile(mod, self.target, relax_pipeline=self._relax_pipeline())
+            built = tvm.compile(mod, self.target, relax_pipeline=self._relax_pipeline())
+            if self._compiles_cuda and gpu.keeps_source():
+                gpu.compile_sources(built.mod, self.target)
+            return built
         from tvm import relay
 
         recorders = [] if self._origins is None else [profiling.origin_recorder(self._origins)]

@@ -19,7 +19,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from . import compat, jobs, messages
+from . import compat, gpu, jobs, messages
 from .messages import Refusal, send
 
 
@@ -33,6 +33,7 @@ def main(will_tune: bool) -> None:
         if will_tune and find_spec("xgboost"):
             import_module("xgboost")
         import_module("onnx")
+        gpu.preload_runtime()
         version, importer = import_module("tvm").__version__, compat.importer()
         compat.preload(importer)
     except Exception as error:

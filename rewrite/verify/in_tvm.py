@@ -59,7 +59,9 @@ class InTVM:
         findings: Findings,
         timeout: int,
         status: Callable[[str], None],
+        target: str | None = None,
     ) -> None:
+        self.target = target
         self.tvm, self.model, self.tolerance = tvm, model, tolerance
         self.findings, self.timeout, self.status = findings, timeout, status
         self.mode = "vm"
@@ -88,8 +90,9 @@ class InTVM:
         for self.mode in ("vm", "build") if can_build else ("vm",):
             how = "relay.build" if self.mode == "build" else "the VM"
             title = f"{self.tvm.importer.capitalize()} of TVM {self.tvm.version}, with {how}"
+            title += f", for {self.target}" if self.target else ""
             self.status(f"compiling in {title}")
-            run = self.tvm.run(path, feeds, self.mode, self.timeout)
+            run = self.tvm.run(path, feeds, self.mode, self.timeout, target=self.target)
             if run.stage:
                 self.findings.add("heading", title)
                 self._report_failure(Failure(run.stage, run.cause), feeds, save_to)
@@ -155,7 +158,7 @@ class InTVM:
         given = {name: array for name, array in (feeds | forced).items() if name in read}
         infos = [pieces.declare(name, a.dtype.name, a.shape) for name, a in given.items()]
         path = self.model.scratch.write(self._piece(nodes, list(wants), infos))
-        run = self.tvm.run(path, [given], self.mode, self.timeout)
+        run = self.tvm.run(path, [given], self.mode, self.timeout, target=self.target)
         if run.stage or (gots := _by_name(list(wants), run.outputs[0], wants)) is None:
             return None
         # The user's tolerance is meant for the outputs.
@@ -229,7 +232,9 @@ class InTVM:
     def _run(self, trial: Trial, only_import: bool = False) -> Failure | list[Comparison]:
         path = self.model.scratch.write(trial.proto)
         has_all = all(info.name in trial.feeds for info in trial.proto.graph.input)
-        run = self.tvm.run(path, [trial.feeds] * has_all, self.mode, self.timeout, only_import)
+        run = self.tvm.run(
+            path, [trial.feeds] * has_all, self.mode, self.timeout, only_import, target=self.target
+        )
         if run.stage:
             return Failure(run.stage, run.cause)
         names = [output.name for output in trial.proto.graph.output]

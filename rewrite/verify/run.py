@@ -42,6 +42,7 @@ class Request:
     tvm_python: str | None = None
     repro: Path | None = None
     timeout: int = 600
+    tvm_target: str | None = None
 
 
 def of_record(record: Record, request: Request, status: Status = lambda _: None) -> Findings:
@@ -165,7 +166,9 @@ def _verify(
             if findings.failed:
                 break
         if tvm and not findings.failed:
-            judge = InTVM(tvm, rewritten, tolerance, findings, request.timeout, status)
+            judge = InTVM(
+                tvm, rewritten, tolerance, findings, request.timeout, status, request.tvm_target
+            )
             judge.check(path, seeds.sets, expected, request.repro)
         elif original is rewritten and not expected:
             findings.add(

@@ -12,7 +12,7 @@ from onnx_rewrite.graph.copying import copy_node
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.model import Model, Node, Unknown, Value
-from onnx_rewrite.graph.upgrading import is_spelled_alike
+from onnx_rewrite.graph.upgrading import has_same_signature
 
 _OLDEST_WRITTEN = 7
 LEAST_RAISE = 13  # one step to the opset that tools know best, in place of several small ones
@@ -77,7 +77,7 @@ def _would_turn_standard(node: Node, opset: int) -> bool:
 
 def _respelled(node: Node) -> tuple[list[Value], Builder] | None:
     formal = schema.find("", node.op, node.graph.model.opset)
-    if formal is None or is_spelled_alike(node, formal):
+    if formal is None or has_same_signature(node, formal):
         return None
     with Builder(node.graph, node).active() as b:
         return copy_node(b, node, node.inputs), b

@@ -218,11 +218,11 @@ class Op(Pattern):
         )
         attrs, extra = dict(node.attrs), dict(enumerate(inputs[count:], count))
         for name, pattern in self.keywords.items():
-            spelled = (formal.spelling(name) if formal else None) or name
+            spelled = (formal.own_name(name) if formal else None) or name
             found = node.operand(name)
             if formal and spelled in formal.inputs:
                 extra.pop(formal.inputs.index(spelled), None)
-            elif found is None and formal and not formal.spelling(name):
+            elif found is None and formal and not formal.own_name(name):
                 newest = schema.newest(node.domain, node.op)
                 found = newest.defaults.get(name) if newest else None
             attrs.pop(spelled, None)

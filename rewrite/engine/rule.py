@@ -40,10 +40,6 @@ class Site(Builder):
     def is_only_for(self, importer: str) -> bool:
         return list(self.targets.families) == [importer]
 
-    @property
-    def is_for_relay_alone(self) -> bool:  # goes once its last readers use is_only_for
-        return self.is_only_for("relay")
-
     def defects(self, node: Node) -> list[Defect]:
         """What the targets have against a node of the graph or of this builder."""
         for built in self.nodes:

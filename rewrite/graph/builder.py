@@ -22,7 +22,7 @@ from onnx_rewrite.graph.tensor import Tensor
 class Builder:
     """`b.Add(x, 1)` makes an Add, as does `x + 1` inside `with b.active()`.
 
-    Ops take operands by position or by name, as the newest opset has them, and are spelled for the
+    Ops take operands by position or by name, as the newest opset has them, and are emitted for the
     model's. Numbers, lists and arrays become constants of the dtype that the op calls for; dims
     become the nodes that read them at run time. An op on constants gives a constant.
     """
@@ -96,16 +96,16 @@ class Builder:
         operands: list[Any] = [*inputs, *node.inputs[len(inputs) :]]
         attrs = dict(node.attrs)
         for name, content in changes.items():
-            spelled = (formal.spelling(name) if formal else None) or name
-            if formal and spelled in formal.inputs:
-                index = formal.inputs.index(spelled)
+            own = (formal.own_name(name) if formal else None) or name
+            if formal and own in formal.inputs:
+                index = formal.inputs.index(own)
                 operands += [None] * (index + 1 - len(operands))
                 operands[index] = content
             elif content is None:
-                attrs.pop(spelled, None)
+                attrs.pop(own, None)
             else:
-                kind = formal.attribute_types[spelled] if formal else 0
-                attrs[spelled] = emit.attribute(name, content, kind)
+                kind = formal.attribute_types[own] if formal else 0
+                attrs[own] = emit.attribute(name, content, kind)
         while operands and operands[-1] is None:
             operands.pop()
         count = max((i + 1 for i, value in enumerate(node.outputs) if value.name), default=1)

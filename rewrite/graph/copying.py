@@ -9,7 +9,7 @@ from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.model import Graph, Node, Value
-from onnx_rewrite.graph.upgrading import is_spelled_alike, upgraded
+from onnx_rewrite.graph.upgrading import has_same_signature, upgraded
 
 Mapping = dict[Value, Value | None]
 
@@ -74,7 +74,7 @@ def copy_node(
     formal = node.schema and schema.find(node.domain, node.op, b.model.opsets.get(node.domain, 1))
     if node.schema is not None and (formal is None or formal.version < node.version):
         raise NeedsOpset(node.version)
-    if formal is None or is_spelled_alike(node, formal):
+    if formal is None or has_same_signature(node, formal):
         made = b.add(node.domain, node.op, inputs, attrs, formal, count)
         made.proto = node.proto
         return made.outputs

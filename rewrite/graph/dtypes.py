@@ -20,7 +20,7 @@ GROUPS = {"floats": FLOATS, "signed": SIGNED, "unsigned": UNSIGNED, "ints": INTS
 
 
 def from_schema(type_string: str) -> str:
-    """`tensor(double)` is float64. Sequences and the like keep ONNX's spelling."""
+    """`tensor(double)` is float64. Sequences and the like keep ONNX's name."""
     if not type_string.startswith("tensor("):
         return type_string
     name = type_string[len("tensor(") : -1]

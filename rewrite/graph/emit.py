@@ -66,7 +66,7 @@ def _for_version(
     for name, content in named.items():
         if content is None:
             continue
-        own = formal.spelling(name)
+        own = formal.own_name(name)
         if own is None:
             if isinstance(content, Value) or content != newest.defaults.get(name):
                 raise Unknown(f"it has no operand {name!r}")

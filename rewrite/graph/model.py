@@ -63,14 +63,6 @@ class Value:
         self.info: ValueInfoProto | None = None  # as declared; not believed
         self._unknowns: dict[int, Expr] | None = None
 
-    @property
-    def form(self) -> Any:  # goes once its last readers use targets.relax.symbolic
-        return self.graph.model.facts["symbolic"].get(self, "")
-
-    @property
-    def blurred(self) -> Any:  # goes once its last readers use targets.erasure
-        return self.graph.model.facts["erased"].get(self, ())
-
     def hold(self, tensor: Tensor) -> Value:
         self.const, self.dtype, self.shape = tensor, tensor.dtype, tensor.shape
         return self
@@ -254,7 +246,7 @@ class Node:
         schema = self.schema
         if name in self.attrs or schema is None:
             return self.attrs.get(name)
-        own = schema.spelling(name)
+        own = schema.own_name(name)
         if own is None:
             return None
         if own in schema.attribute_types:

@@ -261,7 +261,7 @@ def _signature_problem(node: Node, formal: schema.Schema) -> str:
 
 
 def constant_of(node: Node) -> Tensor:
-    """The value of a Constant node, whichever way it is spelled."""
+    """The value of a Constant node, whichever attribute holds it."""
     for name, content in node.attrs.items():
         if isinstance(content, Tensor):
             return content

@@ -63,7 +63,7 @@ class Schema:
             if default.type in PLAIN_ATTRIBUTES:
                 self.defaults[name] = PLAIN_ATTRIBUTES[default.type](default)
 
-    def spelling(self, name: str) -> str | None:
+    def own_name(self, name: str) -> str | None:
         """What this version calls an attribute or input; None if it has none such."""
         for candidate in (name, _OLD_NAMES.get((self.op, name))):
             if candidate in self.attribute_types or candidate in self.inputs:

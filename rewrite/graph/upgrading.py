@@ -1,4 +1,4 @@
-"""Spell a node of an old opset for a later one, with its meaning kept."""
+"""Convert a node of an old opset to a later one, with its meaning kept."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _TURNS = {
 }  # fmt: skip
 
 
-def is_spelled_alike(node: Node, formal: schema.Schema) -> bool:
+def has_same_signature(node: Node, formal: schema.Schema) -> bool:
     """Whether the node, as it stands, means the same under that version of its op."""
     if any(node.version < turn <= formal.version for turn in _TURNS.get(node.op, ())):
         return False

@@ -32,9 +32,9 @@ def write_model(model: Model, place: Place = embed) -> ModelProto:
     proto = ModelProto()
     _copy_fields(model.proto, proto, {"graph", "opset_import", "functions"})
     proto.ir_version = model.ir_version
-    spelled = {domain_of(entry.domain): entry.domain for entry in model.proto.opset_import}
+    declared = {domain_of(entry.domain): entry.domain for entry in model.proto.opset_import}
     for domain, version in model.opsets.items():
-        proto.opset_import.add(domain=spelled.get(domain, domain), version=version)
+        proto.opset_import.add(domain=declared.get(domain, domain), version=version)
     proto.functions.extend(model.functions.values())
     write_graph(model.graph, proto.graph, place)
     if proto.ir_version < 4 and any(graph.initializers for graph in model.graph.graphs()):

@@ -165,7 +165,7 @@ class Sketch:
         domain, _, op_type = (op or self.kind).rpartition(".")
         formal, names, attrs = self._formal(op or self.kind), [name or "" for name in inputs], {}
         for key, content in operands.items():
-            spelled = formal.spelling(key) if formal else key
+            spelled = formal.own_name(key) if formal else key
             if content is None or spelled is None:
                 continue
             if formal and spelled in formal.inputs:

@@ -46,7 +46,7 @@ class _Operands(dict[str, Any]):
         if name in self.BASICS:
             return node.operands if name == "inputs" else getattr(node, name)
         found = node.operand(name)
-        if found is None and node.schema and not node.schema.spelling(name):
+        if found is None and node.schema and not node.schema.own_name(name):
             newest = schema.newest(node.domain, node.op)
             return newest.defaults.get(name) if newest else None
         return found

@@ -17,6 +17,7 @@ from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.protos import ModelProto, ValueInfoProto
 from onnx_rewrite.pipeline import verdicts
+from onnx_rewrite.targets.relax.symbolic import symbolic
 from onnx_rewrite.verify import inputs, pieces, repro
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, not_finite, tensors_in
 from onnx_rewrite.verify.divergence import is_one_step
@@ -75,7 +76,7 @@ class InTVM:
                 for value in node.outputs
                 if (is_fixed and value.name not in self._drawn)
                 or value.sym is not None
-                or value.form
+                or symbolic(value)
             )
 
     def check(

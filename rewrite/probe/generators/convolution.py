@@ -15,7 +15,7 @@ def _window(s: Sketch, count: int, *, auto_pad: bool = True) -> tuple[dict[str, 
     kernel = [s.between(1, 3) for _ in range(count)]
     how: dict[str, Any] = {"kernel_shape": kernel}
     how["strides"] = s.maybe([s.pick(1, 2, 3, 1, 2, 4) for _ in kernel])
-    if s.chance(0.35) and s.schema.spelling("dilations"):
+    if s.chance(0.35) and s.schema.own_name("dilations"):
         how["dilations"] = [s.between(1, 2) for _ in kernel]
     # With dilations, onnxruntime's SAME padding is not ONNX's.
     if auto_pad and s.chance(0.4) and "dilations" not in how:

@@ -8,7 +8,7 @@ ops:
     LessOrEqual Greater GreaterOrEqual Where Min Max Sum
   : dynamic: true
 
-  # The importer spells these with scalars, and the VM broadcasts none of float16 to a dynamic dim.
+  # The importer computes these with scalars, and the VM broadcasts none of float16 to a dynamic dim.
   Celu Mish Reciprocal Shrink: {dynamic: dtype(x) != 'float16'}
   # Nor a narrow integer, and it makes `x * 2` of `x + x`.
   Add Sum:

@@ -6,12 +6,11 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
+from onnx_rewrite.backends.modes import MODES
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.cli import terminal
 from onnx_rewrite.cli.exits import Exit
 from onnx_rewrite.pipeline import options
-
-_MODES = ("vm", "build", "unfrozen")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +24,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cases", type=int, metavar="N", help="cases for each op")
     add("--seed", type=int, default=0, help="the first seed")
     add("--sample", type=int, metavar="N", help="run only N of the cases")
-    add("--relay-mode", default="vm", metavar="MODE,...", help=f"any of {', '.join(_MODES)}")
+    for importer, modes in MODES.items():
+        known = ", ".join(modes)
+        add(f"--{importer}-mode", default="vm", metavar="MODE,...", help=f"any of {known}")
+    add("--quick", action="store_true", help="build without LLVM's optimiser, in half the time")
+    add("--no-shrink", action="store_true", help="show a failing case whole")
+    add("--keep", type=Path, metavar="DIR", help="save each case that is shown, with its inputs")
     add(
         "--neighbours",
         action="store_true",
@@ -37,16 +41,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cache", type=Path, metavar="DIR", help="keep TVM's verdicts here for the next run")
 
 
+def _modes(importer: str, given: str) -> list[str]:
+    names = list(options.names(given))
+    if not names or set(names) - set(MODES[importer]):
+        raise UsageError(f"--{importer}-mode takes {', '.join(MODES[importer])}, not {given!r}")
+    return names
+
+
 def run(args: argparse.Namespace) -> Exit:
     from onnx_rewrite.backends.process import TVMProcess
     from onnx_rewrite.engine import rulesets
-    from onnx_rewrite.probe import calibrate, grading, neighbours, sketch, sweep
+    from onnx_rewrite.probe import calibrate, grading, neighbours, sweep
     from onnx_rewrite.storage import atomic
     from onnx_rewrite.targets.target import Targets
 
-    modes = options.names(args.relay_mode)
-    if not modes or set(modes) - set(_MODES):
-        raise UsageError(f"--relay-mode takes {', '.join(_MODES)}, not {args.relay_mode!r}")
+    modes = {importer: _modes(importer, getattr(args, f"{importer}_mode")) for importer in MODES}
     planned = sweep.plan(options.names(args.only), args.cases, args.seed, args.sample)
     rules = [] if args.rules == "none" else rulesets.select(args.rules)
     importers = [target.importer for target in Targets.named(args.target)]
@@ -57,20 +66,27 @@ def run(args: argparse.Namespace) -> Exit:
                 f"the target {args.target} is not for this TVM, which has {tvm.importer}"
             )
         wanted = options.Options(rules=rules, target=args.target)
-        grader = grading.Grader(tvm, wanted, modes, args.run_blocked, args.cache)
+        grader = grading.Grader(
+            tvm, wanted, modes[tvm.importer], args.run_blocked, args.cache, not args.quick
+        )
         if args.write_target:
             atomic.check_writable(args.write_target)
-            cases = (sketch.draw(kind, seed) for kind, seed in planned)
+            cases = (sweep.draw(kind, seed) for kind, seed in planned)
             atomic.write_text(args.write_target, calibrate.calibrate(grader, cases, status))
             terminal.say(f"Wrote {args.write_target}; pass it to --target", "bold")
             grader.options = options.Options(rules=rules, target=args.write_target)
         for done, (kind, seed) in enumerate(planned):
             status(f"probing {kind}, case {done + 1:,} of {len(planned):,}")
-            case = sketch.draw(kind, seed)
+            case = sweep.draw(kind, seed)
             case = neighbours.surround(case) if args.neighbours else case
             grade = grader.grade(case)
             counts[grade.mark] += 1
+            if grade.mark in grading.FAULTY and not args.no_shrink:
+                status(f"shrinking {case.name}")
+                case, grade = grader.shrink(case, grade)
             if grade.mark in shown:
+                if args.keep:
+                    sweep.save(case, args.keep)
                 terminal.say(f"{case.name} {grade.mark}: {grade.cause[:240]}")
                 terminal.say(f"    {sweep.describe(case)}", "dim")
     totals = " ".join(f"{mark}={counts[mark]}" for mark in grading.GRADES)

@@ -18,6 +18,7 @@ from onnx_rewrite.pipeline import verdicts
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.pipeline.run import rewrite_model
+from onnx_rewrite.probe import shrinking
 from onnx_rewrite.probe.sketch import Case
 from onnx_rewrite.verify import oracle
 
@@ -33,15 +34,17 @@ class Grade(NamedTuple):
 
     mark: str
     cause: str = ""
+    mode: str = ""  # in which TVM failed
 
 
 @dataclass
 class Grader:
     tvm: TVMProcess
     options: Options = field(default_factory=Options)
-    modes: Sequence[str] = ("vm",)  # of Relay
+    modes: Sequence[str] = ("vm",)  # of `tvm.modes`
     run_blocked: bool = False
     cache: Path | None = None  # of TVM's verdicts, by model and inputs
+    optimise: bool = True  # whether LLVM does; TVM's own passes run either way
 
     def grade(self, case: Case) -> Grade:
         try:
@@ -66,12 +69,25 @@ class Grader:
         blocker = next((b for b in record.blockers if self.tvm.importer in b.importers), None)
         if blocker and not self.run_blocked:
             return Grade("blocked", str(blocker))
-        stage, cause = self._in_tvm(case, record, wants)
+        stage, cause, mode = self._in_tvm(case, record, wants)
         if blocker:
             return Grade("flagged" if stage else "false-alarm", f"{stage} {cause} | {blocker}")
-        return (
-            Grade("pass") if not stage else Grade("silent" if stage == "wrong" else "missed", cause)
-        )
+        if not stage:
+            return Grade("pass")
+        return Grade("silent" if stage == "wrong" else "missed", cause, mode)
+
+    def shrink(self, case: Case, grade: Grade) -> tuple[Case, Grade]:
+        """The smallest part of a case that gets this grade too, with its own cause."""
+        alone = replace(self, modes=[grade.mode] if grade.mode else ())
+        grades = [grade]
+
+        def fails(part: Case) -> bool:
+            found = alone.grade(part)
+            if found.mark == grade.mark:
+                grades.append(found)
+            return found.mark == grade.mark
+
+        return shrinking.shrink(case, fails), grades[-1]
 
     def options_for(self, case: Case) -> Options:
         """A declared dim of 0 means unknown, so an empty input has to be pinned."""
@@ -95,32 +111,33 @@ class Grader:
             return f"onnxruntime refuses the result: {refusal}" if by_runtime else ""
         return _difference(gots, wants, case)
 
-    def _in_tvm(self, case: Case, record: Record, wants: list[list[Any]]) -> tuple[str, str]:
-        """The stage that failed, or "wrong", and the cause; both empty if it is right."""
-        modes = self.modes if self.tvm.importer == "relay" else ["vm"]
+    def _in_tvm(self, case: Case, record: Record, wants: list[list[Any]]) -> tuple[str, str, str]:
+        """The stage that failed, or "wrong", the cause and the mode; all empty if it is right."""
         content = record.proto.SerializeToString()
-        for mode in modes:
+        for mode in self.modes:
             if mode == "build" and verdicts.needs_vm(record.model):
                 continue
             entry = self._cache_entry(case, content, mode, wants)
             if entry and entry.is_file():
                 stage, cause = json.loads(entry.read_text())
             else:
-                run = self.tvm.run(content, case.feeds, mode, _TIMEOUT)
-                cause = run.cause or _difference(run.outputs, wants, case)
+                run = self.tvm.run(content, case.feeds, mode, _TIMEOUT, optimise=self.optimise)
+                # A mode that only compiles gives no outputs.
+                cause = _difference(run.outputs, wants, case) if run.outputs else run.cause
                 stage = run.stage or ("wrong" if cause else "")
                 if entry and "no answer" not in cause:
                     entry.write_text(json.dumps([stage, cause]))
             if stage:
-                return stage, f"{stage} ({mode}): {cause}"
-        return "", ""
+                return stage, f"{stage} ({mode}): {cause}", mode
+        return "", "", ""
 
     def _cache_entry(
         self, case: Case, content: bytes, mode: str, wants: list[list[Any]]
     ) -> Path | None:
         if self.cache is None:
             return None
-        digest = hashlib.sha256(content + f"{self.tvm.python} {self.tvm.version} {mode}".encode())
+        build = f"{self.tvm.python} {self.tvm.version} {mode}{'' if self.optimise else ' quick'}"
+        digest = hashlib.sha256(content + build.encode())
         for arrays in (*(feeds.values() for feeds in case.feeds), *wants):
             for array in arrays:
                 digest.update(array.tobytes())

@@ -17,6 +17,7 @@ from onnx_rewrite.graph.tensor import Array
 
 T = TypeVar("T")
 OLDEST_OPSET = 7
+Feeds = list[dict[str, Array]]
 Generator = Callable[["Sketch"], None]
 GENERATORS: dict[str, tuple[Generator, int]] = {}
 
@@ -35,7 +36,7 @@ def generates(ops: str, cases: int = 12) -> Callable[[Generator], Generator]:
 class Case:
     name: str
     model: onnx.ModelProto
-    feeds: list[dict[str, Array]]  # two sets, of other sizes, if the model is dynamic
+    feeds: Feeds  # two sets, of other sizes, if the model is dynamic
     steps: int = 0  # by which an integer output may be off, where it is a rounded float
 
 
@@ -43,7 +44,7 @@ class Sketch:
     """One drawing. Choices depend on the seed alone; `dim` and the data also on the variant."""
 
     def __init__(self, kind: str, seed: int, variant: int) -> None:
-        self.kind = kind
+        self.kind, self.seed = kind, seed
         self.domain, _, self.op = kind.rpartition(".")
         self.random = random.Random(f"{kind}#{seed}")
         self.data = np.random.default_rng([seed, variant])
@@ -194,19 +195,44 @@ def draw(kind: str, seed: int) -> Case:
         a.dims == b.dims for a, b in zip(first.constants, second.constants, strict=True)
     )
     feeds = [first.feeds, second.feeds] if first.dynamic and alike else [first.feeds]
+    read = {name for node in first.nodes for name in node.input}
+    unread = [name for node in first.nodes for name in node.output if name and name not in read]
+    model = _model(first.nodes, first.constants, feeds, first.outputs or unread, first.opset)
+    return Case(f"{kind}#{seed}", model, feeds, first.steps)
+
+
+def assemble(
+    nodes: Sequence[onnx.NodeProto],
+    constants: Sequence[onnx.TensorProto],
+    feeds: Feeds,
+    outputs: Sequence[str],
+    opset: int,
+) -> tuple[onnx.ModelProto, Feeds]:
+    """A model and its inputs, of those parts only that the outputs depend on."""
+    needed, kept = set(outputs), []
+    for node in reversed(nodes):
+        if (needed - feeds[0].keys()).intersection(node.output):
+            needed.update(filter(None, node.input))
+            kept.append(node)
+    feeds = [{name: array for name, array in each.items() if name in needed} for each in feeds]
+    constants = [tensor for tensor in constants if tensor.name in needed]
+    return _model(kept[::-1], constants, feeds, outputs, opset), feeds
+
+
+def _model(
+    nodes: Sequence[onnx.NodeProto],
+    constants: Sequence[onnx.TensorProto],
+    feeds: Feeds,
+    outputs: Sequence[str],
+    opset: int,
+) -> onnx.ModelProto:
     inputs = []
-    for name, array in first.feeds.items():
+    for name, array in feeds[0].items():
         pairs = zip(array.shape, feeds[-1][name].shape, strict=True)
         shape = [a if a == b else f"n{a}_{b}" for a, b in pairs]
         inputs.append(helper.make_tensor_value_info(name, dtypes.CODES[array.dtype.name], shape))
-    read = {name for node in first.nodes for name in node.input}
-    unread = [name for node in first.nodes for name in node.output if name and name not in read]
-    outputs = [onnx.ValueInfoProto(name=name) for name in first.outputs or unread]
-    graph = helper.make_graph(first.nodes, "probe", inputs, outputs, first.constants)
-    versions = {n.domain: schema.newest_opsets().get(n.domain, 1) for n in first.nodes}
-    imports = [
-        helper.make_opsetid(*pair) for pair in sorted((versions | {"": first.opset}).items())
-    ]
-    ir_version = schema.ir_version_for(first.opset)
-    model = helper.make_model(graph, opset_imports=imports, ir_version=ir_version)
-    return Case(f"{kind}#{seed}", model, feeds, first.steps)
+    untyped = [onnx.ValueInfoProto(name=name) for name in outputs]
+    graph = helper.make_graph(nodes, "probe", inputs, untyped, constants)
+    versions = {n.domain: schema.newest_opsets().get(n.domain, 1) for n in nodes}
+    imports = [helper.make_opsetid(*pair) for pair in sorted((versions | {"": opset}).items())]
+    return helper.make_model(graph, opset_imports=imports, ir_version=schema.ir_version_for(opset))

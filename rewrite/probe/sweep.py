@@ -1,16 +1,18 @@
-"""Choose the cases of a sweep, and describe them in a line."""
+"""Choose the cases of a sweep, describe them in a line, and save them."""
 
 from __future__ import annotations
 
 import random
 from collections.abc import Sequence
+from pathlib import Path
 
+import numpy as np
 import onnx
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.graph import dtypes, schema
-from onnx_rewrite.probe import generators
+from onnx_rewrite.probe import combinations, generators, sketch
 from onnx_rewrite.probe.sketch import GENERATORS, Case
 
 
@@ -20,25 +22,40 @@ def plan(
     """(op, seed) for each case. `only` has ops, single cases as `Op#3`, or families."""
     generators.register_all()
     families = {kind: entry[0].__module__.rpartition(".")[2] for kind, entry in GENERATORS.items()}
+    families[combinations.KIND] = "combinations"
     planned = []
-    for name in only or GENERATORS:
+    for name in only or families:
         name, _, number = name.partition("#")
         kinds = [kind for kind, family in families.items() if name in (kind, family)]
         if not kinds or (number and not number.isdigit()):
             known = [*families, *families.values()]
             raise UsageError(f"there is no probe {name!r}{text.suggest(name, known)}")
         for kind in filter(_exists, kinds):
-            seeds = range(seed, seed + (cases or GENERATORS[kind][1]))
+            usual = GENERATORS[kind][1] if kind in GENERATORS else combinations.CASES
+            seeds = range(seed, seed + (cases or usual))
             planned += [(kind, each) for each in ([int(number)] if number else seeds)]
     if sample is not None and sample < len(planned):
         return sorted(random.Random(seed).sample(planned, sample))
     return planned
 
 
+def draw(kind: str, seed: int) -> Case:
+    return combinations.draw(seed) if kind == combinations.KIND else sketch.draw(kind, seed)
+
+
 def _exists(kind: str) -> bool:
     """In the installed onnx, if it is a standard op."""
     domain, _, op = kind.rpartition(".")
     return domain not in schema.newest_opsets() or op.islower() or bool(schema.newest(domain, op))
+
+
+def save(case: Case, folder: Path) -> None:
+    """The model, and each set of inputs as `--inputs` reads it."""
+    stem = case.name.replace("#", "_")
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(case.model, folder / f"{stem}.onnx")
+    for index, feeds in enumerate(case.feeds):
+        np.savez(folder / f"{stem}_{index}.npz", **feeds)
 
 
 def describe(case: Case) -> str:

@@ -45,6 +45,8 @@ def _check_result(rule: Rule, b: Site, old: Value, new: Value | None) -> None:
     is_alias = old.is_output and old.made_by("Identity") and new.const is None
     if is_alias and not can_be_output(new, old.graph):
         raise Unknown("the output needs a node of its own")
+    if rule.stage == "simplify" and b.targets.is_barrier(old):
+        raise Unknown("the node keeps a compiler from a rewrite that changes values")
     if rule.exactness == "requested":
         return
     if old.dtype and new.dtype and old.dtype != new.dtype:

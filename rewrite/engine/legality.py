@@ -62,6 +62,9 @@ class Legality(Protocol):
     def loses_shapes(self, old: Value, new: Value) -> bool:
         """Whether an importer would know less of shapes with `new` in the place of `old`."""
 
+    def is_barrier(self, value: Value) -> bool:
+        """Whether the node that makes it is there to keep a compiler from an unsound rewrite."""
+
     def constant_operands(self, kind: str) -> Collection[str]:
         """The inputs of the op whose values an importer reads where they are constant."""
 

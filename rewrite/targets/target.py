@@ -22,6 +22,7 @@ from onnx_rewrite.targets.erasure import erased
 from onnx_rewrite.targets.relax import quotients
 from onnx_rewrite.targets.relax import symbolic as shapes
 from onnx_rewrite.targets.relax.symbolic import symbolic
+from onnx_rewrite.targets.relay import simplifier
 
 # What `--target` takes, and the built-in targets that each stands for.
 NAMED_TARGETS: dict[str, tuple[str, ...]] = {
@@ -254,6 +255,9 @@ class Targets(list[Target]):
             return True
         differs = quotients.held(new) not in ((), quotients.held(old)) and quotients.is_met(old)
         return bool(self.symbolic_importers) and (differs or symbolic(new) != symbolic(old))
+
+    def is_barrier(self, value: Value) -> bool:
+        return "relay" in self.families and simplifier.stops_rewrite(value)
 
     def defects(self, node: Node) -> list[Defect]:
         key = self._cache_key(node, with_outputs=True)

@@ -10,20 +10,26 @@ from collections.abc import Callable, Hashable
 from onnx_rewrite.engine import vocabulary
 from onnx_rewrite.engine.vocabulary import Functions, node_of
 from onnx_rewrite.graph.model import Node
+from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.relax import quotients
 from onnx_rewrite.targets.relax.symbolic import symbolic
-from onnx_rewrite.targets.relay import fusion
+from onnx_rewrite.targets.relay import fusion, simplifier
 
 # Verdicts are cached by a node's types and facts. These see further and are called on most nodes,
 # so their answers are part of the key. A call of any other that sees further turns the cache off.
 PART_OF_KEY: dict[str, Callable[[Node], Hashable]] = {
     "fuses_safely": lambda node: not fusion.hazards(node),
+    "unsound_rewrites": lambda node: tuple(simplifier.unsound_rewrites(node).values()),
+    "misused_scalar": arithmetic.misused_scalar,
 }
 
 _OF_FACTS: Functions = {
     "symbolic": lambda x: symbolic(x) if x else "",
     "provably_equal": lambda y: not quotients.clashes(node_of(y)),
     "fuses_safely": lambda y: not fusion.hazards(node_of(y)),
+    "unsound_rewrites": lambda y: list(simplifier.unsound_rewrites(node_of(y)).values()),
+    "misused_scalar": lambda y: arithmetic.misused_scalar(node_of(y))[0],
+    "broadcasts_erased_dim": lambda y: fusion.broadcasts_erased_dim(node_of(y)),
 }
 _OF_RULES = ("has_defect", "only_defects")  # they ask what the conditions are there to answer
 FUNCTIONS: Functions = {

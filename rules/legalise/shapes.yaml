@@ -1,5 +1,7 @@
 # Dynamic dims, said in the ways that the importers can follow.
 - pass: general.empties.replace-empty-result
+- pass: general.simplifier_barriers.separate-by-identity
+- pass: general.simplifier_barriers.hide-scalar
 - pass: dynamic.shapes.restate-dims
 - pass: dynamic.shapes.make-tensor-of-shape
 - pass: dynamic.shapes.spell-out-reshape

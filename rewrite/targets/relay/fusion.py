@@ -17,6 +17,20 @@ _FUSED = _COMPUTED | {
     "Transpose", "Unsqueeze", "GatherND", "GatherElements", "Pad", "Resize",
 }  # fmt: skip
 
+# The importer ends these with elementwise ops on the operands from this place on.
+_WITH_EPILOGUE = {
+    "Conv": 2, "ConvTranspose": 2, "Gemm": 2, "BatchNormalization": 1, "InstanceNormalization": 1,
+    "LayerNormalization": 1,
+}  # fmt: skip
+# Those that Relay can size inside a group, and those that it never fuses with a dynamic reader.
+_SIZED = frozenset({
+    "Add", "And", "Cast", "Ceil", "Concat", "Div", "Equal", "Exp", "Floor", "Gather", "Greater",
+    "GreaterOrEqual", "Identity", "Less", "LessOrEqual", "Log", "Max", "Min", "Mul", "Neg", "Not",
+    "Or", "Relu", "Reshape", "Sigmoid", "Slice", "Sqrt", "Squeeze", "Sub", "Tanh", "Transpose",
+    "Unsqueeze", "Where",
+})  # fmt: skip
+_STORED = frozenset({"ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Shape"})
+
 # Relay writes a fused group as one expression, and its simplifier reads an operand about so many
 # times (the last number is for all later operands). Nested, these multiply. Fitted to chains of
 # such ops: 8,000 readings take a second, and 47,000 take seven.
@@ -29,7 +43,7 @@ _READINGS = {
 _MOST_READINGS = 4000
 _FEW_READINGS = 20  # as of one op on stored values, which storing would hardly lessen
 FUSING_OPS = frozenset({*BROADCASTING.split(), *_READINGS, "ArgMax", "ArgMin", "Concat", "Flatten",
-    "GatherND", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile"})  # fmt: skip
+    "GatherND", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile", *_WITH_EPILOGUE})  # fmt: skip
 
 
 def fuses_scalar(value: Value, depth: int = 16) -> bool:
@@ -44,6 +58,36 @@ def fuses_scalar(value: Value, depth: int = 16) -> bool:
     if node is None or node.kind not in _FUSED:
         return False
     return any(fuses_scalar(operand, depth - 1) for operand in node.operands)
+
+
+def fuses_unsized_op(value: Value, depth: int = 16) -> bool:
+    """Whether a static value may bring an op into its reader's group that has no shape function.
+
+    The VM sizes a dynamic group's result by those of all its ops, also of the static ones.
+    """
+    node = value.producer
+    if node is None or value.const is not None or _is_dynamic(value) or node.kind in _STORED:
+        return False
+    if node.kind not in _SIZED or depth == 0:
+        return True
+    if node.kind == "Add" and node.x is node.input(1) and value.dtype not in INLINED_DTYPES:
+        return True  # it becomes a product with a scalar
+    return any(fuses_unsized_op(operand, depth - 1) for operand in node.operands)
+
+
+def broadcasts_erased_dim(node: Node) -> bool:
+    """Whether a dim of 1 is stretched that Relay holds for dynamic. It then reads past that dim
+    where the operand is computed in the same group."""
+    return any(
+        size == 1 and wanted != 1
+        for value in node.operands
+        if "relay" in erased(value) and value.shape and node.y.shape
+        for size, wanted in zip(value.shape[::-1], node.y.shape[::-1], strict=False)
+    )
+
+
+def _is_dynamic(value: Value) -> bool:
+    return not value.static or bool(erased(value))
 
 
 def meets_dynamic_dims(value: Value) -> bool:
@@ -121,7 +165,11 @@ def hazards(node: Node) -> list[Value]:
     """The operands that must not be fused with the node."""
     if node.kind in ("ArgMax", "ArgMin"):  # the simplifier garbles the comparison
         is_dynamic = not node.x.static or erased(node.x)
-        return [node.x] if is_dynamic and "int" in node.x.dtype and _is_computed(node.x) else []
+        is_garbled = is_dynamic and node.x.dtype in ("int32", "int64") and _is_computed(node.x)
+        return [node.x] if is_garbled else []
+    if node.kind in _WITH_EPILOGUE:
+        later = node.operands[_WITH_EPILOGUE[node.kind] :] if _is_dynamic(node.y) else []
+        return [value for value in later if fuses_unsized_op(value) or fuses_scalar(value)]
     return _too_deep(node) + _with_dynamic_dims(node)
 
 
@@ -130,11 +178,11 @@ def _with_dynamic_dims(node: Node) -> list[Value]:
         return []
     if node.kind in _UNARY:
         return []
-    is_moved = node.kind not in _COMPUTED and not node.kind.startswith(("Concat", "Gather"))
+    is_moved = node.kind not in _COMPUTED and not node.kind.startswith(("Concat", "Gather", "PRelu"))
     data = list(dict.fromkeys(node.operands[: 1 if is_moved else None]))
     if is_moved and node.kind != "Slice" and not all(v.const for v in node.operands[1:]):
         return []  # an op with a computed shape is never fused
-    found = [value for value in data if fuses_scalar(value)]
+    found = [value for value in data if fuses_scalar(value) or fuses_unsized_op(value)]
     dynamic = [value for value in data if not value.static or erased(value)]
     if len(dynamic) > 1 or node.kind not in _COMPUTED:
         found += (value for value in dynamic if fuses_reshape(value, set()))

@@ -124,7 +124,12 @@ def _resolved(b: Site, node: Node, shape: Value, rank: int) -> Value:
 def as_tensor(b: Site, value: Value) -> Value:
     if symbolic(value) == "dim":
         return b.Squeeze(as_tensor(b, b.Unsqueeze(value, [0])), [0])
-    return b.Cast(value, to="int64") if symbolic(value) else value
+    if not symbolic(value):
+        return value
+    tensor = b.Cast(value, to="int64")
+    if any(defect.kind == "symbolic" for defect in b.defects(b.nodes[-1])):  # before Relax 0.27
+        return b.Reshape(value, value.sizes)
+    return tensor
 
 
 @node_pass(

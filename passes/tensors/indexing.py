@@ -77,7 +77,8 @@ def wrap_coordinates(b: Site, node: Node) -> list[Value] | None:
     """Make the coordinates int64 and count them from the front. Relay reads or writes outside the
     tensor at a negative one."""
     indices, first = node.input(1), node.arg("batch_dims", 0)
-    if "relay" not in b.targets.families:
+    is_misread = any(defect.id == "negative-indices" for defect in b.defects(node))
+    if "relay" not in b.targets.families and not is_misread:
         places = b.cast(indices, "int64")
     elif indices.size(-1):
         places = wrapped(b, indices, list(node.x.dims[first : first + indices.size(-1)]))

@@ -12,7 +12,7 @@ from onnx_rewrite.engine.vocabulary import Functions, node_of
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.relax import quotients
-from onnx_rewrite.targets.relax.symbolic import symbolic
+from onnx_rewrite.targets.relax.symbolic import is_constant, symbolic
 from onnx_rewrite.targets.relay import fusion, simplifier
 
 # Verdicts are cached by a node's types and facts. These see further and are called on most nodes,
@@ -36,6 +36,8 @@ FUNCTIONS: Functions = {
     **{name: f for name, f in vocabulary.FUNCTIONS.items() if name not in _OF_RULES},
     **_OF_FACTS,
     "risky_rows": lambda y: fusion.risky_rows(node_of(y)),
+    "folded": is_constant,
+    "readers": lambda x: [user.kind for user in x.uses],
     "has_barrier": fusion.has_barrier,
     "stays_static": fusion.stays_static,
 }

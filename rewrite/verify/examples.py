@@ -21,7 +21,7 @@ from onnx_rewrite.storage.syntax import parse_text
 from onnx_rewrite.verify import oracle
 
 DEFAULT_OPSET = 18
-_SHORT = re.compile(r"\s*(?:target \w+\s*)?(?:opset (\d+)\s*)?(\(.*)", re.DOTALL)
+_SHORT = re.compile(r"\s*(?:target [\w.-]+\s*)?(?:opset (\d+)\s*)?(\(.*)", re.DOTALL)
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Example:
 
     @property
     def target(self) -> str:
-        named = re.match(r"\s*target (\w+)", self.source)
+        named = re.match(r"\s*target ([\w.-]+)", self.source)
         return named[1] if named else "tvm"
 
     def model(self) -> ModelProto:

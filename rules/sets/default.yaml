@@ -26,7 +26,11 @@ rules:
   - order: >
       index-sequence-as-tensor
       > respell-constant > drop-unused-outputs > drop-default-attributes > flatten-old-softmax
-      > replace-empty-result > restate-dims > make-tensor-of-shape > spell-out-reshape > expand-to-full-shape
+      > replace-empty-result > restate-dims > make-tensor-of-shape
+      > keep-constants-from-importer > range-of-scalars > make-dims-by-expand
+      > range-by-counting sum-by-add min-by-where max-by-where wrap-element-indices
+        unsqueeze-before-expand widen-top-k-indices give-suppression-scalar-limits
+      > spell-out-reshape > expand-to-full-shape
       > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
       > ...
       > compute-in-wider-dtype > expand-function-body > use-later-version

@@ -37,7 +37,7 @@ def _sizes(value: Value) -> Sequence[Dim]:
 
 
 def analyse(node: Node) -> bool:
-    table, can_make = held.table(node.graph.model), node.kind in ("Div", "Reshape")
+    table, can_make = held.table(node.graph.model), node.kind in ("Div", "Reshape", "Expand")
     if not (table or can_make):
         return False
     has_any = not node.error and (can_make or any(value in table for value in node.inputs))
@@ -57,6 +57,10 @@ def _made(node: Node, y: Value, index: int) -> Quotients:
         top, bottom = (value.elements()[0] for value in node.operands)
         if isinstance(bottom, Expr) or dims.exact_div(top, bottom) is None:
             return frozenset([(top, bottom)])
+    if node.kind == "Expand" and node.x.const and node.x.shape == (1,):
+        count = node.input(1)
+        if count.sym is not None and not symbolic(count):  # it makes up a symbol for a tensor
+            return frozenset([y])
     shape = node.operand("shape") if node.kind == "Reshape" and not symbolic(y) else None
     if isinstance(shape, Value) and shape.const and shape.elements()[index] == -1:
         others = (dim for i, dim in enumerate(y.dims) if i != index and isinstance(dim, Expr))

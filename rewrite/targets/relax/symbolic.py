@@ -17,6 +17,11 @@ _FOLDED = frozenset({
     "Add", "Cast", "Div", "Equal", "Gather", "Identity", "Mul", "Neg", "Reshape", "Squeeze", "Sub",
     "Transpose", "Unsqueeze", "Where",
 })  # fmt: skip
+_COMPUTED = _FOLDED | {
+    "Abs", "And", "BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Concat",
+    "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Log", "Max", "Mean", "Min", "Mod", "Or",
+    "Pow", "Range", "Sum", "Xor",
+}  # fmt: skip
 _SYMBOLIC = frozenset({
     "Add", "Concat", "Div", "Gather", "Identity", "Mul", "Neg", "Reshape", "Shape", "Slice",
     "Squeeze", "Sub", "Unsqueeze", "Where",
@@ -36,6 +41,19 @@ def is_folded(value: Value, depth: int = 12) -> bool:
     if node.kind in ("Cast", "Slice", "ConstantOfShape", "Equal") and symbolic(node.x) == "shape":
         return node.kind == "Equal" or (is_settled(node.x) and value.rank == 1)
     return node.kind in _FOLDED and all(is_folded(v, depth - 1) for v in node.operands)
+
+
+def is_constant(value: Value, depth: int = 12) -> bool:
+    """Whether the importer makes a constant of the value, be it one too large for us to fold."""
+    node = value.producer
+    if is_folded(value):
+        return True
+    if node is None or not depth:
+        return False
+    is_vector = node.kind == "ConstantOfShape" and len(value.shape or ()) == 1
+    return (is_vector or node.kind in _COMPUTED) and all(
+        is_constant(operand, depth - 1) for operand in node.operands
+    )
 
 
 def analyse(node: Node) -> bool:

@@ -178,7 +178,9 @@ def _with_dynamic_dims(node: Node) -> list[Value]:
         return []
     if node.kind in _UNARY:
         return []
-    is_moved = node.kind not in _COMPUTED and not node.kind.startswith(("Concat", "Gather", "PRelu"))
+    is_moved = node.kind not in _COMPUTED and not node.kind.startswith(
+        ("Concat", "Gather", "PRelu")
+    )
     data = list(dict.fromkeys(node.operands[: 1 if is_moved else None]))
     if is_moved and node.kind != "Slice" and not all(v.const for v in node.operands[1:]):
         return []  # an op with a computed shape is never fused

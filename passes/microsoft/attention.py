@@ -35,10 +35,10 @@ def _attend(
     key, total = b.ramp(dims_of(k, 4)[2]), None
     if mask is not None and (allowed := _unmasked(b, mask, batch, key)):
         total = heads.penalty(b, allowed, dtype, how["mask_filter_value"])
-    if how["unidirectional"] and queries != 1:
+    if how["unidirectional"] == 1 and queries != 1:
         is_seen = key < heads.query_positions(b, queries, past + 1)
-        if past + queries != k.dims[2] and not isinstance(queries, int):
-            raise Unknown("a single query would see all keys, and more than one would not")
+        if past + queries != k.dims[2]:  # the kernel masks every query but the last
+            is_seen = is_seen | (heads.query_positions(b, queries, 2) > queries)
         total = b.Where(is_seen, total or b.const(0, dtype), _LOWEST)
     if bias is not None:
         total = b.cast(bias, dtype) if total is None else b.cast(bias, dtype) + total
@@ -156,6 +156,8 @@ def lower_multi_head_attention(b: Site, node: Node) -> list[Value]:
         given = [x if x.rank == 4 else x + part for x, part in pairs]
     if past_key and given[1].rank == 4:
         raise Unknown("it has a cache, and keys that are split into heads")
+    if past_key and not any(present.name for present in node.outputs[1:3]):
+        raise Unknown("onnxruntime ignores a cache that is not also an output")
     q, k, v = (x if x.rank == 4 else heads.split_heads(b, x, how["num_heads"]) for x in given)
     k, v = heads.after(b, past_key, k), heads.after(b, node.optional(7), v)
     seen = past_key.dims[2] if past_key else 0
@@ -187,7 +189,7 @@ def lower_microsoft_rotary_embedding(b: Site, node: Node) -> Value:
         positions = b.Unsqueeze(b.ramp(x.dims[-2]) + b.reshape(positions, []), [0])
     count = how["num_heads"] if how["rotary_embedding_dim"] else x.size(-1) // turned
     cos, sin = b.Gather(cos, positions), b.Gather(sin, positions)
-    return heads.rotate_heads(b, x, cos, sin, count, bool(how["interleaved"]))
+    return heads.rotate_heads(b, x, cos, sin, count, how["interleaved"] == 1)
 
 
 @node_pass(
@@ -219,19 +221,22 @@ def lower_group_query_attention(b: Site, node: Node) -> list[Value | None]:
     # A first prompt may be padded at its end, and so be longer than its sample.
     starts = b.Where(ends > count, ends - count, 0)
     query = starts + b.ramp(count)
-    if how["do_rotary"]:
+    if how["do_rotary"] == 1:
         cos, sin = (b.Gather(node.input(i), query) for i in (7, 8))
-        interleaved = bool(how["rotary_interleaved"])
+        interleaved = how["rotary_interleaved"] == 1
         q, k = (heads.rotate_heads(b, x, cos, sin, 0, interleaved) for x in (q, k))
     k, v = heads.after(b, node.optional(3), k), heads.after(b, node.optional(4), v)
     cached, slot = k.dims[2] - count, b.ramp(k.dims[2])
     is_cached = slot < cached
     key = b.Where(is_cached, slot, slot - cached + starts)
     is_filled = key < b.Where(is_cached, starts, ends)
+    window = how["local_window_size"]
+    if window > 0 and how["softcap"]:  # only that kernel ends a padded query's window at its sample
+        query = b.Where(query < ends, query, ends - 1)
     behind = b.Unsqueeze(query, [1, 3]) - b.Unsqueeze(key, [1, 2])
     allowed = [b.Unsqueeze(is_filled, [1, 2]), behind > -1]
-    if how["local_window_size"] > 0:
-        allowed.append(behind < how["local_window_size"])
+    if window > 0:
+        allowed.append(behind < window)
     bias = heads.penalty(b, allowed, working_dtype(q), _LOWEST)
     if given := node.optional(10):
         if dims_of(given, 4)[0] != batch:
@@ -240,6 +245,8 @@ def lower_group_query_attention(b: Site, node: Node) -> list[Value | None]:
         bias = bias + b.cast(given, bias.dtype)
     scores = heads.score(b, q, k, bias, how["scale"] or None, how["softcap"])
     y = heads.merge_heads(b, heads.mix(b, b.Softmax(scores.biased, axis=-1), v))
+    if window > 0 and not how["softcap"] and count != 1:  # a padded query may see no key
+        y = b.Where(b.Unsqueeze(query + 1 < ends + window, [2]), y, 0)
     caches = _caches(b, node, [k, v], starts, count) if node.wants(1) or node.wants(2) else []
     return [b.cast(y, q.dtype), *caches]
 

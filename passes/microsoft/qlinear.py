@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.engine.vocabulary import node_of
 from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.upgrading import flattened_softmax
 from onnx_rewrite.passes.microsoft.foreign_operands import at_default, attributes, required
-from onnx_rewrite.passes.parts.shaping import dims_of
+from onnx_rewrite.passes.nn.convolution import widths_of
+from onnx_rewrite.passes.nn.pooling import floored_windows, pool
+from onnx_rewrite.passes.parts.shaping import dims_of, pad
 from onnx_rewrite.passes.quantised.integer_products import (
     broadcastable,
     centred,
@@ -58,10 +61,21 @@ def lower_matmul_to_float(b: Site, node: Node) -> Value:
     else:
         x, w, x_scale, w_scale = required(node, 4, 3)
         x_zero, w_zero, bias = (node.optional(i) for i in (4, 5, 6))
+    if x.rank == 1 and max(x_scale.rank, w_scale.rank) > 1:
+        raise Unknown("the scales of a vector's product have more than one axis")
+    if bias and not _is_scaled_at_once(w, x_scale, w_scale):
+        raise Unknown("with such scales onnxruntime scales the bias too")
     # Fusion may hand over the two scales in either order, so a vector is always one of columns.
     scale = as_float(b, broadcastable(b, x_scale)) * as_float(b, broadcastable(b, w_scale))
     y = as_float(b, integer_product(b, x, w, x_zero, w_zero)) * scale
     return b.cast(y if bias is None else y + as_float(b, bias), w_scale.dtype)
+
+
+def _is_scaled_at_once(w: Value, *scales: Value) -> bool:
+    """The kernel's product takes one number, and one for each column; any other scale follows."""
+    several = [scale for scale in scales if scale.rank > 1 or scale.dims not in ((), (1,))]
+    columns = [(*w.dims[:-2], 1, w.dims[-1]), *[w.dims[-1:]] * (w.rank == 2)]
+    return len(several) <= 1 and all(s.dims in columns or set(s.dims) == {1} for s in several)
 
 
 @node_pass(
@@ -146,13 +160,22 @@ def lower_qlinear_op(b: Site, node: Node) -> Value:
     how = attributes(node, **defaults, **at_default(node, channels_last=0))
     required(node, 2, 3 * count)
     inputs = [_real(b, node, 3 * i) for i in range(count)]
-    if op != "Softmax":
-        y = b.op(op, *inputs, **{k: v for k, v in node.attrs.items() if k in defaults})
+    attrs = {name: content for name, content in node.attrs.items() if name in defaults}
+    if op == "AveragePool" and how["ceil_mode"] and how["count_include_pad"]:
+        y = _mean_of_whole_windows(b, inputs[0], attrs)
+    elif op != "Softmax":
+        y = b.op(op, *inputs, **attrs)
     elif how["opset"] < 13:
         y = flattened_softmax(b, op, inputs[0], how["axis"])
     else:
         y = b.Softmax(inputs[0], axis=how["axis"])
     return _stored(b, node, y, 3 * count, node.x)
+
+
+def _mean_of_whole_windows(b: Site, x: Value, attrs: dict[str, Any]) -> Value:
+    """Unlike AveragePool, the kernel also counts the part of a window that is past the pads."""
+    axes = floored_windows(node_of(b.AveragePool(x, **attrs)))
+    return pool(b, "AveragePool", pad(b, x, widths_of(axes)), axes)
 
 
 @node_pass(

@@ -95,7 +95,7 @@ def encode_labels_by_comparison(b: Site, node: Node) -> Value:
         default = np.array([-0.0 if values.dtype.kind == "f" else -1])
     x = b.Unsqueeze(b.cast(node.x, "float64" if keys.dtype.kind == "f" else "int64"), [node.x.rank])
     is_key = b.Equal(x, keys)
-    if np.isnan(keys).any():
+    if np.isnan(keys).any() and node.version >= 4:  # before, onnxruntime never finds such a key
         is_key = is_key | (b.IsNaN(x) & np.isnan(keys))
     places = select(b, is_key, b.ramp(len(keys)), len(keys))
     table = b.const(np.concatenate([values, default.astype(values.dtype)]))

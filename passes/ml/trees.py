@@ -50,7 +50,7 @@ def _weights(nodes: int, scores: int, places: tuple[Array, Array], amounts: Arra
     return table
 
 
-def _read_old(node: Node, prefix: str, scores: int) -> _Forest:
+def _read_old(node: Node, prefix: str, scores: int, counts_votes: bool = False) -> _Forest:
     def field(name: str) -> Array:
         return _numbers(node, name, f"{name}_as_tensor")
 
@@ -68,6 +68,7 @@ def _read_old(node: Node, prefix: str, scores: int) -> _Forest:
     children = np.where(modes[:, None] == _LEAF, np.arange(len(modes))[:, None], children)
     missing = listed(node, "nodes_missing_value_tracks_true")
     places = find(field(f"{prefix}_treeids"), f"{prefix}_nodeids"), field(f"{prefix}_ids")
+    amounts = field(f"{prefix}_weights")
     return _Forest(
         np.sort(np.unique(trees, return_index=True)[1]),
         modes,
@@ -76,7 +77,7 @@ def _read_old(node: Node, prefix: str, scores: int) -> _Forest:
         np.zeros((len(modes), 0)),
         np.zeros(len(modes)) if missing is None else missing,
         children,
-        _weights(len(modes), scores, places, field(f"{prefix}_weights")),
+        _weights(len(modes), scores, places, np.ones_like(amounts) if counts_votes else amounts),
     )
 
 
@@ -187,8 +188,20 @@ def _regressed(b: Site, node: Node, x: Value) -> Value:
         scores = scores / len(forest.roots)
     if (base := listed(node, "base_values", "base_values_as_tensor")) is not None:
         scores = scores + base
+        if len(base) > 1 and not is_new:
+            scores = _cleared_where_no_leaf_voted(b, node, x, scores)
     scores = transformed(b, scores, _TRANSFORMS[how] if is_new else how)
     return b.cast(scores, node.x.dtype if is_new else "float32")
+
+
+def _cleared_where_no_leaf_voted(b: Site, node: Node, x: Value, scores: Value) -> Value:
+    """For such a target onnxruntime gives 0, and not its base value."""
+    votes = _read_old(node, "target", scores.size(1), counts_votes=True)
+    trees = _numbers(node, "nodes_treeids")
+    silent = (votes.weights == 0) & (votes.modes == _LEAF)[:, None]
+    if all(len(set(trees[column])) < len(votes.roots) for column in silent.T):
+        return scores  # each target has a tree whose every leaf votes for it
+    return b.Where(_summed_leaves(b, votes, x) > 0, scores, 0)
 
 
 def _classified(b: Site, node: Node, x: Value) -> list[Value]:

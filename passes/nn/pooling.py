@@ -18,7 +18,7 @@ from onnx_rewrite.passes.parts.shaping import pad
 _NO_INDEX = 1 << 62  # of the padding: it loses every tie
 
 
-def _floored(node: Node) -> list[Window]:
+def floored_windows(node: Node) -> list[Window]:
     """The windows, with the padding at the end that gives as many of them without ceil_mode."""
     axes = windows(node)
     if not node.arg("ceil_mode") or node.arg("auto_pad").startswith("SAME"):
@@ -33,7 +33,7 @@ def _floored(node: Node) -> list[Window]:
     return floored
 
 
-def _pool(b: Site, op: str, x: Value, axes: Sequence[Window], **more: Any) -> Value:
+def pool(b: Site, op: str, x: Value, axes: Sequence[Window], **more: Any) -> Value:
     dilations = [w.dilation for w in axes]
     return b.op(
         op,
@@ -65,7 +65,7 @@ def find_max_pool_indices(b: Site, node: Node) -> list[Value] | None:
     those that hold the maximum."""
     if not node.wants(1):
         return None
-    x, axes = node.x, _floored(node)
+    x, axes = node.x, floored_windows(node)
     best = pad(b, b.cast(x, real_dtype(x)), widths_of(axes), -math.inf)
     places = b.reshape(b.ramp(dims.product(x.dims)), x.dims)
     places = pad(b, places, widths_of(axes), _NO_INDEX)
@@ -104,11 +104,11 @@ def spell_out_max_pool_padding(b: Site, node: Node) -> Value | None:
     storage_order. State the pads that give the same windows."""
     if not (_has_implied_pads(node) or node.arg("storage_order")):
         return None
-    x, axes = node.x, _floored(node)
+    x, axes = node.x, floored_windows(node)
     if _can_pad_itself(axes):
-        return _pool(b, "MaxPool", x, axes, pads=pads_of(axes))
+        return pool(b, "MaxPool", x, axes, pads=pads_of(axes))
     lowest = -math.inf if dtypes.is_float(x.dtype) else dtypes.int_range(x.dtype)[0]
-    return _pool(b, "MaxPool", pad(b, x, widths_of(axes), lowest), axes)
+    return pool(b, "MaxPool", pad(b, x, widths_of(axes), lowest), axes)
 
 
 @node_pass(
@@ -127,13 +127,13 @@ def spell_out_average_pool_padding(b: Site, node: Node) -> Value | None:
     of each window that counts."""
     if not _has_implied_pads(node):
         return None
-    x, stated, axes = node.x, windows(node), _floored(node)
+    x, stated, axes = node.x, windows(node), floored_windows(node)
     counts_pads = node.arg("count_include_pad", 0)
     beyond = [dims.maximum(w.after - s.after, 0) for w, s in zip(axes, stated, strict=True)]
     counts_all = counts_pads and all(width == 0 for width in beyond)
     if _can_pad_itself(axes) and (counts_all or not counts_pads):
-        return _pool(b, "AveragePool", x, axes, pads=pads_of(axes), count_include_pad=counts_pads)
-    mean = _pool(b, "AveragePool", pad(b, x, widths_of(axes)), axes)
+        return pool(b, "AveragePool", x, axes, pads=pads_of(axes), count_include_pad=counts_pads)
+    mean = pool(b, "AveragePool", pad(b, x, widths_of(axes)), axes)
     if counts_all:
         return mean
     counted = axes
@@ -143,7 +143,7 @@ def spell_out_average_pool_padding(b: Site, node: Node) -> Value | None:
             for w, width in zip(axes, beyond, strict=True)
         ]
     ones = b.full([1, 1, *(w.size for w in counted)], 1, x.dtype)
-    return mean / _pool(b, "AveragePool", pad(b, ones, widths_of(counted)), axes)
+    return mean / pool(b, "AveragePool", pad(b, ones, widths_of(counted)), axes)
 
 
 @node_pass(
@@ -162,8 +162,8 @@ def lp_pool_by_sum(b: Site, node: Node) -> Value:
     if node.op == "GlobalLpPool":
         total = b.ReduceSum(powers, axes=list(range(2, x.rank))) if x.rank > 2 else powers
     else:
-        axes = _floored(node)
-        mean = _pool(b, "AveragePool", pad(b, powers, widths_of(axes)), axes)
+        axes = floored_windows(node)
+        mean = pool(b, "AveragePool", pad(b, powers, widths_of(axes)), axes)
         total = mean * math.prod(w.kernel for w in axes)
     norm = b.Sqrt(total) if p == 2 else total if p == 1 else b.Pow(total, 1 / p)
     return b.cast(norm, node.x.dtype)

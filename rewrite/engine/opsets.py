@@ -15,6 +15,9 @@ from onnx_rewrite.graph.model import Model, Node, Unknown, Value
 from onnx_rewrite.graph.upgrading import has_same_signature
 
 _OLDEST_WRITTEN = 7
+# onnxruntime runs these up to opset 9. DynamicSlice is left out, as it is lowered to a later Slice.
+_WITHDRAWN = ("Affine", "Crop", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh")
+_ADOPTED_UNCHANGED = "ThresholdedRelu"
 LEAST_RAISE = 13  # one step to the opset that tools know best, in place of several small ones
 RAISE_OPSET = Rule(
     "raise-opset",
@@ -27,7 +30,7 @@ RAISE_OPSET = Rule(
 def raise_opset(editor: Editor, opset: int, for_rule: str) -> bool:
     """All or nothing: false, with the model untouched, if some node has no like in that opset."""
     model = editor.model
-    if any(_would_turn_standard(node, max(opset, LEAST_RAISE)) for node in model.graph.walk()):
+    if any(_would_change_meaning(node, max(opset, LEAST_RAISE)) for node in model.graph.walk()):
         return False
     old, model.opsets[""] = model.opset, max(opset, LEAST_RAISE)
     nodes = [node for node in model.graph.walk() if node.schema and not node.domain]
@@ -67,12 +70,13 @@ def respelled(b: Builder, node: Node) -> None:
             copy_node(b, node, node.inputs)
 
 
-def _would_turn_standard(node: Node, opset: int) -> bool:
-    """An op with no schema would be read as the standard op of its name, so it is lowered first.
-    Below the oldest opset that we write nothing can be lowered, so there it is lowered after."""
-    can_be_lowered = node.graph.model.opset >= _OLDEST_WRITTEN
-    is_unknown = node.schema is None and not node.domain
-    return is_unknown and can_be_lowered and schema.find("", node.op, opset) is not None
+def _would_change_meaning(node: Node, opset: int) -> bool:
+    """An op with no schema has to be lowered first, if the opset would withdraw it or read it as
+    the standard op of its name. Below the oldest opset that we write, it is lowered afterwards."""
+    if node.schema or node.domain or node.graph.model.opset < _OLDEST_WRITTEN:
+        return False
+    is_standard_there = schema.find("", node.op, opset) is not None
+    return node.op in _WITHDRAWN or (is_standard_there and node.op != _ADOPTED_UNCHANGED)
 
 
 def _respelled(node: Node) -> tuple[list[Value], Builder] | None:

@@ -239,6 +239,7 @@ FUNCTIONS: Functions = OF_ONE_NODE | {
     "single": lambda x: x.used_once,
     "is_read": lambda x: bool(x.uses),
     "is_output": lambda x: x.is_output,
+    "opset": lambda x: x.graph.model.opset,
     "is_nested": lambda x: x.graph.owner is not None,
     "producer": lambda x: x.producer.kind if x.producer else "",
     "outputs": lambda y: list(node_of(y).outputs),

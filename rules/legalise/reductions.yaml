@@ -59,6 +59,8 @@
   examples:
     fires: ['(float[2,3,4] x) => (y) <int64[2] a = {-1, 1}> { y = ReduceMean<keepdims = 0>(x, a) }']
 
+- pass: tensors.reductions.reduce-along-given-axes
+
 - name: arg-axis-from-the-front
   doc: Before opset 11 Relax takes no negative axis here.
   match: y := ArgMax|ArgMin(x, axis=a, **_)
@@ -92,4 +94,4 @@
     fires: ['(float[2,n] x) => (y) { y = Hardmax(x) }']
 
 # A reduction that need not run comes first, and one that runs several times last.
-- order: reduce-nothing > reduce-no-axis spell-out-norms > reduce-integers-as-floats > reduce-axis-by-axis
+- order: reduce-nothing > reduce-no-axis spell-out-norms > reduce-integers-as-floats > reduce-axis-by-axis > reduce-along-given-axes

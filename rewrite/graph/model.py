@@ -141,8 +141,9 @@ class Value:
         return len(self.uses) == 1 and not self.is_output
 
     def made_by(self, *ops: str) -> Node | None:
+        """Not by a node that has only the name of a standard op, and no schema at this opset."""
         node = self.producer
-        return node if node is not None and node.kind in ops else None
+        return node if node and node.kind in ops and (node.schema or node.domain) else None
 
     __add__, __radd__ = _operator("Add"), _operator("Add", swapped=True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", swapped=True)

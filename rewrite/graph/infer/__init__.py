@@ -74,7 +74,7 @@ def _infer_anew(node: Node) -> None:
         value.dtype, shape = types[i] if i < len(types) else ("", None)
         value.shape = None if shape is None else _settled(shape, value)
         value.sym = None
-    if node.kind in contents.CONTENTS and not node.error:
+    if node.schema and node.kind in contents.CONTENTS and not node.error:
         contents.follow(node)
 
 

@@ -26,7 +26,8 @@ def ops(model):
 
 
 def rules_fired(result):
-    return [step.rule for step in result.trace]
+    """But for the step that types the outputs, which most tests leave untyped."""
+    return [step.rule for step in result.trace if step.rule != "declare-types"]
 
 
 def assert_same_answers(original, rewritten, feeds=None):

@@ -5,33 +5,55 @@ from __future__ import annotations
 from onnx_rewrite.base import text
 from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.rule import Rule, model_pass
+from onnx_rewrite.graph import references
 from onnx_rewrite.graph.editor import Editor
-from onnx_rewrite.graph.model import MAX_SYMBOLIC, Value
+from onnx_rewrite.graph.model import MAX_SYMBOLIC, Node, Value
 from onnx_rewrite.graph.reader import function_key
+
+_PURE_DOMAINS = ("com.microsoft", "com.microsoft.nchwc")  # onnxruntime's ops have no side effects
+
+
+def _is_dead(node: Node) -> bool:
+    return not any(value.used for value in node.outputs)
 
 
 @model_pass(
     "prepare",
-    fires=["(float[2] x) => (y) <float unused = {1}> { dead = Neg(x) y = Relu(x) }"],
+    fires=[
+        "(float[2] x) => (y) <float unused = {1}> { dead = Neg(x) y = Relu(x) }",
+        "(float[2,2] x) => (y) { dead = com.microsoft.Inverse(x) y = Relu(x) }",
+    ],
     stays=["(float[2] x) => (y) { seen = acme.Print(x) y = Relu(x) }"],
 )
 def remove_dead_code(editor: Editor, rule: Rule, targets: Legality) -> None:
-    """Remove nodes and weights that no output depends on. An op that we do not know stays."""
+    """Remove nodes and weights that no output depends on. A custom op stays."""
     model = editor.model
     dead = [
         node
-        for node in model.graph.walk()
-        if not any(value.used for value in node.outputs)
-        and (node.schema is not None or function_key(node) in model.functions)
+        for node in filter(_is_dead, model.graph.walk())
+        if node.schema or node.domain in _PURE_DOMAINS or function_key(node) in model.functions
     ]
     if dead:
         editor.remove(reversed(dead), rule)
-    for graph in model.graph.graphs() if not model.proto.training_info else ():
-        unused = [value for value in graph.initializers if not value.used]
+    held = references.held(model)
+    for graph in model.graph.graphs():
+        unused = [v for v in graph.initializers if not v.used and v.name not in held]
         for value in unused:
             del graph.initializers[value]
         if unused:
             editor.log(rule, f"unused weights: {text.listing(value.name for value in unused)}")
+
+
+@model_pass(
+    "prepare",
+    "requested",
+    fires=["(float[2] x) => (y) { seen = acme.Print(x) y = Relu(x) }"],
+    stays=["(float[2] x) => (y) { y = acme.Print(x) }"],
+)
+def remove_dead_custom_ops(editor: Editor, rule: Rule, targets: Legality) -> None:
+    """Remove the custom ops that no output depends on, and so any side effect that they have."""
+    if dead := [n for n in editor.model.graph.walk() if n.schema is None and _is_dead(n)]:
+        editor.remove(reversed(dead), rule)
 
 
 @model_pass(

@@ -11,8 +11,9 @@ from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
 from onnx_rewrite.graph.copying import inline
 from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.header import domain_of
 from onnx_rewrite.graph.model import Model, Node, Value, plain
-from onnx_rewrite.graph.reader import domain_of, function_key, read_function
+from onnx_rewrite.graph.reader import function_key, read_function
 
 FunctionKey = tuple[str, str, str]
 _CALL = """<ir_version: 8, opset_import: ["" : 18, "local" : 1]>

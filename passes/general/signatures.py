@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dtypes, schema
+from onnx_rewrite.graph import dtypes, schema, validity
 from onnx_rewrite.graph.copying import copy_node
 from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.model import Node, Unknown, Value
 
 _OPTIONAL_OUTPUTS = "Dropout MaxPool LayerNormalization LSTM GRU RNN Unique SoftmaxCrossEntropyLoss"
 _OF_FLOAT8 = ("saturate", "round_mode")  # they say nothing of any other result
+
+
+@node_pass(
+    " ".join(validity.LIST_OPERANDS),
+    fires=["(float[2,3] x) => (y) <int64 axes = {1}> { y = Unsqueeze(x, axes) }"],
+    stays=["(float[2,3] x) => (y) <int64[1] axes = {1}> { y = Unsqueeze(x, axes) }"],
+)
+def flatten_list_operands(b: Site, node: Node) -> list[Value] | None:
+    """Make 1-D the axes, sizes or pads that are given as a scalar, or as a single row."""
+    lists = validity.misshapen_lists(node)
+    if not lists or any(sum(dim != 1 for dim in value.dims) > 1 for value in lists.values()):
+        return None
+    return b.remake(node, **{name: b.Reshape(value, [-1]) for name, value in lists.items()})
 
 
 @node_pass(

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.records import Blocker, Step
+from onnx_rewrite.check import as_stored
 from onnx_rewrite.check.findings import Finding, Report
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.rule import Rule
-from onnx_rewrite.graph import interface
 from onnx_rewrite.graph.model import Node
-from onnx_rewrite.pipeline import verdicts
+from onnx_rewrite.pipeline import attachments, repairs, verdicts
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.pipeline.run import rewrite_model
@@ -24,6 +24,8 @@ from onnx_rewrite.storage import ownership
 # These only do what the importers do themselves, so a model that needs no more is fit.
 _HARMLESS = ["freeze-weight-inputs"]
 _BYSTANDERS = ("raise-opset",)  # they respell a node, and mend nothing
+
+UNLISTED_GUESSES = (repairs.RESOLVE.name, attachments.DROP_TRAINING.name)  # cannot be skipped
 
 Place = int | tuple[str, str]  # the id of a node of the input; the name of anything else
 
@@ -38,9 +40,15 @@ def judge(path: Path, options: Options, accepted: Collection[str], fix: bool) ->
     if guesses := tuple(sorted(unaccepted & {step.rule for step in hopeful.record.trace})):
         after = _Rewrite(rewrite_model(path, replace(options, skip=(*options.skip, *unaccepted))))
 
-    before.blockers += _zero_dims(before, after.record)
+    before.blockers += as_stored.zero_dims(before, after.record)
     findings = list(_blockers(before, after, hopeful, guesses))
     findings += _hazards(before, after, hopeful, rules, guesses)
+    for blocker, rule in as_stored.flaws(before):
+        before.blockers.append(blocker)
+        findings.append(replace(_finding(blocker), mendable=True, rule=rule))
+    taken = {step.rule for step in after.record.trace} - set(accepted)
+    if forced := tuple(name for name in UNLISTED_GUESSES if name in taken):
+        findings = [_on_acceptance(f, after, forced) if f.mendable else f for f in findings]
     if not findings:
         return Report(str(path), "fit", _verdicts(before))
     if not fix or not any(finding.mendable for finding in findings):
@@ -53,18 +61,6 @@ def judge(path: Path, options: Options, accepted: Collection[str], fix: bool) ->
 
 def _verdicts(record: Record) -> str:
     return "; ".join(map(str, verdicts.of(record)))
-
-
-def _zero_dims(before: Record, after: Record) -> Iterator[Blocker]:
-    """Old exporters wrote 0 for an unknown dim, and a rewrite reads it so, unless it is pinned."""
-    importers = tuple(target.importer for target in before.targets)
-    new = {value.name: interface.slots(value) for value in after.model.graph.inputs}
-    for value in before.model.graph.inputs if importers else ():
-        pairs = zip(interface.slots(value), new.get(value.name, ()), strict=False)
-        for axis, (old, slot) in enumerate(pairs):
-            if old.HasField("dim_value") and old.dim_value == 0 and slot != old:
-                reason = f"dim {axis} is 0, which the importer takes as a size"
-                yield Blocker(value.name, "input", reason, "", importers)
 
 
 def _places(record: Record) -> Iterator[tuple[Blocker, Place]]:
@@ -144,9 +140,11 @@ def _on_acceptance(finding: Finding, hopeful: _Rewrite, rules: tuple[str, ...]) 
     steps = [step for step in hopeful.record.trace if step.rule in rules]
     own = [step for step in steps if step.removed and step.removed[0].name == finding.node]
     meaning = own[0].note or text.listing(node.op for node in own[0].added) if own else ""
+    notes = "; ".join(step.note for step in steps if step.note and not step.removed)
     flag = f"--accept {shlex.quote(','.join(rules))}"
     what = f"it means {meaning}" if meaning else "what these rules assume is right"
-    return replace(finding, needs_accept=rules, hint=f"if {what}, pass {flag}")
+    hint = f"if {what}{f' ({notes})' * bool(notes)}, pass {flag}"
+    return replace(finding, mendable=False, needs_accept=rules, hint=hint)
 
 
 def _hazards(

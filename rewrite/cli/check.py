@@ -80,6 +80,7 @@ def _dims_of(path: Path, dims: dict[str, int]) -> config.Settings:
 
 
 def _refuse_unknown_names(settings: config.Settings, accepted: Sequence[str]) -> None:
+    from onnx_rewrite.check.judging import UNLISTED_GUESSES
     from onnx_rewrite.engine import rulesets
     from onnx_rewrite.targets.target import Targets
 
@@ -92,7 +93,8 @@ def _refuse_unknown_names(settings: config.Settings, accepted: Sequence[str]) ->
             for rule in (*rulesets.built_in_rules().values(), *rulesets.select(rules))
         }
         assumed = [name for name, rule in known.items() if rule.exactness == "assumed"]
-        for name in (name for name in accepted if name not in known):
+        assumed += UNLISTED_GUESSES
+        for name in (name for name in accepted if name not in {*known, *assumed}):
             raise UsageError(
                 f"cannot accept the unknown rule {name!r}{text.suggest(name, assumed)}"
             )

@@ -11,6 +11,7 @@ from onnx_rewrite.graph.writer import write_model
 def fingerprint(model: Model) -> str:
     """The model must be freshly read, so that nothing inferred goes into the hash."""
     proto = write_model(model, lambda *_: None)
+    proto.DiscardUnknownFields()
     digest = hashlib.sha256(repr(sorted(model.opsets.items())).encode())
     for part in (proto.graph, *proto.functions):
         digest.update(part.SerializeToString(deterministic=True))

@@ -10,6 +10,7 @@ from typing import Any
 
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Dim, Expr, Shape
+from onnx_rewrite.graph.flaws import Flaws
 from onnx_rewrite.graph.protos import (
     FunctionProto,
     GraphProto,
@@ -342,6 +343,7 @@ class Model:
     def __init__(self, proto: ModelProto) -> None:
         self.proto = proto  # as read: has the producer, doc string, metadata and training info
         self.ir_version: int = proto.ir_version
+        self.flaws = Flaws()  # that reading it repaired
         self.opsets: dict[str, int] = {}
         self.functions: dict[tuple[str, str, str], FunctionProto] = {}
         self.graph = Graph(self, proto.graph)

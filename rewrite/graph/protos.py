@@ -31,9 +31,11 @@ else:
     TypeProto = _messages.TypeProto
     ValueInfoProto = _messages.ValueInfoProto
 
+NEWEST_IR_VERSION: int = import_module("onnx.onnx_ml_pb2").IR_VERSION
 registry: Any = import_module("onnx.onnx_cpp2py_export").defs
 
 __all__ = [
+    "NEWEST_IR_VERSION",
     "AttributeProto",
     "FunctionProto",
     "GraphProto",

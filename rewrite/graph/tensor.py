@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from onnx_rewrite.base import limits
 from onnx_rewrite.base.errors import ModelError
-from onnx_rewrite.graph import dtypes
+from onnx_rewrite.graph import dtypes, unknown_fields
 from onnx_rewrite.graph.protos import SparseTensorProto, TensorProto
 
 Array = NDArray[Any]
@@ -126,10 +126,13 @@ class Tensor:
             if original.doc_string:
                 proto.doc_string = original.doc_string
             proto.metadata_props.extend(original.metadata_props)
+            unknown_fields.copy(original, proto)
 
     @property
     def documented(self) -> bool:
-        return self.proto is not None and bool(self.proto.doc_string or self.proto.metadata_props)
+        if (proto := self.proto) is None:
+            return False
+        return bool(proto.doc_string or proto.metadata_props) or unknown_fields.has_any(proto)
 
     @property
     def key(self) -> object:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from onnx_rewrite.graph import dtypes
+from onnx_rewrite.graph import dtypes, unknown_fields
 from onnx_rewrite.graph.dims import Expr
+from onnx_rewrite.graph.header import domain_of
 from onnx_rewrite.graph.model import Graph, Model, Node, Value
 from onnx_rewrite.graph.protos import (
     AttributeProto,
@@ -17,7 +18,6 @@ from onnx_rewrite.graph.protos import (
     TensorProto,
     ValueInfoProto,
 )
-from onnx_rewrite.graph.reader import domain_of
 from onnx_rewrite.graph.tensor import SMALL_BYTES, Tensor
 
 # Gives a big tensor its bytes, or a reference to them. The flag is true for an initializer.
@@ -30,11 +30,14 @@ def embed(tensor: Tensor, proto: TensorProto, is_initializer: bool = True) -> No
 
 def write_model(model: Model, place: Place = embed) -> ModelProto:
     proto = ModelProto()
-    _copy_fields(model.proto, proto, {"graph", "opset_import", "functions"})
+    copy_fields(model.proto, proto, {"graph", "opset_import", "functions"})
     proto.ir_version = model.ir_version
-    declared = {domain_of(entry.domain): entry.domain for entry in model.proto.opset_import}
+    declared = {domain_of(entry.domain): entry for entry in model.proto.opset_import}
     for domain, version in model.opsets.items():
-        proto.opset_import.add(domain=declared.get(domain, domain), version=version)
+        entry = proto.opset_import.add(domain=domain)
+        if domain in declared:
+            entry.MergeFrom(declared[domain])
+        entry.version = version
     proto.functions.extend(model.functions.values())
     write_graph(model.graph, proto.graph, place)
     if proto.ir_version < 4 and any(graph.initializers for graph in model.graph.graphs()):
@@ -42,7 +45,7 @@ def write_model(model: Model, place: Place = embed) -> ModelProto:
     return proto
 
 
-def _copy_fields(source: Any, target: Any, skipped: Iterable[str]) -> None:
+def copy_fields(source: Any, target: Any, skipped: Iterable[str]) -> None:
     for field, content in source.ListFields():
         if field.name in skipped:
             continue
@@ -50,12 +53,13 @@ def _copy_fields(source: Any, target: Any, skipped: Iterable[str]) -> None:
             setattr(target, field.name, content)
         else:
             getattr(target, field.name).MergeFrom(content)
+    unknown_fields.copy(source, target)
 
 
 def write_graph(graph: Graph, proto: GraphProto, place: Place = embed) -> None:
     if graph.proto is not None:
         rebuilt = {"node", "initializer", "sparse_initializer", "input", "output", "value_info"}
-        _copy_fields(graph.proto, proto, rebuilt)
+        copy_fields(graph.proto, proto, rebuilt)
     proto.name = proto.name or "graph"
     for value in graph.inputs:
         write_info(value, proto.input.add(), declared=graph.owner is None)
@@ -106,7 +110,7 @@ def write_info(value: Value, proto: ValueInfoProto, declared: bool = False) -> N
 def write_node(node: Node, proto: NodeProto, place: Place = embed) -> None:
     original = node.proto
     if original is not None:
-        _copy_fields(original, proto, ("input", "output", "attribute", "name", "domain"))
+        copy_fields(original, proto, ("input", "output", "attribute", "name", "domain"))
     else:
         proto.op_type = node.op
     if node.domain:
@@ -123,10 +127,12 @@ def write_node(node: Node, proto: NodeProto, place: Place = embed) -> None:
     types = node.schema.attribute_types if node.schema else {}
     for name, content in node.attrs.items():
         attribute, known = proto.attribute.add(), as_read.get(name)
-        _write_attribute(content, attribute, known.type if known else types.get(name, 0), place)
+        _write_attribute(content, attribute, types.get(name, known.type if known else 0), place)
         attribute.name = name
-        if known and known.doc_string:
-            attribute.doc_string = known.doc_string
+        if known and not isinstance(content, AttributeProto):
+            unknown_fields.copy(known, attribute)
+            if known.doc_string:
+                attribute.doc_string = known.doc_string
 
 
 def _inherit(note: NodeProto, proto: NodeProto) -> None:

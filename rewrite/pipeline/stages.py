@@ -12,7 +12,8 @@ from onnx_rewrite.engine.driver import Declined, Driver, Progress
 from onnx_rewrite.engine.rule import Rule
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Model
-from onnx_rewrite.pipeline import bounds, surgery
+from onnx_rewrite.pipeline import bounds, repairs, surgery
+from onnx_rewrite.pipeline.attachments import Attachments
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.targets import blockers
 from onnx_rewrite.targets.target import Targets
@@ -45,6 +46,8 @@ def run(
             if rule.run and rule.stage == stage:
                 rule.run(editor, rule, targets)
 
+    repairs.trace_reading(editor)
+    attachments = Attachments(model)
     surgery.pin(editor, options)
     bounds.refuse_pins_over(model, options.bounds)
     new_outputs = surgery.cut(editor, options.outputs) if options.outputs else []
@@ -65,7 +68,9 @@ def run(
             break
         run_model_passes("tidy")
         driver.judge_anew()
+    attachments.settle(editor)
     run_model_passes("finish")
+    repairs.trace_writing(editor)
     if any(
         not rule.run for rule in rules
     ):  # without them, no function is inlined to tell the types of its results

@@ -9,6 +9,7 @@ from onnx_rewrite.base import text
 from onnx_rewrite.base.records import Blocker, Step
 from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.model import Model
+from onnx_rewrite.graph.protos import NEWEST_IR_VERSION
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.targets.blockers import pin_flags
 from onnx_rewrite.targets.erasure import erased
@@ -50,6 +51,19 @@ def needs_vm(model: Model) -> str:
 
 
 def remarks(record: Record) -> list[str]:
+    return [*_of_newer_format(record.model), *_of_half_sums(record)]
+
+
+def _of_newer_format(model: Model) -> list[str]:
+    if model.ir_version <= NEWEST_IR_VERSION:
+        return []
+    return [
+        f"IR version {model.ir_version} is newer than the installed onnx knows "
+        f"({NEWEST_IR_VERSION}), so its checker refuses the model; unknown fields are kept, unread"
+    ]
+
+
+def _of_half_sums(record: Record) -> list[str]:
     nodes = record.model.graph.walk() if record.targets else ()
     if any(node.kind in schema.SUMMING_OPS and node.y.dtype == "float16" for node in nodes):
         return [

@@ -14,7 +14,7 @@ import onnx
 from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.schema import SOFTMAX_OPS
-from onnx_rewrite.pipeline import verdicts
+from onnx_rewrite.pipeline import repairs, verdicts
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.pipeline.run import rewrite_model
@@ -96,7 +96,7 @@ class Grader:
         return replace(self.options, shapes=pins)
 
     def _harm(self, case: Case, record: Record, wants: list[list[Any]], by_runtime: bool) -> str:
-        if not record.trace:
+        if all(step.rule == repairs.DECLARE.name for step in record.trace):
             return ""
         try:
             onnx.checker.check_model(record.proto)

@@ -12,7 +12,7 @@ from onnx_rewrite.base.errors import RewriteError, RuleError
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.opsets import RAISE_OPSET
 from onnx_rewrite.engine.rule import ANY_OP, Rule
-from onnx_rewrite.pipeline import surgery
+from onnx_rewrite.pipeline import attachments, repairs, surgery
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.report import listing
@@ -47,7 +47,8 @@ In the examples, a constant stands where it is read: as its values, or as its ty
 
 def built_in() -> list[Rule]:
     """With those that flags ask for, which no rule set lists."""
-    asked = [rule for rule in vars(surgery).values() if isinstance(rule, Rule)]
+    unlisted = (item for part in (surgery, repairs, attachments) for item in vars(part).values())
+    asked = [rule for rule in unlisted if isinstance(rule, Rule)]
     return [*rulesets.built_in_rules().values(), RAISE_OPSET, *asked]
 
 

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from onnx_rewrite.base.errors import ModelError, UsageError
 from onnx_rewrite.graph import tensor
+from onnx_rewrite.graph.flaws import Flaw
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.graph.reader import read_model
@@ -57,7 +58,9 @@ class Loaded:
         except ModelError as error:
             raise type(error)(f"{self.file.name}: {error}" if self.file else str(error)) from None
         for node in model.graph.walk():
-            model.opsets.setdefault(node.domain, 1)  # exporters forget the import of custom domains
+            if node.domain not in model.opsets:  # exporters forget the import of custom domains
+                model.opsets[node.domain] = 1
+                model.flaws.add(Flaw.DOMAIN_MISSING, node.domain)
         return model
 
     def locate(self, proto: TensorProto) -> bytes | Source | None:
@@ -82,7 +85,7 @@ class Loaded:
 
     def _embed_stray_data(self, model: Model) -> None:
         """Functions and training graphs are written out as they came, so they must be whole."""
-        if self.proto.training_info:
+        if self.proto.training_info and model.proto is self.proto:
             model.proto = ModelProto()
             model.proto.CopyFrom(self.proto)
         for key, function in model.functions.items():

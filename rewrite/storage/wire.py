@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from onnx_rewrite.base import limits
+from onnx_rewrite.graph.unknown_fields import varint
 
 # The fields that lead from a model to its tensors: message -> field number -> message.
 _PATHS = {
@@ -48,14 +49,6 @@ class Span(NamedTuple):
 
     start: int
     nbytes: int
-
-
-def varint(number: int) -> bytes:
-    out = bytearray()
-    while number > 0x7F:
-        out.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes([*out, number])
 
 
 def header(number: int, length: int) -> bytes:

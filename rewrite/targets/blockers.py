@@ -61,18 +61,34 @@ def _of_model(model: Model, targets: Targets) -> Iterator[Blocker]:
         if refusing := everyone if by_all else tuple(targets.symbolic_importers):
             hint = "pin it with --shape, or let the rule name-dims rename it"
             yield Blocker(value.name, "input", f"dim {axis} {problem}", hint, refusing)
-    for graph in model.graph.graphs():
-        for value in graph.initializers:
-            if value.const and value.const.sparse is not None:
-                hint = "let the rule densify-weights store it densely"
-                yield Blocker(
-                    value.name, "weight", "the importer skips sparse weights", hint, everyone
-                )
+    yield from _of_weights(model, targets)
+    for value in model.graph.outputs:
+        declared = dtypes.NAMES.get(value.info.type.tensor_type.elem_type) if value.info else None
+        if declared and value.dtype in dtypes.CODES and value.dtype != declared:
+            reason = f"it is declared as {declared}, but the graph gives {value.dtype}"
+            hint = "export the model again, or end it with a Cast"
+            yield Blocker(value.name, "output", reason, hint, everyone)
+
+
+def _of_weights(model: Model, targets: Targets) -> Iterator[Blocker]:
+    everyone = tuple(target.importer for target in targets)
+    for value in (value for graph in model.graph.graphs() for value in graph.initializers):
+        if value.const and value.const.sparse is not None:
+            hint = "let the rule densify-weights store it densely"
+            yield Blocker(value.name, "weight", "the importer skips sparse weights", hint, everyone)
+        elif value.uses and not value.is_output:
+            continue  # the nodes that read it are judged
+        elif refusing := tuple(t.importer for t in targets if value.dtype not in t.data.dtypes):
+            reason = f"the importer loads every weight, and does not support {value.dtype}"
+            hint = "let the rule remove-dead-code remove it, or export the model without it"
+            yield Blocker(value.name, "weight", reason, hint, refusing)
 
 
 def _hint(node: Node, defect: Defect, targets: Targets) -> str:
     if defect.kind == "invalid":
         return "check the shapes given to the model, or export it again"
+    if defect.kind == "foreign" and not any(value.used for value in node.outputs):
+        return "nothing reads it, so if it has no side effect, pass --rules default,prune"
     if defect.kind == "foreign":
         return (
             f"say what it computes in a rule file for --rules: {rule_sketch(node)}; "

@@ -14,7 +14,7 @@ from onnx_rewrite.engine.expressions import Compiler, Evaluate
 from onnx_rewrite.engine.legality import Defect
 from onnx_rewrite.engine.vocabulary import CONSTANTS, static
 from onnx_rewrite.engine.yamlfile import Text
-from onnx_rewrite.graph import dims, dtypes, schema, signature
+from onnx_rewrite.graph import dims, dtypes, schema, signature, validity
 from onnx_rewrite.graph.model import Model, Node, Unknown, Value
 from onnx_rewrite.targets import targetfile, vocabulary
 from onnx_rewrite.targets.description import KnownDefect, Support, TargetData
@@ -145,6 +145,10 @@ class Target:
             return "missing", "the importer has no converter that gets this op right"
         if node.schema and not entry.since <= node.version <= min(entry.through, self.data.opset):
             return "version", f"the importer misreads version {node.version} of this op"
+        if problem := validity.type_problem(node, node.schema):
+            return "version" if validity.is_outdated(node) else "invalid", problem
+        for name, value in validity.misshapen_lists(node).items():
+            return "invalid", f"its input {name} has rank {value.rank}, and has to be 1-D"
         return self._signature_defect(node, entry) or self._operand_defect(node, entry)
 
     def _signature_defect(self, node: Node, entry: Support) -> tuple[str, ...] | None:

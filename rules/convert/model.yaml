@@ -5,6 +5,7 @@
 - pass: general.cleanup.remove-dead-code
 - pass: general.inlining.inline-functions
 - pass: general.inlining.inline-decided-if
+- pass: general.signatures.flatten-list-operands
 - pass: nn.dropout.remove-idle-dropout
 - pass: general.duplicates.merge-duplicate-weights
 - pass: general.inlining.drop-unused-functions

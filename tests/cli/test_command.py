@@ -73,6 +73,7 @@ def test_the_trace_chains_by_its_hashes(tmp_path):
         ("pin-dims", "requested"),
         ("convert-custom-softmax", "assumed"),
         ("remove-identity", "exact"),
+        ("declare-types", "exact"),
     ]
 
 

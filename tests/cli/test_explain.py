@@ -64,7 +64,7 @@ def test_a_rule_that_is_never_tried_says_why(explain):
 
 def test_long_lists_are_cut_unless_all_is_given(explain):
     chain = " ".join(f"v{i + 1} = Identity(v{i})" for i in range(30))
-    source = f"(float[2] v0) => (y) {{ {chain} y = Neg(v30) }}"
+    source = f"(float[2] v0) => (float[2] y) {{ {chain} y = Neg(v30) }}"
     assert "18 more; --all" in explain(source=source).out
     assert explain("--all", source=source).out.count("  step ") == 30
 

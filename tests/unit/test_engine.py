@@ -34,14 +34,16 @@ def test_a_keyword_is_an_attribute_or_an_input_as_the_opset_has_it(apply, source
 @pytest.mark.parametrize(("alpha", "fires"), [("", 1), ("<alpha = 0.01>", 1), ("<alpha = 0.5>", 0)])
 def test_an_attribute_left_out_must_have_its_default(apply, alpha, fires):
     source = f"(float[2] x) => (y) {{ y = LeakyRelu{alpha}(x) }}"
-    assert len(apply(source, "match: LeakyRelu(x), replace: 'Max(x, x * 0.01)'").trace) == fires
+    assert (
+        len(rules_fired(apply(source, "match: LeakyRelu(x), replace: 'Max(x, x * 0.01)'"))) == fires
+    )
 
 
 @pytest.mark.parametrize(("dim", "fires"), [("4", 1), ("1", 0), ("n", 0)])
 @pytest.mark.parametrize("guard", ["dim(x, 0) != 1", "not dim(x, 0) == 1"])
 def test_only_a_true_guard_fires(apply, guard, dim, fires):
     rule = f"match: Abs(x), when: '{guard}', replace: 'Max(x, -x)'"
-    assert len(apply(f"(float[{dim}] x) => (y) {{ y = Abs(x) }}", rule).trace) == fires
+    assert len(rules_fired(apply(f"(float[{dim}] x) => (y) {{ y = Abs(x) }}", rule))) == fires
 
 
 def test_true_or_unknown_is_true(apply):
@@ -54,12 +56,12 @@ def test_true_or_unknown_is_true(apply):
 )
 def test_alternatives_and_both_orders_of_a_commutative_op(apply, node, fires):
     source = f"(float[2] x) => (y) <float two = {{2}}> {{ y = {node} }}"
-    assert len(apply(source, "match: 'Mul|Div(x, 2)', replace: x + x").trace) == fires
+    assert len(rules_fired(apply(source, "match: 'Mul|Div(x, 2)', replace: x + x"))) == fires
 
 
 def test_a_name_used_twice_is_one_value(apply):
     rule = "match: 'Add(x, x)', replace: x * 2"
-    assert not apply("(float[2] a, float[2] b) => (y) { y = Add(a, b) }", rule).trace
+    assert not rules_fired(apply("(float[2] a, float[2] b) => (y) { y = Add(a, b) }", rule))
     assert apply("(float[2] a) => (y) { y = Add(a, a) }", rule).trace
 
 
@@ -78,9 +80,8 @@ def test_rules_reach_into_subgraphs(apply):
 
 
 def test_a_replacement_of_another_shape_is_refused(apply):
-    assert not apply(
-        "(float[2,3] x) => (y) { y = Abs(x) }", "match: Abs(x), replace: Transpose(x)"
-    ).trace
+    source = "(float[2,3] x) => (y) { y = Abs(x) }"
+    assert not rules_fired(apply(source, "match: Abs(x), replace: Transpose(x)"))
 
 
 def test_an_op_that_the_opset_lacks_raises_it_and_keeps_the_others_meaning(apply):
@@ -92,7 +93,9 @@ def test_an_op_that_the_opset_lacks_raises_it_and_keeps_the_others_meaning(apply
 
 def test_a_pattern_does_not_mistake_the_old_softmax_for_the_new(apply):
     source = "opset 11 (float[2,3,4] x) => (y) { y = Softmax<axis = 1>(x) }"
-    assert not apply(source, "match: 'Softmax(x, axis=a)', replace: 'acme.Softmax(x, dim=a)'").trace
+    assert not rules_fired(
+        apply(source, "match: 'Softmax(x, axis=a)', replace: 'acme.Softmax(x, dim=a)'")
+    )
 
 
 def test_rules_that_undo_each_other_are_named(apply):

@@ -124,7 +124,7 @@ def test_a_long_chain_can_be_sorted():
         graph.nodes.reverse()
         graph.toposort()
 
-    model = parse(f"(float[2] v0) => (v3000) {{ {body} }}")
+    model = parse(f"(float[2] v0) => (float[2] v3000) {{ {body} }}")
     assert rewrite(model, rules=reverse_and_sort, target="onnx").trace == []
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,27 +11,14 @@ import numpy as np
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, flow
 from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.passes.bounded.padded import Padded, Padder
+from onnx_rewrite.passes.control import conditions
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget, unrolled_size
 from onnx_rewrite.passes.control.speculation import chosen, inlined, speculated
+from onnx_rewrite.passes.parts.bounds import largest, upper
 from onnx_rewrite.passes.parts.shaping import stack, unstack
 
 _NODES_PER_MASK = 2
-
-
-def _conjuncts(condition: Value | None, depth: int = 8) -> list[bool | None]:
-    """What is known of each of the tests that all have to hold."""
-    known = flow.truth(condition)
-    node = condition and condition.made_by("And", "Identity", "Cast", "Squeeze", "Reshape", "If")
-    if known is not None or not node or node.x.dtype != "bool" or not depth:
-        return [known]
-    parts = node.operands if node.kind == "And" else [node.x]
-    if node.kind == "If":  # as torch exports `and`
-        taken = flow.truth(node.x)
-        if taken is None or len(node.outputs) > 1:
-            return [None]
-        branch = node.attrs["then_branch" if taken else "else_branch"]
-        return [True, *_conjuncts(branch.outputs[0], depth - 1)]
-    return [each for part in parts for each in _conjuncts(part, depth - 1)]
 
 
 def _stacked(b: Site, rows: Sequence[Value], like: Value, axis: int = 0) -> Value:
@@ -54,9 +42,9 @@ _BODY = "body = step (int64 i, bool more, float[2] sum) => (bool again, float[2]
             again = Identity(more) next = Mul(sum, x) seen = Neg(next) }> }""",
         f"""(float[2] x) => (y) <bool go = {{1}}, int64 last = {{2}}> {{
           y = Loop("", go, x) <{_BODY}) {{ again = Less(i, last) next = Add(sum, x) }}> }}""",
-        f"""(float[2] x) => (y, all) <int64 trips = {{4}}, bool go = {{1}}, float top = {{0.5}}> {{
-          y, all = Loop(trips, go, x) <{_BODY}, float[2] seen) {{ next = Add(sum, x)
-            seen = Neg(sum) most = ReduceMax<keepdims = 0>(next) again = Less(most, top) }}> }}""",
+        f"""(float[2] x) => (y) <int64 trips = {{4}}, bool go = {{1}}, float top = {{0.5}}> {{
+          y = Loop(trips, go, x) <{_BODY}) {{ next = Add(sum, x)
+            most = ReduceMax<keepdims = 0>(next) again = Less(most, top) }}> }}""",
     ],
     stays=[
         f"""(float[2] x) => (y) <int64 trips = {{1000000}}, bool go = {{1}}> {{
@@ -66,42 +54,67 @@ _BODY = "body = step (int64 i, bool more, float[2] sum) => (bool again, float[2]
 def unroll_loop(b: Site, node: Node) -> list[Value]:
     """Relax has no Loop. Copy the body for each iteration that can happen. Where the data decides
     when to stop, run them all and keep the results of those that were meant to run."""
-    body, limit = node.attrs["body"], flow.trip_limit(node)
-    if node.optional(0) is not None and not isinstance(limit, int):
-        raise Unknown("the trip count is only known when the model runs")
-    most = limit if isinstance(limit, int) else dims.ENDLESS
+    p = Padder(b)
+    return [p.trimmed(result) for result in unrolled(p, node)]
+
+
+def unrolled(p: Padder, node: Node) -> list[Padded]:
+    """The results of a Loop, padded where the step at which it stops decides their size."""
+    b, body, limit = p.b, node.attrs["body"], node.optional(0)
+    most = max(int(min(largest(limit), dims.ENDLESS)), 0)
     size, state = unrolled_size(body), [node.input(i) for i in range(2, len(node.inputs))]
     if flow.trip_count(node) is not None and flow.truth(node.optional(1)):
         check_budget(b, most * size)
-    finals, again = state, node.optional(1)
+    is_limit_open = limit is not None and not isinstance(flow.trip_limit(node), int)
+    finals, again = [p[value] for value in state], node.optional(1)
     active: Value | None = None  # whether this iteration happens, unless it always does
-    rows, happened = [], []
+    rows, happened, start = [], [], len(b.nodes)
     for step in range(most):
-        tests = _conjuncts(again)
-        if False in tests:
+        goes_on = conditions.decided(again)
+        if goes_on is False:
             break
-        if again is not None and None in tests:
-            active = b.reshape(again, []) if active is None else active & b.reshape(again, [])
-            if step and True not in tests:  # no counter will end it early
-                check_budget(b, most * (size + _NODES_PER_MASK * len(state)))
-        check_budget(b, max(len(b.nodes), step * size))
+        tests = [] if again is None or goes_on else [b.reshape(p[again].tensor, [])]
+        if limit is not None and is_limit_open:
+            tests.append(b.reshape(p[limit].tensor, []) > step)
+        for test in (test for test in tests if not flow.truth(test)):
+            active = test if active is None else active & test
+        if step and active and not conditions.counts(again):  # nothing else will end it
+            if most == dims.ENDLESS:
+                raise Unknown("nothing bounds its trip count")
+            check_budget(b, most * (size + _NODES_PER_MASK * len(state)))
+        check_budget(b, max(len(b.nodes) - start, step * size))
         counter, holds = (
             np.full(v.sizes, n, v.dtype) for v, n in zip(body.inputs, (step, 1), strict=False)
         )
-        inputs = [b.const(counter), b.const(holds), *state]
         # The state goes on unmasked, so that a counter in it stays known.
-        again, *made = speculated(b, body, inputs, active) if active else inlined(b, body, inputs)
+        again, *made = p.run(body, [b.const(counter), b.const(holds), *state], active)
         state, scanned = made[: len(state)], made[len(state) :]
-        pairs = zip(state, finals, strict=True)
-        finals = [chosen(b, active, new, old) for new, old in pairs] if active else state
-        rows.append(scanned)
+        for i, value in enumerate(state):
+            finals[i] = (
+                p.either(active, p[value], finals[i]) if active and node.wants(i) else p[value]
+            )
+        rows.append([p[value] for value in scanned])
         happened.append(active or b.const(True))
-    columns = enumerate(node.outputs[len(state) :])
-    scanned = [_stacked(b, [row[i] for row in rows], like) for i, like in columns]
-    if active is not None:
-        scanned = [b.Compress(value, stack(b, happened, 0), axis=0) for value in scanned]
+    count = active and b.ReduceSum(b.cast(stack(b, happened, 0), "int64"), keepdims=0)
+    for i, like in enumerate(node.outputs[len(state) :]):
+        if any(row[i].axes for row in rows):
+            raise Unknown("the data decides the size of a row of a scan output")
+        tensor = _stacked(b, [row[i].tensor for row in rows], like)
+        finals.append(Padded.whole(tensor).along(0, tensor, count))
     spend_budget(b)
-    return [*finals, *scanned]
+    return finals
+
+
+def _slices(b: Site, x: Value, axis: int, is_backwards: bool) -> list[Value]:
+    """In the order of the steps. Those past a dynamic length are padding."""
+    axis = x.axis(axis)
+    if isinstance(length := x.dims[axis], int):
+        return unstack(b, x, axis)[:: -1 if is_backwards else 1]
+    most = int(upper(length))
+    x = Padder(b).resized(x, axis, most)
+    if is_backwards:
+        x = b.Gather(x, b.Max(b.Sub([length - 1], b.ramp(most)), 0), axis=axis)
+    return unstack(b, x, axis)
 
 
 def _scanned(b: Site, node: Node, operands: Sequence[Value]) -> list[Value]:
@@ -113,20 +126,32 @@ def _scanned(b: Site, node: Node, operands: Sequence[Value]) -> list[Value]:
 
     ways = each("scan_input_directions", "directions")
     inputs = list(zip(operands[count:], each("scan_input_axes"), ways, strict=False))
-    check_budget(b, len(b.nodes) + inputs[0][0].size(inputs[0][1]) * unrolled_size(body))
-    slices = [unstack(b, x, axis)[:: -1 if backwards else 1] for x, axis, backwards in inputs]
+    lengths = [x.dims[axis] for x, axis, _ in inputs]
+    if any(upper(length) == math.inf for length in lengths):
+        raise Unknown("nothing bounds its length")
+    length = lengths[0]
+    check_budget(b, len(b.nodes) + int(upper(length)) * unrolled_size(body))
+    slices = [_slices(b, x, axis, bool(backwards)) for x, axis, backwards in inputs]
     if len(set(map(len, slices))) != 1:
         raise Unknown("the scanned inputs differ in length")
     state, rows = list(operands[:count]), []
-    for parts in zip(*slices, strict=True):
-        made = inlined(b, body, [*state, *parts])
-        state = made[:count]
+    for step, parts in enumerate(zip(*slices, strict=True)):
+        if isinstance(length, int):
+            made = inlined(b, body, [*state, *parts])
+            state = made[:count]
+        else:
+            made = speculated(b, body, [*state, *parts], active := b.value(length) > step)
+            state = [chosen(b, active, new, old) for new, old in zip(made, state, strict=False)]
         rows.append(made[count:])
     outputs = node.outputs[count:], each("scan_output_axes"), each("scan_output_directions")
-    return state + [
-        _stacked(b, [row[i] for row in rows][:: -1 if backwards else 1], like, axis)
-        for i, (like, axis, backwards) in enumerate(zip(*outputs, strict=False))
-    ]
+    for i, (like, axis, backwards) in enumerate(zip(*outputs, strict=False)):
+        column = [row[i] for row in rows]
+        if isinstance(length, int):
+            state.append(_stacked(b, column[:: -1 if backwards else 1], like, axis))
+        else:
+            places = b.Sub([length - 1], b.ramp(length)) if backwards else b.ramp(length)
+            state.append(b.Gather(stack(b, column, axis), places, axis=axis))
+    return state
 
 
 @node_pass(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,8 +12,10 @@ from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
+from onnx_rewrite.passes.bounded.padded import Padder
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget
 from onnx_rewrite.passes.control.cells import Cell
+from onnx_rewrite.passes.parts.bounds import upper
 from onnx_rewrite.passes.parts.shaping import concat, split, stack, unstack
 
 # Runs one direction from a state, backwards or not. Gives all of h, and then the last state.
@@ -91,13 +94,17 @@ def _projected(b: Site, cell: Cell, x: Value, shape: Sequence[Dim]) -> Value:
 )
 def unroll_recurrent_layer(b: Site, node: Node) -> list[Value]:
     """Relax has no recurrent layers, and Relay ignores much of what they can say. Write out each
-    step, where the length is known. The batch may be dynamic."""
+    step, where the length is known or has a bound. The batch may be dynamic."""
     layer = _Layer(b, node)
-    steps, batch = node.x.size(layer.layout), layer.batch
-    if not steps:
-        raise Unknown("the sequence is empty")
+    if not 0 < upper(layer.steps) < math.inf:
+        raise Unknown("the sequence is empty, or nothing bounds its length")
+    steps, batch = int(upper(layer.steps)), layer.batch
     check_budget(b, steps * 3)
-    x = b.transpose(node.x, [0, 1, 2] if layer.layout else [1, 0, 2])
+    x = b.transpose(
+        Padder(b).resized(node.x, layer.layout, steps), [1 - layer.layout, layer.layout, 2]
+    )
+    if steps != layer.steps and layer.lengths is None:
+        layer.lengths = b.value(layer.steps)
 
     def run(cell: Cell, state: list[Value], backwards: bool) -> list[Value]:
         projected = _projected(b, cell, x, [batch, steps * cell.width])
@@ -107,7 +114,8 @@ def unroll_recurrent_layer(b: Site, node: Node) -> list[Value]:
             outputs[time], *state = layer.step(b, cell, parts[time], state, time)
             check_budget(b, len(b.nodes) + (len(b.nodes) - before) * (steps - len(outputs)))
         every = concat(b, [outputs[time] for time in range(steps)], 1)
-        return [b.reshape(every, [batch, steps, cell.hidden]), *state]
+        every = b.reshape(every, [batch, steps, cell.hidden])
+        return [Padder(b).resized(every, 1, layer.steps), *state]
 
     results = layer.outputs(run, time_axis=1)
     spend_budget(b)

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.graph.builder import Builder
+from onnx_rewrite.graph.infer.tensors import slice_specs
 from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.passes.parts.bounds import upper
 
 _NUDGE = 1 + 2**-22  # a few float32 steps
 _LEAST_OVERLAP = 1e-30
+_MOST_SELECTED = 1 << 20  # for each class, as the target relax has it
 
 
 def _is_round(threshold: float) -> bool:
@@ -32,14 +38,14 @@ def state_suppression_limits(b: Site, node: Node) -> list[Value] | None:
     """TVM also drops a box whose overlap equals the threshold, so move that up by a rounding step.
     It has other defaults than ONNX, and sets memory aside for as many boxes as are allowed."""
     most, overlap = node.optional(2), node.optional(3)
-    count = node.input(1).dims[2]
+    count = upper(node.input(1).dims[2])
     limits: dict[str, object] = {}
     if most is None or most.const is not None:
         wanted = 0 if most is None else most.numpy().item()
         if wanted <= 0:
             return [b.const(np.zeros((0, 3), np.int64))]
-        if isinstance(count, int) and wanted > count:
-            limits["max_output_boxes_per_class"] = [count]
+        if wanted > count:
+            limits["max_output_boxes_per_class"] = [int(count)]
     if overlap is None or overlap.const is not None:
         threshold = 0 if overlap is None else overlap.numpy().item()
         if threshold < 1 and _is_round(threshold):
@@ -63,10 +69,69 @@ def make_scores_positive(b: Site, node: Node) -> list[Value] | None:
     scores, least = node.input(1), node.optional(4)
     if least is not None and least.const is not None and least.numpy().item() >= 0:
         return None
+    return b.remake(node, node.x, positive_scores(b, scores, least), score_threshold=[0.0])
+
+
+def positive_scores(b: Builder, scores: Value, least: Value | None) -> Value:
+    """Positive and in the same order, but zero where a score is not above `least`."""
     # Powers of two keep positive scores apart; the others fall below them, by their reciprocals.
     above = scores * 2.0**64 + 2.0**-39
     below = 2.0**-80 / (2.0**-40 - scores) + 2.0**-120
     ranked = b.Where(scores > 0, above, below)
-    if least is not None:
-        ranked = b.Where(scores > least, ranked, 0)
-    return b.remake(node, node.x, ranked, score_threshold=[0.0])
+    return ranked if least is None else b.Where(scores > least, ranked, 0)
+
+
+@node_pass(
+    "NonMaxSuppression",
+    "simplify",
+    fires=[
+        """(float[1,6,4] boxes, float[1,1,6] scores) => (y)
+          <int64[1] most = {6}, float[1] overlap = {0.3}, int64[1] zero = {0}, int64[1] two = {2}> {
+          all = NonMaxSuppression(boxes, scores, most, overlap) y = Slice(all, zero, two, zero) }"""
+    ],
+)
+def limit_suppression_to_what_is_read(b: Site, node: Node) -> list[Value] | None:
+    """Where only the first rows of a NonMaxSuppression are read, let it stop after that many."""
+    read = _rows_read(node.y)
+    if not 0 < read < node.input(2).numpy().item():
+        return None
+    return b.remake(node, max_output_boxes_per_class=[int(read)])
+
+
+def _rows_read(rows: Value) -> float:
+    found: list[float] = [0]
+    if rows.is_output:
+        owner = rows.graph.owner
+        if owner is None or owner.kind != "If" or rows.graph.outputs.count(rows) > 1:
+            return math.inf
+        found.append(_rows_read(owner.outputs[rows.graph.outputs.index(rows)]))
+    for user in rows.uses:
+        if user.kind == "Slice" and user.x is rows:
+            cuts = (spec[2] for spec in slice_specs(user) if (*spec[:2], spec[3]) == (0, 0, 1))
+            end = next(cuts, None)
+            found.append(end if isinstance(end, int) and end >= 0 else math.inf)
+        elif user.kind in ("Gather", "Squeeze", "Reshape", "Cast") and user.x is rows:
+            is_by_row = user.y.dims[:1] == rows.dims[:1] and user.arg("axis", 1) in (1, -1)
+            found.append(_rows_read(user.y) if is_by_row and rows.rank == 2 else math.inf)
+        else:
+            return math.inf
+    return max(found)
+
+
+@node_pass(
+    "NonMaxSuppression",
+    "legalise",
+    "assumed",
+    fires=[
+        """target relax (float[1,n,4] boxes, float[1,1,n] scores) => (y)
+          <int64[1] most = {9223372036854775807}, float[1] overlap = {0.3}> {
+          y = NonMaxSuppression(boxes, scores, most, overlap) }"""
+    ],
+)
+def cap_suppression_limit(b: Site, node: Node) -> list[Value] | None:
+    """TVM sets memory aside for as many boxes as are allowed. Where nothing bounds the number of
+    boxes, take "no limit" as 1,048,576 for each class."""
+    if min(node.input(2).numpy().item(), upper(node.input(1).dims[2])) <= _MOST_SELECTED:
+        return None
+    b.note = f"selecting at most {_MOST_SELECTED:,} boxes of a class"
+    return b.remake(node, max_output_boxes_per_class=[_MOST_SELECTED])

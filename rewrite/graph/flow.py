@@ -128,6 +128,21 @@ def loose_inputs(node: Node) -> list[Value]:
     return [value for value in first if value in inputs]
 
 
+def is_padded_selection(rows: Value) -> bool:
+    """Whether the rows that a NonMaxSuppression selects are read only column by column, and each
+    column only through a Gather from it and its padding."""
+
+    def only(value: Value, kind: str, axis: int) -> list[Value]:
+        fits = all(u.kind == kind and u.x is value and u.arg("axis") == axis for u in value.uses)
+        return [user.y for user in value.uses] if fits and not value.is_output else []
+
+    columns = only(rows, "Gather", 1)
+    joined = [only(column, "Concat", 0) for column in columns]
+    return bool(columns) and all(
+        each and all(only(value, "Gather", 0) for value in each) for each in joined
+    )
+
+
 def is_anchor(y: Value) -> bool:
     """Whether it hands an input of the model on to a subgraph."""
     is_input = y.producer is not None and y.producer.x in y.graph.model.graph.inputs

@@ -80,7 +80,7 @@ def run(
 
 def as_requested(model: Model, options: Options, rewritten: Model | None = None) -> Model:
     """The original with its types inferred, and with the interface that the user asked for, so
-    that it can be run beside the `rewritten` model. New inputs are declared as that one has them."""
+    that it can be run beside the `rewritten` model. New inputs are declared as in that one."""
     asked = {spec for spec in rulesets.split(options.rules) if isinstance(spec, str)}
     rules = [
         rule

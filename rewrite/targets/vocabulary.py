@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable
 
 from onnx_rewrite.engine import vocabulary
 from onnx_rewrite.engine.vocabulary import Functions, node_of
+from onnx_rewrite.graph import flow
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.relax import quotients
@@ -38,6 +39,7 @@ FUNCTIONS: Functions = {
     "risky_rows": lambda y: fusion.risky_rows(node_of(y)),
     "folded": is_constant,
     "readers": lambda x: [user.kind for user in x.uses],
+    "is_padded_selection": flow.is_padded_selection,
     "has_barrier": fusion.has_barrier,
     "stays_static": fusion.stays_static,
 }

@@ -41,7 +41,7 @@ rules:
   # The native op before its lowering.
   - order: leave-out-linear-mode > grid-sample-by-gather
   - order: scale-regions-first > roi-align-by-gather > align-each-bin
-  - order: state-suppression-limits > make-scores-positive
+  - order: state-suppression-limits > cap-suppression-limit > make-scores-positive
 
   # No control flow, if that can be had; then control flow that Relay runs.
   - order: unroll-recurrent-layer > loop-over-recurrent-steps

@@ -154,6 +154,15 @@ defects:
       (float[1,2,4] boxes, float[1,1,2] scores) => (y)
       <int64[1] most = {9223372036854775807}, float[1] iou = {0.4321}, float[1] least = {0}> {
       y = NonMaxSuppression(boxes, scores, most, iou, least) }
+  nms-result-size:
+    ops: NonMaxSuppression
+    reason: the importer takes the result to have a row for every box, and builds its readers for that
+    unless: not is_read(y) or is_padded_selection(y)
+    example: >-
+      (float[1,1,2] x) => (y)
+      <float[1,2,4] boxes = {0, 0, 1, 1, 0, 0, 1, 1}, int64[1] most = {2}, float[1] iou = {0.4321},
+      float[1] least = {0}, int64[1] flat = {-1}> {
+      scores = Abs(x) rows = NonMaxSuppression(boxes, scores, most, iou, least) y = Reshape(rows, flat) }
   space-to-depth-mode:
     ops: SpaceToDepth
     reason: the importer ignores the mode

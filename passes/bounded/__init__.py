@@ -1,0 +1,1 @@
+"""Sizes that depend on the data, held as tensors padded to an upper bound, and a count."""

@@ -110,15 +110,16 @@ class TVMProcess:
         """Compile once, and run on each set of inputs.
 
         `mode` is one of `self.modes`. One that only compiles gives no outputs. Without
-        `optimise`, LLVM builds at -O0, in half the time; TVM's own passes stay as they are.
+        `optimise`, LLVM builds a library at -O0, which is quicker; TVM's own passes stay the same.
         `target` is TVM's, in place of the mode's.
         """
         job = {"do": "attempt", "timeout": timeout, **MODES[self.importer][mode]._asdict()}
         job["target"] = target or job["target"]
         job["until"] = "import" if only_import else job["until"]
-        if not optimise and job["target"].startswith("llvm"):
-            job["target"] += " -opt-level=0"
         with tempfile.TemporaryDirectory() as scratch:
+            if not optimise and job["target"].startswith("llvm"):
+                job["target"] += " -opt-level=0"
+                job["library"] = f"{scratch}/model.so"
             path = model if isinstance(model, Path) else Path(scratch, "model.onnx")
             if isinstance(model, bytes):
                 path.write_bytes(model)

@@ -12,6 +12,8 @@ from onnx_rewrite.cli import terminal
 from onnx_rewrite.cli.exits import Exit
 from onnx_rewrite.pipeline import options
 
+_QUICKLY_AT_ONCE = 50
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -27,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for importer, modes in MODES.items():
         known = ", ".join(modes)
         add(f"--{importer}-mode", default="vm", metavar="MODE,...", help=f"any of {known}")
-    add("--quick", action="store_true", help="build without LLVM's optimiser, in half the time")
+    add("--quick", action="store_true", help="let cases share a build, without LLVM's optimiser")
     add("--no-shrink", action="store_true", help="show a failing case whole")
     add("--keep", type=Path, metavar="DIR", help="save each case that is shown, with its inputs")
     add(
@@ -75,20 +77,21 @@ def run(args: argparse.Namespace) -> Exit:
             atomic.write_text(args.write_target, calibrate.calibrate(grader, cases, status))
             terminal.say(f"Wrote {args.write_target}; pass it to --target", "bold")
             grader.options = options.Options(rules=rules, target=args.write_target)
-        for done, (kind, seed) in enumerate(planned):
-            status(f"probing {kind}, case {done + 1:,} of {len(planned):,}")
-            case = sweep.draw(kind, seed)
-            case = neighbours.surround(case) if args.neighbours else case
-            grade = grader.grade(case)
-            counts[grade.mark] += 1
-            if grade.mark in grading.FAULTY and not args.no_shrink:
-                status(f"shrinking {case.name}")
-                case, grade = grader.shrink(case, grade)
-            if grade.mark in shown:
-                if args.keep:
-                    sweep.save(case, args.keep)
-                terminal.say(f"{case.name} {grade.mark}: {grade.cause[:240]}")
-                terminal.say(f"    {sweep.describe(case)}", "dim")
+        at_once = _QUICKLY_AT_ONCE if args.quick else 1
+        for done in range(0, len(planned), at_once):
+            status(f"probing {planned[done][0]}, case {done + 1:,} of {len(planned):,}")
+            drawn = [sweep.draw(kind, seed) for kind, seed in planned[done : done + at_once]]
+            drawn = list(map(neighbours.surround, drawn)) if args.neighbours else drawn
+            for case, grade in zip(drawn, grader.grade_together(drawn), strict=True):
+                counts[grade.mark] += 1
+                if grade.mark in grading.FAULTY and not args.no_shrink:
+                    status(f"shrinking {case.name}")
+                    case, grade = grader.shrink(case, grade)
+                if grade.mark in shown:
+                    if args.keep:
+                        sweep.save(case, args.keep)
+                    terminal.say(f"{case.name} {grade.mark}: {grade.cause[:240]}")
+                    terminal.say(f"    {sweep.describe(case)}", "dim")
     totals = " ".join(f"{mark}={counts[mark]}" for mark in grading.GRADES)
     terminal.say(f"{tvm.importer} {tvm.version}: cases={len(planned)} {totals}")
     return Exit.FINDINGS if any(counts[mark] for mark in grading.FAULTY) else Exit.FIT

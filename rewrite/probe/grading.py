@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,13 +19,14 @@ from onnx_rewrite.pipeline import repairs, verdicts
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.pipeline.run import rewrite_model
-from onnx_rewrite.probe import shrinking
+from onnx_rewrite.probe import sharing, shrinking
 from onnx_rewrite.probe.sketch import Case
 from onnx_rewrite.verify import oracle
 
 FAULTY = ("missed", "silent", "broken", "error")
 GRADES = ("pass", "false-alarm", "flagged", "blocked", "skipped", *FAULTY)
 _TIMEOUT = 60
+_MOST_SHARING = 12
 
 
 class Grade(NamedTuple):
@@ -37,6 +39,14 @@ class Grade(NamedTuple):
     mode: str = ""  # in which TVM failed
 
 
+class _Trial(NamedTuple):
+    case: Case
+    record: Record
+    wants: list[list[Any]]
+    blocker: object
+    modes: list[str]  # in which it has yet to be run
+
+
 @dataclass
 class Grader:
     tvm: TVMProcess
@@ -47,6 +57,24 @@ class Grader:
     optimise: bool = True  # whether LLVM does; TVM's own passes run either way
 
     def grade(self, case: Case) -> Grade:
+        return self.grade_together([case])[0]
+
+    def grade_together(self, cases: Sequence[Case]) -> list[Grade]:
+        """Those that can share a build do. A case that fails there is judged by its own."""
+        prepared = [self._prepare(case) for case in cases]
+        groups: dict[tuple[Any, ...], list[_Trial]] = {}
+        for trial in prepared:
+            if isinstance(trial, _Trial) and not trial.blocker and not self.cache:
+                opsets = [(each.domain, each.version) for each in trial.record.proto.opset_import]
+                for mode in trial.modes:
+                    groups.setdefault((mode, len(trial.case.feeds), *opsets), []).append(trial)
+        for (mode, *_), group in groups.items():
+            for start in range(0, len(group), _MOST_SHARING):
+                self._clear(group[start : start + _MOST_SHARING], mode)
+        return [each if isinstance(each, Grade) else self._judge(each) for each in prepared]
+
+    def _prepare(self, case: Case) -> _Trial | Grade:
+        """A grade, where that takes no TVM."""
         try:
             wants, by_runtime = oracle.answers(case.model, case.feeds)
         except oracle.NoAnswer as refusal:
@@ -69,9 +97,36 @@ class Grader:
         blocker = next((b for b in record.blockers if self.tvm.importer in b.importers), None)
         if blocker and not self.run_blocked:
             return Grade("blocked", str(blocker))
-        stage, cause, mode = self._in_tvm(case, record, wants)
-        if blocker:
-            return Grade("flagged" if stage else "false-alarm", f"{stage} {cause} | {blocker}")
+        modes = list(self.modes)
+        if "build" in modes and verdicts.needs_vm(record.model):
+            modes.remove("build")
+        if {"vm", "unfrozen"} <= set(modes) and not record.proto.graph.initializer:
+            modes.remove("unfrozen")  # with no weights the two are one
+        return _Trial(case, record, wants, blocker, modes)
+
+    def _clear(self, trials: Sequence[_Trial], mode: str) -> None:
+        """Strike the mode off for those that are right in a shared build."""
+        if len(trials) < 2:
+            return
+        model, feeds = sharing.side_by_side([(t.record.proto, t.case.feeds) for t in trials])
+        run = self.tvm.run(model.SerializeToString(), feeds, mode, _TIMEOUT, optimise=self.optimise)
+        if run.stage:
+            half = len(trials) // 2
+            self._clear(trials[:half], mode)
+            self._clear(trials[half:], mode)
+            return
+        outputs = list(map(iter, run.outputs))
+        for trial in trials:
+            gots = [list(islice(each, len(trial.wants[0]))) for each in outputs]
+            if not gots or not _difference(gots, trial.wants, trial.case):
+                trial.modes.remove(mode)
+
+    def _judge(self, trial: _Trial) -> Grade:
+        stage, cause, mode = self._in_tvm(trial)
+        if trial.blocker:
+            return Grade(
+                "flagged" if stage else "false-alarm", f"{stage} {cause} | {trial.blocker}"
+            )
         if not stage:
             return Grade("pass")
         return Grade("silent" if stage == "wrong" else "missed", cause, mode)
@@ -111,12 +166,10 @@ class Grader:
             return f"onnxruntime refuses the result: {refusal}" if by_runtime else ""
         return _difference(gots, wants, case)
 
-    def _in_tvm(self, case: Case, record: Record, wants: list[list[Any]]) -> tuple[str, str, str]:
+    def _in_tvm(self, trial: _Trial) -> tuple[str, str, str]:
         """The stage that failed, or "wrong", the cause and the mode; all empty if it is right."""
-        content = record.proto.SerializeToString()
-        for mode in self.modes:
-            if mode == "build" and verdicts.needs_vm(record.model):
-                continue
+        case, wants, content = trial.case, trial.wants, trial.record.proto.SerializeToString()
+        for mode in trial.modes:
             entry = self._cache_entry(case, content, mode, wants)
             if entry and entry.is_file():
                 stage, cause = json.loads(entry.read_text())

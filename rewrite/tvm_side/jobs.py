@@ -34,6 +34,9 @@ def attempt(job: dict[str, Any]) -> dict[str, Any]:
     built = model.build()
     if job["until"] == "compile":
         return {}
+    if job.get("library"):  # TVM's JIT optimises whatever level the target names
+        model.export(built, job["library"])
+        built = runner.load(job["library"], None)
     send(stage="run")
     running = runner.Runner(built, model.executor, machine.device())
     for names, source, destination in job["runs"]:

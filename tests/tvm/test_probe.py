@@ -13,7 +13,7 @@ SAMPLE = sweep.plan(sample=120)
 
 @pytest.mark.parametrize(("kind", "seed"), SAMPLE, ids=[f"{kind}#{seed}" for kind, seed in SAMPLE])
 def test_a_case_is_right_or_blocked(tvm, kind, seed):
-    case = sketch.draw(kind, seed)
+    case = sweep.draw(kind, seed)
     grade = grading.Grader(tvm).grade(neighbours.surround(case) if seed % 2 else case)
     assert grade.mark not in grading.FAULTY, grade.cause
 

@@ -28,7 +28,7 @@ def choose(g: Growth, theme: str) -> Step:
     """A theme has few steps, which therefore meet more often."""
     themes: dict[str, list[Step]] = {
         "any": list(_WEIGHTS),
-        "elementwise": [unary, cast, arithmetic, quadratic, compare, where, clip],
+        "elementwise": [unary, cast, arithmetic, quadratic, undo, compare, where, clip],
         "network": [window, window, product, normalise, softmax, unary, arithmetic, reduce, pad,
                     reshape, transpose, concat, cut, quantise, positions],
     }  # fmt: skip
@@ -132,6 +132,13 @@ def quadratic(g: Growth, x: str) -> str:
         term = g.node(*pair, op="Mul")
         terms.append(g.node(_partner(g, term), term, op="Mul") if g.chance() else term)
     return g.node(g.node(*terms[:2], op="Add"), terms[2], op="Add")
+
+
+@step(1)
+def undo(g: Growth, x: str) -> str:
+    """Do and undo, which rounds, wraps or truncates on the way."""
+    z, (do, back) = _partner(g, x), g.pick(("Add", "Sub"), ("Mul", "Div"), ("Div", "Mul"))
+    return g.node(g.node(x, z, op=do), z, op=back)
 
 
 @step(5)
@@ -344,6 +351,7 @@ def window(g: Growth, x: str) -> str:
         return g.node(x, g.const(np.zeros(0, "f")), scales, op="Resize", mode=mode)
     size, strides = g.pick(1, 2, 3), [g.pick(1, 1, 2)] * spatial
     kernel, pads = [size] * spatial, [int(size == 3)] * spatial * 2
+    require(size == 3 or min(map(min, g.dims(x)[2:])) >= size)  # the window fits
     if op.endswith("Pool"):
         return g.node(x, op=op, kernel_shape=kernel, strides=strides, pads=pads)
     channels = _size(g.dims(x)[1])

@@ -46,7 +46,7 @@ def return_scores_as_tensor(editor: Editor, rule: Rule, targets: Legality) -> No
             results, labels = found
             _retype(editor, b, chain, "int64", labels, "counts from 0 through")
             editor.replace(source, results, b, rule)
-            for value in chain[:-1]:  # a Cast among them would make strings again
+            for value in reversed(chain[:-1]):  # a Cast among them would make strings again
                 if cast := value.made_by("Cast"):
                     again = Builder(cast.graph, cast)
                     editor.replace(cast, [again.Identity(cast.x)], again, rule)
@@ -55,7 +55,7 @@ def return_scores_as_tensor(editor: Editor, rule: Rule, targets: Legality) -> No
 def _copies(output: Value) -> list[Value]:
     """The output, and the values that it is a copy of."""
     chain = [output]
-    while copy := chain[-1].made_by("Identity", "Cast"):
+    while copy := chain[-1].made_by("Identity", "Cast", "Reshape", "Squeeze", "Flatten"):
         if copy.op == "Cast" and copy.attrs["to"] != _STRING:
             break
         chain.append(copy.x)
@@ -71,6 +71,10 @@ def _by_number(b: Builder, node: Node, label: Value) -> tuple[list[Value], list[
         names = node.attrs.get("classlabels_strings")
         numbers = {_INTEGER_LABELS[node.kind]: list(range(len(names or ())))}
         return (b.remake(node, classlabels_strings=None, **numbers), names) if names else None
+    table = node.x.const if node.kind in ("Gather", "ai.onnx.ml.ArrayFeatureExtractor") else None
+    if table is not None and table.dtype == "string" and len(table.shape) == 1:
+        names = [name if isinstance(name, str) else name.decode() for name in table.numpy()]
+        return b.remake(node, b.const(list(range(len(names))))), names
     return None
 
 

@@ -189,19 +189,20 @@ def _regressed(b: Site, node: Node, x: Value) -> Value:
     if (base := listed(node, "base_values", "base_values_as_tensor")) is not None:
         scores = scores + base
         if len(base) > 1 and not is_new:
-            scores = _cleared_where_no_leaf_voted(b, node, x, scores)
+            # For a target that no leaf voted for, onnxruntime gives 0 and not its base value.
+            scores = _where_voted(b, node, x, "target", scores, 0)
     scores = transformed(b, scores, _TRANSFORMS[how] if is_new else how)
     return b.cast(scores, node.x.dtype if is_new else "float32")
 
 
-def _cleared_where_no_leaf_voted(b: Site, node: Node, x: Value, scores: Value) -> Value:
-    """For such a target onnxruntime gives 0, and not its base value."""
-    votes = _read_old(node, "target", scores.size(1), counts_votes=True)
+def _where_voted(b: Site, node: Node, x: Value, prefix: str, scores: Value, fill: float) -> Value:
+    """The scores that a leaf has voted for, and `fill` for the others."""
+    votes = _read_old(node, prefix, scores.size(1), counts_votes=True)
     trees = _numbers(node, "nodes_treeids")
     silent = (votes.weights == 0) & (votes.modes == _LEAF)[:, None]
     if all(len(set(trees[column])) < len(votes.roots) for column in silent.T):
         return scores  # each target has a tree whose every leaf votes for it
-    return b.Where(_summed_leaves(b, votes, x) > 0, scores, 0)
+    return b.Where(_summed_leaves(b, votes, x) > 0, scores, fill)
 
 
 def _classified(b: Site, node: Node, x: Value) -> list[Value]:
@@ -209,18 +210,20 @@ def _classified(b: Site, node: Node, x: Value) -> list[Value]:
     base = listed(node, "base_values", "base_values_as_tensor")
     forest, voted = _read_old(node, "class", len(labels)), set(node.attrs["class_ids"])
     if len(labels) > 2:
-        if base is None and not (forest.weights[forest.modes == _LEAF].max(1) > 0).all():
-            raise Unknown("onnxruntime passes over a class that no leaf has voted for")
         scores = _summed_leaves(b, forest, x)
-        scores = scores if base is None else scores + base
-        return [labelled(b, scores, labels), b.cast(transformed(b, scores, how), "float32")]
+        scores = ranked = scores if base is None else scores + base
+        if base is None and not (forest.weights[forest.modes == _LEAF].max(1) > 0).all():
+            # onnxruntime passes over a class that no leaf has voted for.
+            ranked = _where_voted(b, node, x, "class", scores, -np.inf)
+        return [labelled(b, ranked, labels), b.cast(transformed(b, scores, how), "float32")]
     # The one score is that of the second class: a probability, or a margin if it can be negative.
     is_margin = bool((_numbers(node, "class_weights", "class_weights_as_tensor") < 0).any())
     is_usual = how == ("LOGISTIC" if is_margin else "NONE") and (base is None or len(base) == 1)
-    if voted != {0} or labels.tolist() != [0, 1] or not is_usual:
+    if voted != {0} or len(labels) != 2 or not is_usual:
         raise Unknown("runtimes disagree on this way to write two classes")
     score = _summed_leaves(b, forest._replace(weights=forest.weights[:, :1]), x)
     score = score if base is None else score + base
     both = b.Concat(-score if is_margin else 1 - score, score, axis=1)
     label = b.cast(b.Squeeze(score > (0 if is_margin else 0.5), [1]), "int64")
+    label = label if labels.tolist() == [0, 1] else b.Gather(b.const(labels), label)
     return [label, b.cast(transformed(b, both, how), "float32")]

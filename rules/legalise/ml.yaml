@@ -92,3 +92,4 @@ rules:
   - pass: ml.classical.encode-labels-by-comparison
   - pass: ml.classical.count-ngrams-by-comparison
   - pass: ml.trees.walk-trees-by-gather
+  - pass: ml.support_vectors.support-vectors-as-matmul

@@ -8,10 +8,11 @@ from tvm.relax.backend.cpu_generic import pipeline as stock
 from tvm.target import Target
 
 from .schedules.cpu.processor import Processor
+from .schedules.cuda import pipeline as cuda
 
 
 def has_schedules(target: Target) -> bool:
-    return bool(target.kind.name == "llvm")
+    return bool(target.kind.name in ("llvm", "cuda"))
 
 
 def vector_bits(target: Target) -> int:
@@ -21,6 +22,8 @@ def vector_bits(target: Target) -> int:
 
 def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
     """Fuse the ops into PrimFuncs, each named after the ops in it."""
+    if target.kind.name == "cuda":
+        return cuda.kernels(mod, target)
     with target:
         mod = relax.transform.DecomposeOpsForInference()(mod)
         for step in stock.library_dispatch_passes(target):
@@ -30,11 +33,15 @@ def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
 
 def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
     """Schedule each PrimFunc that is not marked `tirx.is_scheduled`."""
+    if target.kind.name == "cuda":
+        return cuda.schedule(mod, target)
     return mod
 
 
 def lower(target: Target) -> tvm.transform.Pass:
     """From scheduled kernels to what the VM's code generator takes."""
+    if target.kind.name == "cuda":
+        return cuda.lower(target)
     return tvm.transform.Sequential(
         [*stock.dataflow_lower_passes(target), *stock.finalize_passes(target)]
     )

@@ -1,0 +1,45 @@
+"""The three steps of the fast pipeline, for a GPU."""
+
+from __future__ import annotations
+
+import tvm
+from tvm import relax, tirx
+from tvm.relax.backend.cuda import pipeline as stock
+from tvm.target import Target
+
+from . import attention, rules
+
+_SCHEDULED = "tirx.is_scheduled"
+
+
+def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
+    passes = relax.transform
+    with target:
+        mod = attention.fuse(passes.DecomposeOpsForInference()(mod))
+        steps = [
+            *stock.library_dispatch_passes(target),
+            passes.LegalizeOps(),
+            passes.AnnotateTIROpPattern(),
+            passes.FoldConstant(),
+            passes.FuseOps(),
+            passes.FuseTIR(),
+        ]
+        return tvm.transform.Sequential(steps)(mod)
+
+
+def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
+    """The arithmetic on dims is no kernel: `lower` makes host functions of it."""
+    mod = mod.clone()
+    with target:
+        for name, function in mod.functions_items():
+            if isinstance(function, tirx.PrimFunc) and not any(
+                function.attrs.get(mark) for mark in (_SCHEDULED, "tirx.is_host_func")
+            ):
+                mod[name] = rules.scheduled(function, target).with_attr(_SCHEDULED, True)
+    return mod
+
+
+def lower(target: Target) -> tvm.transform.Pass:
+    return tvm.transform.Sequential(
+        [*stock.dataflow_lower_passes(target), *stock.finalize_passes(target)]
+    )

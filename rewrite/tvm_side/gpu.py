@@ -53,6 +53,17 @@ def why_no_device() -> str:
     return "the NVIDIA driver finds no GPU"
 
 
+def architecture() -> str:
+    """That of this machine's GPU. With none, TVM would take one that CUDA has dropped."""
+    import tvm
+
+    if not tvm.cuda().exist:
+        return OLDEST_ARCH
+    if compat.importer() == "relay":
+        return f"sm_{tvm.cuda().compute_version.replace('.', '')}"
+    return str(tvm.target.Target.from_device(tvm.cuda()).attrs["arch"])
+
+
 def _uses_nvcc() -> bool:
     return compat.importer() == "relay" or os.environ.get("TVM_CUDA_COMPILE_MODE") == "nvcc"
 

@@ -192,8 +192,7 @@ def parse_target(given: str) -> Any:
         # Newer TVMs no longer read `llvm -mcpu=x`, and all take a dict; but a tag is no kind.
         config = settings(given) if is_llvm or " " in given.strip() else None
         if "cuda" in given and settings(given).get("kind") == "cuda":
-            guess = {"arch": gpu.OLDEST_ARCH} if guesses_architecture(given) else {}
-            config = {**gpu.LIMITS, **guess, **settings(given)}
+            config = {**gpu.LIMITS, "arch": gpu.architecture(), **settings(given)}
         if not is_llvm:
             target = Target(config or given.strip())
             if target.kind.name != "llvm":
@@ -213,7 +212,6 @@ def parse_target(given: str) -> Any:
 
 
 def guesses_architecture(given: str) -> bool:
-    """With no `-arch` TVM asks the GPU, and with no GPU it takes one that CUDA has dropped."""
     import tvm
 
     config = settings(given)

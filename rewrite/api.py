@@ -100,7 +100,7 @@ def rewrite(
     rules: Any = "default",
     skip: str | Iterable[str] = (),
     target: str | os.PathLike[str] = "tvm",
-    dims: Mapping[str, int] | None = None,
+    dims: Mapping[str, int | str] | None = None,
     outputs: str | Iterable[str] | None = None,
     allow: str | Iterable[str] = (),
     append_softmax: bool | str | Iterable[str] = False,
@@ -116,7 +116,7 @@ def rewrite(
         raise UsageError("shapes and dims are dicts, such as {'x': (1, 3)} and {'batch': 1}")
     options = Options(
         shapes={name: parse.shape(shape, name) for name, shape in (shapes or {}).items()},
-        dims={name: parse.size(size, f"the dim {name!r}") for name, size in (dims or {}).items()},
+        dims={name: parse.dim(size, name) for name, size in (dims or {}).items()},
         rules=_with_passes(rules),
         skip=parse.names(skip),
         target=target,

@@ -75,7 +75,7 @@ def _elementwise(p: Padder, node: Node) -> Padded:
     GlobalMaxPool GroupNormalization InstanceNormalization LRN LpPool MaxPool SpaceToDepth""")
 def _by_sample(p: Padder, node: Node) -> Padded:
     x = only_first(p, node)
-    if x.axes != [0] or any(value.used for value in node.outputs[1:]):
+    if x.axes != [0]:
         raise Unknown("an axis other than the batch is padded")
     if node.attrs.get("training_mode"):
         raise Unknown("it takes statistics over the batch")

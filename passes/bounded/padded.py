@@ -71,6 +71,8 @@ class Padder:
             raise Unknown(f"{node.kind} takes no padded tensors")
         start, made = len(self.b.nodes), LOWERINGS[node.kind](self, node)
         results = [made] if isinstance(made, Padded) else list(made)
+        if any(map(is_read, node.outputs[len(results) :])):
+            raise Unknown("a further output of it is read")
         results = [self._settled(*pair) for pair in zip(node.outputs, results, strict=False)]
         if failed := next((each for each in self.b.nodes[start:] if each.error), None):
             raise Unknown(f"the padded {failed.kind} cannot run: {failed.error}")
@@ -199,6 +201,13 @@ class Padder:
             return b.slice(tensor, axis, 0, size)
         return b.Gather(tensor, b.ramp(size), axis=axis)
 
+    def at_most(self, x: Padded, axis: int) -> Padded:
+        """Static along the axis, if the user has given its dynamic dim a bound."""
+        most = upper(x.tensor.dims[axis])
+        if most == math.inf or most == x.tensor.dims[axis]:
+            return x
+        return x.along(axis, self.resized(x.tensor, axis, int(most)), self.size(x, axis))
+
     def alike(self, operands: Sequence[Padded], axes: Sequence[int]) -> list[Padded]:
         """Operands whose true sizes are equal, each along its own axis, padded equally."""
         pairs = list(zip(operands, axes, strict=True))
@@ -241,6 +250,11 @@ class Padder:
         for axis in x.axes:
             tensor = self.b.Gather(tensor, self.b.Range(0, x.counts[axis], 1), axis=axis)
         return tensor
+
+
+def is_read(value: Value) -> bool:
+    """A copy that is not in the graph yet has no name, and does not know its readers."""
+    return value.used or (value.producer is not None and value.producer.id < 0)
 
 
 def least(bounds: Iterable[Dim]) -> Dim:

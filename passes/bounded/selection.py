@@ -42,6 +42,7 @@ def _compress(p: Padder, node: Node) -> Padded:
 @lowers("TopK")
 def _top_k(p: Padder, node: Node) -> list[Padded]:
     b, x, axis = p.b, p[node.x], node.x.axis(node.arg("axis"))
+    x = p.at_most(x, axis)
     k, held = b.value(node.operand("K")), x.tensor.dims[axis]
     most = min(largest(k), upper(held))
     if most == math.inf:

@@ -25,6 +25,7 @@ def _suppress(p: Padder, node: Node) -> Padded:
     boxes, scores = p.alike([p[node.x], p[node.input(1)]], [1, 2])
     if limit is None or largest(limit) <= 0 or set(boxes.axes) - {1} or set(scores.axes) - {2}:
         raise Unknown("it selects nothing, or its images or classes are padded")
+    boxes, scores = p.at_most(boxes, 1), p.at_most(scores, 2)
     least_score = node.optional(4)
     if least_score is not None and least_score.const is not None and least_score.numpy() >= 0:
         ranked = p.filled(scores, 0)

@@ -13,7 +13,7 @@ from onnx_rewrite.graph.infer.common import partial
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.graph.sizes import note_sources
 from onnx_rewrite.passes.bounded import indexing, selection, suppression  # noqa: F401 - register
-from onnx_rewrite.passes.bounded.padded import LOWERINGS, Padder
+from onnx_rewrite.passes.bounded.padded import LOWERINGS, Padder, is_read
 
 _SOURCES = ("NonZero", "Compress", "NonMaxSuppression")
 _SHAPED_BY_OPERAND = ("ConstantOfShape", "Expand", "Range", "Slice", "Tile")
@@ -115,7 +115,7 @@ def _is_open(node: Node) -> bool:
         return any(a.static and b.static and a.shape != b.shape for a, b in pairs)
     if node.kind != "Loop" or isinstance(flow.trip_count(node), int):
         return False
-    return any(value.used and not value.static for value in node.outputs)
+    return any(is_read(value) and not value.static for value in node.outputs)
 
 
 def _is_needed(graph: Graph, targets: Legality) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, flow
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.bounded.padded import Padded, Padder
+from onnx_rewrite.passes.bounded.padded import Padded, Padder, is_read
 from onnx_rewrite.passes.control import conditions
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget, unrolled_size
 from onnx_rewrite.passes.control.speculation import chosen, inlined, speculated
@@ -90,9 +90,10 @@ def unrolled(p: Padder, node: Node) -> list[Padded]:
         again, *made = p.run(body, [b.const(counter), b.const(holds), *state], active)
         state, scanned = made[: len(state)], made[len(state) :]
         for i, value in enumerate(state):
-            finals[i] = (
-                p.either(active, p[value], finals[i]) if active and node.wants(i) else p[value]
-            )
+            if active and any(map(is_read, node.outputs[i : i + 1])):
+                finals[i] = p.either(active, p[value], finals[i])
+            else:
+                finals[i] = p[value]
         rows.append([p[value] for value in scanned])
         happened.append(active or b.const(True))
     count = active and b.ReduceSum(b.cast(stack(b, happened, 0), "int64"), keepdims=0)

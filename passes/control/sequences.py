@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph import dims, dtypes, flow
+from onnx_rewrite.graph.builder import Builder
+from onnx_rewrite.graph.copying import copy_graph
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget
 from onnx_rewrite.passes.control.speculation import inlined
@@ -121,6 +125,71 @@ def index_sequence_as_tensor(b: Site, node: Node) -> Value:
     if node.op == "SequenceLength":
         return b.value(whole.dims[axis])
     return b.Gather(whole, b.reshape(node.input(1), [1] if keeps else []), axis=axis)
+
+
+_APPENDS = """(float[2] x, int64 n) => (y) <bool go = {1}, int64 most = {3}> {
+  trips = Min(n, most) start = SequenceConstruct(x)
+  list = Loop(trips, go, start) <body = step (int64 i, bool more, seq(float[2]) seen)
+    => (bool again, seq(float[2]) longer) { again = Identity(more) f = Cast<to = 1>(i)
+    row = Add(x, f) longer = SequenceInsert(seen, row) }>"""
+
+
+@node_pass("Loop", fires=[f"{_APPENDS} y = ConcatFromSequence<axis = 0>(list) }}"])
+def collect_list_as_scan_output(b: Site, node: Node) -> list[Value] | None:
+    """Where each step appends a tensor to a list, and the number of steps is not known beforehand,
+    let the Loop give those tensors as a scan output."""
+    lists = (i for i in range(2, len(node.inputs)) if _is_only_appended_to(node, i))
+    if isinstance(flow.trip_count(node), int) or (index := next(lists, None)) is None:
+        return None
+    body = copy_graph(node.attrs["body"])
+    del body.inputs[index]
+    append = cast(Node, body.outputs.pop(index - 1).producer)
+    body.unlink(append)
+    inner = Builder(body)
+    body.outputs.append(row := inner.Identity(append.input(1)))
+    row.is_output = True
+    body.link(inner.nodes[0])
+    inputs = [*node.inputs[:index], *node.inputs[index + 1 :]]
+    *results, rows = b.multi("Loop", len(node.outputs), *inputs, body=body)
+    if before := items(node.input(index)):
+        rows = b.Concat(stack(b, before, 0), rows, axis=0)
+    results.insert(index - 2, b.SplitToSequence(rows, axis=0, keepdims=0))
+    return results
+
+
+def _is_only_appended_to(loop: Node, index: int) -> bool:
+    """Whether that input is a list that grows by tensors of one shape, and is then joined."""
+    body, whole = loop.attrs["body"], loop.outputs[index - 2]
+    seen, longer = body.inputs[index], body.outputs[index - 1]
+    append = longer.made_by("SequenceInsert")
+    if not append or append.x is not seen or append.optional(2) or not seen.used_once:
+        return False
+    if longer.uses or whole.is_output or any(u.kind != "ConcatFromSequence" for u in whole.uses):
+        return False
+    shapes = {item.dims for item in (*items(loop.input(index)), append.input(1))}
+    is_alike = len(shapes) == 1 and all(a.name for d in min(shapes) for a in dims.symbols(d))
+    return bool(whole.uses) and (is_alike or all(user.arg("new_axis") for user in whole.uses))
+
+
+@node_pass(
+    "ConcatFromSequence",
+    fires=[
+        """(float[n,2,3] x) => (y) { s = SplitToSequence<keepdims = 0>(x)
+          y = ConcatFromSequence<axis = 1>(s) }"""
+    ],
+)
+def join_slices_by_transpose(b: Site, node: Node) -> Value | None:
+    """Cutting a tensor into its slices and joining those moves an axis, however many there are."""
+    source = _source(node.x).made_by("SplitToSequence")
+    if source is None or not _is_unbinding(source) or source.arg("keepdims"):
+        return None
+    x, is_stacked = source.x, node.arg("new_axis")
+    order = list(range(x.rank))
+    cut, axis = order.pop(x.axis(source.arg("axis"))), node.arg("axis")
+    axis = axis if axis >= 0 else axis + len(order) + is_stacked
+    y = b.transpose(x, [*order[:axis], cut, *order[axis:]])
+    merged = [*y.dims[:axis], dims.product(y.dims[axis : axis + 2]), *y.dims[axis + 2 :]]
+    return y if is_stacked else b.reshape(y, merged)
 
 
 @node_pass(

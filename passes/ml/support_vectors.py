@@ -25,7 +25,7 @@ _VECTORS = """support_vectors = [1.0, 0.0, 0.0, 1.0, -1.0, -1.0], kernel_type = 
     "legalise",
     "close",
     fires=[
-        f"""(float[n,2] x) => (label, scores) {{ label, scores = ai.onnx.ml.SVMClassifier<{_VECTORS},
+        f"""(float[n,2] x) => (label, z) {{ label, z = ai.onnx.ml.SVMClassifier<{_VECTORS},
           vectors_per_class = [1, 1, 1], coefficients = [1.0, -1.0, -0.5, 0.5, 1.0, -1.0],
           rho = [0.1, 0.0, -0.1], classlabels_ints = [4, 5, 6]>(x) }}""",
         f"""(float[n,2] x) => (y) {{ y = ai.onnx.ml.SVMRegressor<{_VECTORS}, n_supports = 3,

@@ -108,9 +108,8 @@ class Builder:
                 attrs[own] = emit.attribute(name, content, kind)
         while operands and operands[-1] is None:
             operands.pop()
-        count = max((i + 1 for i, value in enumerate(node.outputs) if value.name), default=1)
         given = self._inputs(formal, operands) if formal else operands
-        return self.add(node.domain, node.op, given, attrs, formal, count).outputs
+        return self.add(node.domain, node.op, given, attrs, formal, node.output_count).outputs
 
     def _inputs(self, formal: Schema, operands: Sequence[Any]) -> list[Value | None]:
         typed = {

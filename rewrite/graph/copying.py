@@ -65,9 +65,7 @@ def copy_node(
 ) -> list[Value]:
     """The node on other inputs, with its meaning kept if the model's opset is not its own."""
     attrs = {name: _copy_attribute(content, mapping) for name, content in node.attrs.items()}
-    count = max(
-        (i + 1 for i, value in enumerate(node.outputs) if value.name or value.used), default=1
-    )
+    count = node.output_count
     inputs = list(inputs)
     while inputs and inputs[-1] is None:
         inputs.pop()

@@ -243,6 +243,12 @@ class Node:
         """Whether anything reads that output."""
         return index < len(self.outputs) and self.outputs[index].used
 
+    @property
+    def output_count(self) -> int:
+        """Without those left out at the end. A node that is still being built has no names."""
+        kept = (i + 1 for i, value in enumerate(self.outputs) if value.name or value.used)
+        return max(kept, default=len(self.outputs))
+
     def operand(self, name: str) -> Any:
         """The attribute (or its default) or the input of that name; None if absent."""
         schema = self.schema

@@ -4,3 +4,6 @@
 - pass: control.sequences.map-known-sequence
 - pass: control.sequences.read-known-optional
 - pass: control.sequences.index-sequence-as-tensor
+- pass: control.sequences.collect-list-as-scan-output
+- pass: control.sequences.join-slices-by-transpose
+- order: read-known-sequence > join-slices-by-transpose

@@ -72,7 +72,7 @@ class Nest:
         last = consumers[0]
         if not all_equal(last.dims, self.stage.dims):
             return None
-        if any(p.is_reduction and not p.same_as(self.stage) for p in last.producers):
+        if any(p.is_reduction and not p.block.same_as(self.block) for p in last.producers):
             return None
         reads = [load.indices for load in last.loads_of(self.stage)]
         in_step = all(_are_axes(indices, last.axes) for indices in reads)

@@ -54,7 +54,7 @@ def _nests(sch: s_tir.Schedule) -> list[Nest]:
     """In the order in which they can run: one with an epilogue stands in the epilogue's place."""
     every = [Nest(stage, list(sch.mod["main"].params)) for stage in stages_of(sch)]
     return [
-        next((n for n in every if n.epilogue and n.epilogue.same_as(nest.stage)), nest)
+        next((n for n in every if n.epilogue and n.epilogue.block.same_as(nest.block)), nest)
         for nest in every
         if not nest.epilogue
     ]

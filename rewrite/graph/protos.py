@@ -1,4 +1,4 @@
-"""ONNX's protobuf classes and schema registry.
+"""ONNX's protobuf classes, schema registry and shape inference.
 
 The rewriting path takes them from here and never runs `import onnx`, which alone takes longer than
 rewriting most models. See `cli/startup.py` for the other half.
@@ -32,7 +32,8 @@ else:
     ValueInfoProto = _messages.ValueInfoProto
 
 NEWEST_IR_VERSION: int = import_module("onnx.onnx_ml_pb2").IR_VERSION
-registry: Any = import_module("onnx.onnx_cpp2py_export").defs
+_native: Any = import_module("onnx.onnx_cpp2py_export")
+registry, inference = _native.defs, _native.shape_inference
 
 __all__ = [
     "NEWEST_IR_VERSION",
@@ -45,5 +46,6 @@ __all__ = [
     "TensorProto",
     "TypeProto",
     "ValueInfoProto",
+    "inference",
     "registry",
 ]

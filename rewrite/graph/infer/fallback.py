@@ -7,7 +7,7 @@ from typing import Any
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.model import Node, Value
-from onnx_rewrite.graph.protos import NodeProto, TypeProto
+from onnx_rewrite.graph.protos import ModelProto, TypeProto, inference
 from onnx_rewrite.graph.tensor import SMALL_BYTES
 from onnx_rewrite.graph.writer import write_node
 
@@ -16,30 +16,15 @@ def types(node: Node) -> list[tuple[str, Any]]:
     unknown: list[tuple[str, Any]] = [(_container(node, i), None) for i in range(len(node.outputs))]
     if node.schema is None or any(value.dtype not in dtypes.CODES for value in node.operands):
         return unknown
-    proto, symbols = NodeProto(), dict[Dim, str]()
-    write_node(node, proto, lambda *_: None)
-    proto.input[:] = [f"in{i}" if value else "" for i, value in enumerate(node.inputs)]
-    proto.output[:] = [f"out{i}" for i in range(len(node.outputs))]
-    given = {f"in{i}": value for i, value in enumerate(node.inputs) if value}
-    contents = {
-        name: value.const.to_proto().SerializeToString()
-        for name, value in given.items()
-        if value.const and value.const.nbytes <= SMALL_BYTES
-    }
+    symbols: dict[Dim, str] = {}
     try:
-        found = node.schema.raw._infer_node_outputs(
-            proto.SerializeToString(),
-            {name: _type_proto(value, symbols) for name, value in given.items()},
-            contents,
-            {},
-            node.graph.model.opsets,
-            node.graph.model.ir_version,
-        )
-    except Exception:  # it raises whatever its C++ threw; none of it means more than "unknown"
+        # Unless strict, it leaves out the types of a node that it objects to.
+        found = inference.infer_shapes(_alone(node, symbols).SerializeToString())
+    except (inference.InferenceError, IndexError, ValueError):  # the last two from C++'s containers
         return unknown
     by_name = {name: dim for dim, name in symbols.items()}
-    for i, name in enumerate(proto.output):
-        described = TypeProto.FromString(found.get(name, b"")).tensor_type
+    for i, output in enumerate(ModelProto.FromString(found).graph.output):
+        described = output.type.tensor_type
         if described.elem_type:
             shape = tuple(
                 dim.dim_value if dim.HasField("dim_value") else by_name.get(dim.dim_param)
@@ -52,6 +37,25 @@ def types(node: Node) -> list[tuple[str, Any]]:
     return unknown
 
 
+def _alone(node: Node, symbols: dict[Dim, str]) -> ModelProto:
+    """A model of this one node, with untyped outputs."""
+    model = ModelProto(ir_version=max(node.graph.model.ir_version, 4))
+    for domain, version in (node.graph.model.opsets | {node.domain: node.version}).items():
+        model.opset_import.add(domain=domain, version=version)
+    graph = model.graph
+    write_node(node, proto := graph.node.add(), lambda *_: None)
+    proto.input[:] = [f"in{i}" if value else "" for i, value in enumerate(node.inputs)]
+    proto.output[:] = [f"out{i}" for i in range(len(node.outputs))]
+    for name, value in zip(proto.input, node.inputs, strict=True):
+        if value and value.const and value.const.nbytes <= SMALL_BYTES:
+            graph.initializer.add(name=name).MergeFrom(value.const.to_proto())
+        elif value:
+            graph.input.add(name=name, type=_type_proto(value, symbols))
+    for name in proto.output:
+        graph.output.add(name=name)
+    return model
+
+
 def _container(node: Node, index: int) -> str:
     if node.schema is None:
         return ""
@@ -60,7 +64,7 @@ def _container(node: Node, index: int) -> str:
     return kinds.pop() if kinds in ({"seq"}, {"optional"}) else ""
 
 
-def _type_proto(value: Value, symbols: dict[Dim, str]) -> bytes:
+def _type_proto(value: Value, symbols: dict[Dim, str]) -> TypeProto:
     proto = TypeProto()
     proto.tensor_type.elem_type = dtypes.CODES[value.dtype]
     if value.shape is not None:
@@ -71,4 +75,4 @@ def _type_proto(value: Value, symbols: dict[Dim, str]) -> bytes:
                 slot.dim_value = dim
             else:
                 slot.dim_param = symbols.setdefault(dim, f"d{len(symbols)}")
-    return bytes(proto.SerializeToString())
+    return proto

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from onnx_rewrite.base import text
@@ -21,8 +22,9 @@ def show(record: Record, written: Sequence[Path] = ()) -> None:
     nodes = sum(1 for _ in record.model.graph.walk())
     say(f"  nodes  {record.nodes_before:,} -> {nodes:,}")
     if written and (before := record.loaded.nbytes) is not None:
-        after = sum(path.stat().st_size for path in written)
-        say(f"  size   {text.byte_size(before)} -> {text.byte_size(after)}")
+        with suppress(FileNotFoundError):  # another command has replaced the model already
+            after = sum(path.stat().st_size for path in written)
+            say(f"  size   {text.byte_size(before)} -> {text.byte_size(after)}")
     _show_rules(record.trace)
     show_assumptions(record.trace)
     show_blockers(record.blockers)

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,7 +29,7 @@ def staged(path: Path, beside: Path | None = None) -> Iterator[BinaryIO]:
     try:
         nameless = _open_nameless(path.parent)
         with nameless or partial.open("xb") as file:
-            if os.path.isfile(old) and os.name == "posix":
+            if os.path.isfile(old) and hasattr(os, "fchmod"):
                 with suppress(OSError):  # not every file system has permissions
                     os.fchmod(file.fileno(), stat.S_IMODE(old.stat().st_mode))
             yield file
@@ -48,6 +48,23 @@ def staged(path: Path, beside: Path | None = None) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def alone_in(folder: Path) -> Iterator[None]:
+    """Wait for other saves there, which could take or remove a data file that this one names.
+
+    The lock is on the folder itself, so a kill leaves nothing. Not every system can lock one.
+    """
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a fork may share it
+        yield
 
 
 def _open_nameless(folder: Path) -> BinaryIO | None:

@@ -17,7 +17,7 @@ from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.graph.reader import read_model
 from onnx_rewrite.graph.tensor import SMALL_BYTES, Computed, Source
-from onnx_rewrite.storage import external, foreign, sniff, strings, syntax, wire
+from onnx_rewrite.storage import external, foreign, proto_text, sniff, strings, syntax, wire
 from onnx_rewrite.storage.files import File, FileRange
 from onnx_rewrite.storage.syntax import parse_text
 
@@ -118,13 +118,19 @@ def _load_file(path: Path, folder: Path | None) -> Loaded:
     try:
         file = loaded.file = File(path)
     except (OSError, ValueError) as error:
-        raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+        cause = getattr(error, "strerror", error)
+        if isinstance(error, FileNotFoundError) and os.path.islink(path):
+            cause = f"it is a symlink to {os.readlink(path)}, which does not exist"
+        raise ModelError(f"cannot read {path}: {cause}") from None
     head = file.read(0, min(file.size, sniff.HEAD_BYTES))
     if not head:
         raise ModelError(f"{path} is empty")
     try:
         if path.suffix.lower() in syntax.SUFFIXES and not sniff.is_foreign_to_text(head):
             loaded.proto, loaded.is_text = parse_text(file.read(0, file.size), str(path)), True
+        elif path.suffix in proto_text.FORMATS and not sniff.is_foreign_to_text(head, True):
+            loaded.proto = proto_text.parse(file.read(0, file.size), path.suffix, str(path))
+            loaded.is_text = True
         else:
             _parse(file, loaded)
         if loaded.proto.HasField("graph"):

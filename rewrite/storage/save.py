@@ -21,7 +21,7 @@ from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import ModelProto, TensorProto
 from onnx_rewrite.graph.tensor import Tensor
 from onnx_rewrite.graph.writer import write_model
-from onnx_rewrite.storage import EXTERNAL_DATA, atomic, ownership, sniff, syntax, wire
+from onnx_rewrite.storage import EXTERNAL_DATA, atomic, ownership, proto_text, sniff, syntax, wire
 from onnx_rewrite.storage.files import File, FileRange
 from onnx_rewrite.storage.load import Loaded
 
@@ -43,7 +43,7 @@ def save(model: Model, origin: Loaded, path: Path, external_data: str = "auto") 
     with internal_errors.reported():
         proto = write_model(model, lambda tensor, slot, _: placed.append((tensor, slot)))
     size = _structure_size(proto) + sum(tensor.nbytes + 16 for tensor, _ in placed)
-    is_text = path.suffix.lower() in syntax.SUFFIXES
+    is_text = path.suffix.lower() in syntax.SUFFIXES or path.suffix in proto_text.FORMATS
     if (external_data == "never" or is_text) and size > PROTOBUF_LIMIT:
         raise UsageError(
             f"the model takes {text.byte_size(size)}, more than one protobuf file can hold; "
@@ -51,9 +51,19 @@ def save(model: Model, origin: Loaded, path: Path, external_data: str = "auto") 
         )
     if is_text:
         return _save_text(write_model(model), origin, path)
-    replaced = ownership.own_data_files(origin, path)
     is_split = external_data == "always" or origin.had_external_data or size > NEAR_LIMIT
-    if external_data == "never" or not is_split or not placed:
+    with atomic.alone_in(path.parent):
+        try:
+            return _save_binary(proto, placed, origin, path, external_data if is_split else "never")
+        except OSError as error:
+            raise SaveError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _save_binary(
+    proto: ModelProto, placed: Placed, origin: Loaded, path: Path, external_data: str
+) -> list[Path]:
+    replaced = ownership.own_data_files(origin, path)
+    if external_data == "never" or not placed:
         written = _save_whole(proto, placed, path)
     elif external_data == "auto" and (kept := _data_to_keep(origin, placed, path)):
         written = _save_over_data(proto, placed, path, kept)
@@ -75,13 +85,18 @@ def _structure_size(proto: ModelProto) -> int:
 
 
 def _save_text(proto: ModelProto, origin: Loaded, path: Path) -> list[Path]:
-    printed = syntax.exact_text(proto)
+    other = proto_text.FORMATS.get(path.suffix)
+    printed = proto_text.exact_text(proto, path.suffix) if other else syntax.exact_text(proto)
     if printed is None:
+        kind = other or "ONNX's text syntax"
         raise SaveError(
-            f"cannot write {path}: ONNX's text syntax would lose details of this model; "
-            "write an .onnx file"
+            f"cannot write {path}: {kind} would lose details of this model; write an .onnx file"
         )
-    if origin.file and origin.is_text:
+    if (
+        origin.file
+        and origin.is_text
+        and proto_text.FORMATS.keys().isdisjoint((path.suffix, origin.file.path.suffix))
+    ):
         printed = syntax.comments(text.decode(origin.file.read(0, origin.file.size))) + printed
     atomic.write_text(path, printed)
     return [path]

@@ -9,6 +9,7 @@ from onnx_rewrite.base.errors import ModelError
 DATA_MARK = b"onnx-rewrite weights, format 1\n".ljust(64, b"\0")  # starts our own data files
 
 _TEXT_SYNTAX = "in ONNX's text syntax; name it .onnxtxt"
+_PROTO_TEXT = "JSON or protobuf text; if it is an ONNX model, name it .json or .pbtxt"
 _KINDS = (
     (rb"version https://git-lfs", "a Git LFS pointer, not the model; run `git lfs pull`"),
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml)",
@@ -29,7 +30,7 @@ _KINDS = (
     (rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*<\s*(ir_version|opset_import)",
      _TEXT_SYNTAX),
     (rb"(\xef\xbb\xbf)?\s*(\{\s*\"|ir_version:|node \{)",
-     "JSON or protobuf text; if it is an ONNX model, save it in binary with onnx.save"),
+     _PROTO_TEXT),
     (rb"(?s)\x0a.{1,5}\x0a.{2,200}?\x12.(Placeholder|Const|NoOp|VariableV2|VarHandleOp)",
      "a TensorFlow GraphDef; convert it with tf2onnx"),
     (rb"(?s)\x08\x01\x12.{1,5}\x0a.{0,2000}?(serve|Placeholder|VarHandleOp|Assign|Const)",
@@ -47,9 +48,10 @@ def describe(head: bytes) -> str:
     return next((kind for start, kind in _KINDS if re.match(start, head)), "")
 
 
-def is_foreign_to_text(head: bytes) -> bool:
-    """Whether a file that is named as ONNX's text syntax is something else, or a binary model."""
-    return head.startswith(b"\x08") or describe(head) not in ("", _TEXT_SYNTAX)
+def is_foreign_to_text(head: bytes, is_proto_text: bool = False) -> bool:
+    """Whether a file that is named as text is something else, or a binary model."""
+    own = _PROTO_TEXT if is_proto_text else _TEXT_SYNTAX
+    return head.startswith(b"\x08") or describe(head) not in ("", own)
 
 
 def is_lfs_pointer(head: bytes) -> bool:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -236,3 +237,17 @@ def test_weights_are_not_held_in_memory(tmp_path, location):
     assert peaks[1] - peaks[0] < 32
     assert np.array_equal(answer(tmp_path / "out.onnx"), answer(source))
     shutil.rmtree(tmp_path)
+
+
+def test_saves_of_different_models_to_one_name_leave_one_of_them_whole(tmp_path):
+    models = [layers(seed=seed) for seed in range(4)]
+    results, out = [rewrite(model) for model in models], tmp_path / "out.onnx"
+    answers = {answer(model).tobytes() for model in models}
+    with ThreadPoolExecutor(4) as pool:
+        for turn in range(30):
+            modes = ["always"] * 3 + ["always" if turn % 2 else "never"]
+            list(
+                pool.map(lambda result, mode: result.save(out, external_data=mode), results, modes)
+            )
+            assert answer(out).tobytes() in answers
+            assert len(list(tmp_path.iterdir())) <= 2

@@ -6,6 +6,8 @@
   description: Stop ONNX models that TVM would refuse or get wrong.
   entry: onnx-rewrite check --changed
   language: python
+  types: []
+  types_or: [file, symlink]
   exclude: &never-weights '\.(py|ipynb|md|rst|txt|json|ya?ml|toml|cfg|ini|lock|sh|html|csv|png|jpe?g|svg)$'
   require_serial: true
   verbose: true
@@ -13,8 +15,10 @@
 - id: onnx-rewrite-fix
   name: onnx-rewrite (fix)
   description: Rewrite in place the ONNX models that TVM would refuse or get wrong.
-  entry: onnx-rewrite check --changed --fix
+  entry: onnx-rewrite check --fix --changed
   language: python
+  types: []
+  types_or: [file, symlink]
   exclude: *never-weights
   require_serial: true
   verbose: true

@@ -7,11 +7,11 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from onnx_rewrite.base import folders
 from onnx_rewrite.base.errors import UsageError
-from onnx_rewrite.cli import config
 from onnx_rewrite.storage import ownership, syntax
 
-_SUFFIXES = (".onnx", *syntax.SUFFIXES)
+_SUFFIXES = (".onnx", ".onnxjson", *syntax.SUFFIXES)
 _DATA_ENDINGS = ("data", "weights", "bin")
 
 
@@ -59,14 +59,15 @@ class _Owners:
         self._data_of = functools.cache(_data_of)
 
     def of(self, data: Path) -> Iterator[Path]:
-        for folder in config.folders_above(data):
+        for folder in folders.above(data):
             for model in self._models_in(folder):
                 named = self._data_of(model)
                 # One that cannot be read, such as an LFS pointer, is known by its name.
                 is_namesake = model.parent == Path(os.path.abspath(data.parent)) and (
                     data.name.startswith(model.name) and data.name.endswith(_DATA_ENDINGS)
                 )
-                if ownership.entry(data) in named or (is_namesake and not named):
+                is_linked = model.is_symlink() and os.path.realpath(model) == os.path.realpath(data)
+                if ownership.entry(data) in named or (is_namesake and not named) or is_linked:
                     yield model if data.is_absolute() else Path(os.path.relpath(model))
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import ModelError, UsageError
 from onnx_rewrite.check import formats
 from onnx_rewrite.check.findings import Report
@@ -54,22 +53,23 @@ def _plan(args: argparse.Namespace, paths: Sequence[Path]) -> tuple[list[Job], l
 
     given = flags.given(args)
     dims = given.pop("dims", {})
+    if args.accept:
+        given["accept"] = options.names(args.accept)
     jobs, refused, sound = [], [], set()
     for path in paths:
         found = flags.config_for(args, path)
         settings = found.settings_for(path) if found else {}
-        accepted = options.names(args.accept) or settings.get("accept", ())
         chosen = config.overlay(settings, given)
-        key = repr([accepted, *map(chosen.get, ("rules", "skip", "target"))])
+        key = repr([*map(chosen.get, ("accept", "rules", "skip", "target"))])
         if key not in sound:
-            _refuse_unknown_names(chosen, accepted)
+            flags.refuse_unknown_names(found, settings, given)
             sound.add(key)
         try:
-            combined = flags.combine(settings, given | _dims_of(path, dims), path)
+            combined = flags.combine(found, settings, given | _dims_of(path, dims), path)
         except ModelError as error:
             refused.append(refusal(path, error))
         else:
-            jobs.append(Job(path, combined, accepted, args.fix))
+            jobs.append(Job(path, combined, chosen.get("accept", ()), args.fix))
     return jobs, refused
 
 
@@ -77,27 +77,6 @@ def _dims_of(path: Path, dims: dict[str, int]) -> config.Settings:
     """A hook gives the same --dim for every model, also for one that the fixer has pinned."""
     known = {dim for names in flags.dim_names(path).values() for dim in names} if dims else ()
     return {"dims": {name: size for name, size in dims.items() if name in known}} if dims else {}
-
-
-def _refuse_unknown_names(settings: config.Settings, accepted: Sequence[str]) -> None:
-    from onnx_rewrite.check.judging import UNLISTED_GUESSES
-    from onnx_rewrite.engine import rulesets
-    from onnx_rewrite.targets.target import Targets
-
-    rules = settings.get("rules", "default")
-    rulesets.select(rules, settings.get("skip", ()))
-    Targets.named(settings.get("target", "tvm"))
-    if accepted:
-        known = {
-            rule.name: rule
-            for rule in (*rulesets.built_in_rules().values(), *rulesets.select(rules))
-        }
-        assumed = [name for name, rule in known.items() if rule.exactness == "assumed"]
-        assumed += UNLISTED_GUESSES
-        for name in (name for name in accepted if name not in {*known, *assumed}):
-            raise UsageError(
-                f"cannot accept the unknown rule {name!r}{text.suggest(name, assumed)}"
-            )
 
 
 def _show(reports: Sequence[Report], style: str) -> None:

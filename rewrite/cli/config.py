@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from onnx_rewrite.base import limits, text
+from onnx_rewrite.base import folders, limits, text
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.pipeline import options
 from onnx_rewrite.storage import EXTERNAL_DATA
@@ -29,6 +28,7 @@ Settings = dict[str, Any]  # fields of Options, and `accept`
 @dataclass(frozen=True)
 class Config:
     path: Path
+    source: str
     general: Settings
     by_pattern: dict[str, Settings]
 
@@ -40,6 +40,17 @@ class Config:
             if matches(pattern, parts):
                 settings = overlay(settings, own)
         return settings
+
+    def error(self, key: str, message: str) -> UsageError:
+        return _error(self.path, self.source, key, message)
+
+
+def _error(path: Path, source: str, key: str, message: str) -> UsageError:
+    """The parser keeps no lines, so the key's line is given only where that is certain."""
+    pattern = rf"(?m)^[^#\n]*?(?<![\w-]){re.escape(key)}[\"']?\s*[=\].]"
+    found = [match.start() for match in re.finditer(pattern, source)]
+    line = f":{source.count(chr(10), 0, found[0]) + 1}" if len(found) == 1 else ""
+    return UsageError(f"{path}{line}: {message}")
 
 
 def overlay(base: Settings, top: Settings) -> Settings:
@@ -73,17 +84,9 @@ def _is_like(name: str, word: str) -> bool:
     return name == word or fnmatchcase(name, word)
 
 
-def folders_above(path: Path) -> Iterable[Path]:
-    """The file's folder and its parents, up to the top of its git repository."""
-    for folder in Path(os.path.abspath(path)).parents:
-        yield folder
-        if os.path.lexists(folder / ".git"):
-            return
-
-
 def find(model: Path) -> Config | None:
     """The nearest config above the model."""
-    for folder in folders_above(model):
+    for folder in folders.above(model):
         if os.path.lexists(folder / FILE_NAME):
             return read(folder / FILE_NAME)
         if _mentions_us(folder / PYPROJECT) and (found := _read(folder / PYPROJECT)):
@@ -148,11 +151,7 @@ class _Reader:
         self.source = source
 
     def error(self, key: str, message: str) -> UsageError:
-        """The parser keeps no lines, so the key's line is given only where that is certain."""
-        pattern = rf"(?m)^[^#\n]*?(?<![\w-]){re.escape(key)}[\"']?\s*[=\].]"
-        found = [match.start() for match in re.finditer(pattern, self.source)]
-        line = f":{self.source.count(chr(10), 0, found[0]) + 1}" if len(found) == 1 else ""
-        return UsageError(f"{self.path}{line}: {message}")
+        return _error(self.path, self.source, key, message)
 
     def table(self, content: Any, key: str) -> dict[str, Any]:
         if not isinstance(content, dict):
@@ -170,7 +169,8 @@ class _Reader:
                     pattern, 'models takes a table for each pattern: [models."*.onnx"]'
                 )
         by_pattern = {pattern: self.settings(own, _KEYS) for pattern, own in models.items()}
-        return Config(self.path, self.settings(table, (*_KEYS, "models", "version")), by_pattern)
+        general = self.settings(table, (*_KEYS, "models", "version"))
+        return Config(self.path, self.source, general, by_pattern)
 
     def settings(self, table: dict[str, Any], known: tuple[str, ...]) -> Settings:
         for key in table:
@@ -203,7 +203,7 @@ class _Reader:
         try:
             if key == "shapes":
                 return options.shape(content, name)
-            return options.size(content, f"the dim {name!r}")
+            return options.dim(content, name)
         except UsageError as error:
             raise self.error(name, str(error)) from None
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.cli import config, terminal
 from onnx_rewrite.cli.config import Config, Settings
 from onnx_rewrite.pipeline import options
@@ -47,7 +50,41 @@ def options_from(args: argparse.Namespace, model: Path | None = None) -> Options
     settings = found.settings_for(path) if found else {}
     if found and settings:
         terminal.say(f"Using {found.path}", "dim", sys.stderr)
-    return combine(settings, given(args), path)
+        refuse_unknown_names(found, settings, given(args))
+    return combine(found, settings, given(args), path)
+
+
+def refuse_unknown_names(found: Config | None, settings: Settings, flags: Settings) -> None:
+    """Those that the config gives are refused with its name."""
+    from onnx_rewrite.engine import rulesets
+    from onnx_rewrite.targets.target import Targets
+
+    chosen = config.overlay(settings, flags)
+    rules = chosen.get("rules", "default")
+    checks: dict[str, Callable[[], object]] = {
+        "rules": lambda: rulesets.select(rules),
+        "skip": lambda: rulesets.select(rules, chosen["skip"]),
+        "target": lambda: Targets.named(chosen["target"]),
+        "accept": lambda: _refuse_unknown_guesses(chosen["accept"], rules),
+    }
+    for key in (key for key in checks if key in chosen):
+        try:
+            checks[key]()
+        except UsageError as error:
+            if found is None or key in flags:
+                raise
+            raise found.error(key, str(error)) from None
+
+
+def _refuse_unknown_guesses(accepted: Sequence[str], rules: Any) -> None:
+    from onnx_rewrite.check.judging import UNLISTED_GUESSES
+    from onnx_rewrite.engine import rulesets
+
+    known = rulesets.built_in_rules() | {rule.name: rule for rule in rulesets.select(rules)}
+    assumed = [name for name, rule in known.items() if rule.exactness == "assumed"]
+    assumed += UNLISTED_GUESSES
+    for name in (name for name in accepted if name not in known and name not in assumed):
+        raise UsageError(f"cannot accept the unknown rule {name!r}{text.suggest(name, assumed)}")
 
 
 def config_for(args: argparse.Namespace, model: Path) -> Config | None:
@@ -78,11 +115,13 @@ def given(args: argparse.Namespace) -> Settings:
     return {name: content for name, content in flags.items() if content}
 
 
-def combine(settings: Settings, flags: Settings, model: Path) -> Options:
+def combine(found: Config | None, settings: Settings, flags: Settings, model: Path) -> Options:
     has_pins = "shapes" in flags or "dims" in flags
     if settings.get("dims") or (settings.get("shapes") and has_pins):
         settings = settings | _pins_that_apply(settings, flags, dim_names(model))
     merged = config.overlay(settings, flags)
+    if found and (settings.get("shapes") or settings.get("dims")):
+        merged["pins_from"] = f"{found.path}{' with the flags' * has_pins}"
     return Options(**{name: content for name, content in merged.items() if name != "accept"})
 
 

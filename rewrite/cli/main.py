@@ -46,6 +46,21 @@ def _parser(subcommand: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def _with_plain_paths(words: list[str]) -> list[str]:
+    """A word that starts with a dash is a file after `--`. pre-commit cannot put that before its
+    files, so after `--changed` a word is also one if a file has that name."""
+    plain: list[str] = []
+    is_past_flags = is_hook = False
+    for word in words:
+        if word == "--" and not is_past_flags and not (is_hook and os.path.lexists(word)):
+            is_past_flags = True
+            continue
+        is_file = is_past_flags or (is_hook and os.path.lexists(word))
+        plain.append(os.path.join(os.curdir, word) if is_file and word.startswith("-") else word)
+        is_hook = is_hook or word == "--changed"
+    return plain
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     subcommand = words.pop(0) if words and words[0] in SUBCOMMANDS else None
@@ -53,8 +68,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.allow_abbrev = False  # or a new flag would break somebody's abbreviation
     command.configure(parser)
     try:
-        args = parser.parse_intermixed_args(words)
-        startup.load_onnx_core()
+        args = parser.parse_intermixed_args(_with_plain_paths(words))
+        if argv is None:
+            startup.defer_onnx()
         return int(command.run(args))
     except RewriteError as error:
         terminal.error(str(error))

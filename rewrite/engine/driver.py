@@ -15,6 +15,7 @@ from onnx_rewrite.engine import admission, legality
 from onnx_rewrite.engine.legality import Defect, Legality
 from onnx_rewrite.engine.opsets import raise_opset
 from onnx_rewrite.engine.rule import ANY_OP, NODE_STAGES, Rule, Site
+from onnx_rewrite.graph import internal_errors
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.infer import infer
@@ -94,7 +95,12 @@ class Driver:
         node, sweep = graph.first, self.model.sweep
         while node is not None:
             if node.stale or node.pending or node.subgraphs or self._untried:
-                added = self._visit(node)
+                try:
+                    added = self._visit(node)
+                except (_Restart, *internal_errors.EXPECTED):
+                    raise
+                except Exception as error:
+                    raise internal_errors.of(error, node) from error
                 if added is not None:
                     node = added[0] if added else node.next
                     continue
@@ -187,6 +193,10 @@ class Driver:
                 self._put_off.setdefault(need.opset, []).append(node)
             if self.declined:
                 self.declined(rule, node, Unknown(str(need)))
+        except internal_errors.EXPECTED:
+            raise
+        except Exception as error:
+            raise internal_errors.of(error, node, rule.name) from error
         finally:
             making.reset(token)
         return None

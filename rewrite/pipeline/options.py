@@ -28,6 +28,7 @@ class Options:
     append_softmax: bool | Sequence[str] = False
     external_data: str = "auto"
     data_dir: str | os.PathLike[str] | None = None
+    pins_from: str = ""  # the settings file that gave shapes or dims, for messages
 
     @property
     def pins(self) -> dict[str, int]:

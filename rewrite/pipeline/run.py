@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from onnx_rewrite.base.errors import ModelError
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.driver import Declined, Progress
 from onnx_rewrite.graph import internal_errors
@@ -29,7 +30,13 @@ def rewrite_model(
         loaded = source if isinstance(source, Loaded) else load(source, options.data_dir)
         model = loaded.read()
         nodes_before = sum(1 for _ in model.graph.walk())
-        outcome = stages.run(model, options, rules, targets, progress, declined)
+        try:
+            outcome = stages.run(model, options, rules, targets, progress, declined)
+        except internal_errors.InternalError as error:
+            if why := internal_errors.checker_objection(loaded.read()):
+                problem = f"cannot rewrite {error.subject}, as the model is not valid ONNX: {why}"
+                raise ModelError(problem) from error
+            raise
         return Record(
             loaded, options, targets, model, outcome.steps, outcome.blockers, nodes_before
         )

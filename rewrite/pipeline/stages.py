@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from onnx_rewrite.base.errors import UsageError
@@ -10,6 +11,7 @@ from onnx_rewrite.base.records import Blocker, Step
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.driver import Declined, Driver, Progress
 from onnx_rewrite.engine.rule import Rule
+from onnx_rewrite.graph import internal_errors
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.pipeline import bounds, repairs, surgery
@@ -44,12 +46,14 @@ def run(
     def run_model_passes(stage: str) -> None:
         for rule in rules:
             if rule.run and rule.stage == stage:
-                rule.run(editor, rule, targets)
+                with internal_errors.reported(rule.name):
+                    rule.run(editor, rule, targets)
 
     repairs.trace_reading(editor)
     attachments = Attachments(model)
-    surgery.pin(editor, options)
-    bounds.refuse_pins_over(model, options.bounds)
+    with _naming_settings(options):
+        surgery.pin(editor, options)
+        bounds.refuse_pins_over(model, options.bounds)
     new_outputs = surgery.cut(editor, options.outputs) if options.outputs else []
     run_model_passes("prepare")
     bounds.impose(editor, options.bounds, with_checks=bool(rules) and bool(targets))
@@ -58,7 +62,8 @@ def run(
         surgery.append_softmax(editor, options.append_softmax)
     driver.run("convert")
     if options.shapes or options.dims:
-        _refuse_contradiction(model)
+        with _naming_settings(options):
+            _refuse_contradiction(model)
     driver.run("simplify")
     run_model_passes("tidy")
     for _ in range(_MOST_ROUNDS):  # merged weights and far edits can give the rules more to do
@@ -94,6 +99,16 @@ def as_requested(model: Model, options: Options, rewritten: Model | None = None)
     for value in (value for value in model.graph.inputs if value.name in new):
         value.info, value.shape = new[value.name].info, new[value.name].shape
     return model
+
+
+@contextmanager
+def _naming_settings(options: Options) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        if not options.pins_from:
+            raise
+        raise UsageError(f"{options.pins_from}: {error}") from None
 
 
 def _refuse_contradiction(model: Model) -> None:

@@ -232,3 +232,17 @@ def test_names_stay_text_in_annotations_and_on_the_terminal(tmp_path):
     assert summary == "1 model: 1 with findings."
     assert "\x1b" not in run("check", "a,b:c.onnx").out
     assert findings("a,b:c.onnx") == {("blocker", model.graph.node[0].name, False)}
+
+
+def test_a_name_with_a_dash_is_a_file_after_two_dashes(tmp_path):
+    saved(tmp_path, SOFTMAX, "-m.onnx")
+    assert "-m.onnx: 1 finding" in run("check", "--", "-m.onnx").out
+    assert "unrecognized" in refusal("check", "--changed", "./-m.onnx", "--nothing")
+
+
+def test_a_changed_file_stands_for_the_model_that_links_to_it(tmp_path):
+    (tmp_path / "blobs").mkdir()
+    (tmp_path / "m.onnx").symlink_to(blob := saved(tmp_path / "blobs", SOFTMAX, "0a1b"))
+    assert findings("--changed", "blobs/0a1b") == {("hazard", "y", True)}
+    blob.unlink()
+    assert "a symlink to" in refusal("check", "m.onnx")

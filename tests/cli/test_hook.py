@@ -129,3 +129,17 @@ def test_with_git_lfs(repo, hooks, tmp_path_factory):
     assert clone.pre_commit("run", "--all-files").stdout.count(".onnx: skipped") == 2
     clone.run("git", "lfs", "pull")
     assert clone.pre_commit("run", "--all-files", "--verbose").stdout.count(".onnx: ok") == 2
+
+
+def test_a_symlinked_model_is_checked_and_a_name_with_a_dash_is_a_file(
+    repo, hooks, tmp_path_factory
+):
+    repo.use("onnx-rewrite", hooks)
+    for name in ("-notes", "--fix"):
+        (repo.folder / name).write_text("Words.")
+    assert repo.commit().returncode == 0
+    (repo.folder / "-link.onnx").symlink_to(saved(tmp_path_factory.mktemp("store"), SOFTMAX))
+    (repo.folder / "--fix").write_text("More words.")
+    stopped = repo.commit()
+    assert (stopped.returncode, "-link.onnx: 1 finding" in stopped.stdout) == (1, True)
+    assert (repo.folder / "-link.onnx").is_symlink()

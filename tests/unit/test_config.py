@@ -144,3 +144,33 @@ def test_a_mistake_is_one_line(repo, text, cause):
     model = saved(repo, MODEL)
     assert cause in refusal(model, "out.onnx")
     assert cause in refusal("check", model)
+
+
+@pytest.mark.parametrize(
+    "command", [["m.onnx", "out.onnx"], ["check", "m.onnx"], ["explain", "m.onnx"]]
+)
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ('rules = ["defualt"]', ":1: unknown rule or rule set 'defualt'"),
+        ('skip = ["nothing"]', ":1: cannot skip the unknown rule 'nothing'"),
+        ('target = "relux"', ":1: 'relux' is neither a target"),
+        ('accept = ["nothing"]', ":1: cannot accept"),
+        ("shapes = { w = [1] }", ": the model has no input 'w'"),
+        ("shapes = { z = [1, 2] }", ": the shape [1, 2] contradicts"),
+    ],
+)
+def test_an_error_in_the_settings_names_their_file(repo, command, setting, cause):
+    saved(repo, MODEL, "m.onnx")
+    (repo / "onnx-rewrite.toml").write_text(setting)
+    assert f"onnx-rewrite.toml{cause}" in refusal(*command)
+
+
+def test_an_error_in_a_flag_does_not_blame_the_settings(repo):
+    (repo / "onnx-rewrite.toml").write_text('skip = ["fuse-softmax"]')
+    assert ".toml" not in refusal(saved(repo, MODEL), "out.onnx", "--skip=nothing")
+
+
+def test_the_settings_can_bound_a_dim(repo):
+    (repo / "onnx-rewrite.toml").write_text('dims = { n = "<=8" }')
+    assert options_for(saved(repo, MODEL))["dims"] == {"n": "<=8"}

@@ -83,6 +83,37 @@ def expanded(b: Site, x: Value, shape: Shape) -> Value:
     return x if x.shape == shape else b.Expand(x, list(shape))
 
 
+_MOST_JOINED = 8
+
+
+@node_pass(
+    "Tile Expand",
+    "legalise",
+    fires=[
+        "(float[1] z, float[n,8] x) => (y) <int64[2] to = {1, 8}> "
+        "{ e = Expand(z, to) s = Softmax(e) y = Add(s, x) }",
+        "(float[2,n] x) => (y) <int64[2] by = {1, 2}> { t = Tile(x, by) y = Neg(t) }",
+        "(float[2,n] x) => (y) <int64[2] by = {9, 10}> { t = Tile(x, by) y = Neg(t) }",
+    ],
+    stays=["(float[2,n] x) => (y) <int64[2] by = {1, 2}> { y = Tile(x, by) }"],
+)
+def repeat_by_joining(b: Site, node: Node) -> Value | None:
+    """A Tile or an Expand by a constant gives Relay dims of another integer type than its dynamic
+    ones, and later ops fail on the mix. Join the copies, or gather where they are many."""
+    if not any(defect.matches("mixed-index-types") for defect in b.defects(node)):
+        return None
+    x = node.x
+    if x.rank < node.y.rank:
+        x = b.Unsqueeze(x, list(range(node.y.rank - x.rank)))
+    for axis, (size, wanted) in enumerate(zip(x.dims, node.y.dims, strict=True)):
+        times = dims.exact_div(wanted, size)
+        if not isinstance(times, int) or not 0 < times <= _MOST_JOINED:
+            x = b.Gather(x, b.Mod(b.ramp(wanted), size), axis=axis)
+        elif times > 1:
+            x = b.Concat(*[x] * times, axis=axis)
+    return x
+
+
 @node_pass(
     f"{BROADCASTING} PRelu MatMul",
     "legalise",

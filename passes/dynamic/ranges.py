@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph import dims, dtypes, signs
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Node, Unknown, Value
@@ -81,15 +81,20 @@ def make_dims_by_expand(b: Site, node: Node) -> list[Value] | None:
     ],
 )
 def range_by_counting(b: Site, node: Node) -> Value | None:
-    """Before 0.27, Relax only counts from 0 up to a dim. Work out the count, and scale and shift
-    that Range."""
-    if not any(defect.id == "range-operands" for defect in b.defects(node)):
+    """Before 0.27, Relax only counts from 0 up to a dim, and Relay miscounts floats and fails on a
+    count below 0. Work out the count, and scale and shift that Range."""
+    found = {defect.id for defect in b.defects(node)} & {"range-operands", "range-length"}
+    if not found:
         return None
     (start, _, delta), (count,) = node.operands, node.y.dims
     if count in node.y.own_dims:
-        limit = _dim_of_tensor(b, _count(b, *node.operands))
-    else:
+        limit = _count(b, *node.operands)
+        limit = _dim_of_tensor(b, limit) if "range-operands" in found else limit
+    elif "range-operands" in found:
         limit = _symbolic_dim(b, count)
+    else:
+        limit = b.sizes.scalar(count)
+        limit = limit if signs.nonnegative(limit) else b.Max(limit, 0)
     return b.cast(b.Range(0, limit, 1), node.y.dtype) * delta + start
 
 

@@ -90,6 +90,7 @@ def _is_structural(value: Value, targets: Legality) -> bool:
         return False
     return any(
         (value.dtype == "int64" and user.y.sym is not None)
+        or (user.kind == "DequantizeLinear" and not value.shape and not user.y.static)
         or any(user.operand(name) is value for name in targets.constant_operands(user.kind))
         for user in value.uses
     )

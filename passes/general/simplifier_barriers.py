@@ -45,3 +45,23 @@ def hide_scalar(b: Site, node: Node) -> Value | None:
     operands = [b.Unsqueeze(v, [0]) if i == place else v for i, v in enumerate(node.operands)]
     (result,) = b.remake(node, *operands)
     return result if node.y.shape != () else b.reshape(result, [])
+
+
+@node_pass(
+    "Sub Equal",
+    "legalise",
+    fires=[
+        "(float[4] x) => (y) <float big = {12582912}> { up = Add(x, big) y = Sub(up, big) }",
+        "(float[9] x) => (y) { r = Sqrt(x) y = Equal(r, r) }",
+    ],
+    stays=["(int32[4] x, int32[4] z) => (y) { s = Add(x, z) y = Sub(s, z) }"],
+)
+def avoid_cancelling(b: Site, node: Node) -> Value | None:
+    """TVM takes `(x + y) - y` for x, `x - x` for 0 and `x == x` for true, which undoes rounding by
+    a large number and the usual tests for NaN. Add the negative, and compare with numbers."""
+    if not any(defect.matches("cancelled") for defect in b.defects(node)):
+        return None
+    x, other = node.operands
+    if node.kind == "Sub":
+        return x + -other
+    return b.cast(x < 1, "int32") + b.cast(x > -1, "int32") > 0

@@ -86,6 +86,8 @@ class Driver:
     def judge_anew(self) -> None:
         """Mark the nodes whose defects have changed with an edit that was too far away to tell."""
         for node in self.model.graph.walk():
+            if node.kind == "Identity":  # it may be a barrier that nothing needs any more
+                node.pending = 1
             if node in self.defects and (found := self.targets.defects(node)) != self.defects[node]:
                 self.defects[node], node.pending = found, 1
 

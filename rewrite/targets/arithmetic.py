@@ -6,6 +6,8 @@ It works on each kernel's expression, into which both importers write a scalar c
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Container
 
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node, Value
@@ -19,7 +21,13 @@ _KEEP_WHOLE_NUMBERS = frozenset({
     "Min", "Mul", "Neg", "Pad", "ReduceMax", "ReduceMin", "ReduceSum", "Relu", "Reshape", "Slice",
     "Split", "Squeeze", "Sub", "Sum", "Tile", "Transpose", "Unsqueeze", "Where",
 })  # fmt: skip
+_SIGNS = {
+    "Add": (1, 1), "Sub": (1, -1), "Neg": (-1,),
+    **dict.fromkeys(("Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice"), (1,)),
+    **dict.fromkeys(("Squeeze", "Transpose", "Unsqueeze"), (1,)),
+}  # fmt: skip
 _MOST_SEEN = 24
+INDEX_DTYPES = ("int32", "int64")
 
 
 def reaches_step(value: Value) -> bool:
@@ -51,3 +59,96 @@ def misused_scalar(node: Node) -> tuple[str, int]:
             if is_extreme or (math.frexp(number)[0] != 0.5 and reaches_step(node.y)):
                 return "divisor", index
     return "", 0
+
+
+def _seen(value: Value) -> Value:
+    while identity := value.made_by("Identity"):
+        value = identity.x
+    return value
+
+
+def _is_same(a: Value, b: Value) -> bool:
+    if a.const is not None and b.const is not None and a.shape == b.shape == ():
+        return bool(a.numpy() == b.numpy())
+    return _seen(a) is _seen(b)
+
+
+def cancels(node: Node) -> bool:
+    """Whether the simplifier would take this for `x - x`, `x == x` or `(x + y) - y` of floats, and
+    so lose a NaN, or the rounding that the sum was there for."""
+    if not dtypes.is_float(node.x.dtype):
+        return False
+    left, right = node.operands
+    if node.kind == "Sub":
+        for whole, part in ((left, right), (right, left)):
+            total = _seen(whole).made_by("Add", "Sum")
+            if total and any(_is_same(term, part) for term in total.operands):
+                return True
+    return left.const is None and _is_same(left, right)
+
+
+def _wraps(node: Node) -> bool:
+    """Whether its result may lie outside the bounds that the simplifier derives for it."""
+    if dtypes.is_float(node.x.dtype) or dtypes.is_float(node.y.dtype) or node.x.dtype == "bool":
+        return False
+    is_computed = any(value.producer and value.const is None for value in node.operands)
+    if node.kind in ("Add", "Sub", "Mul"):
+        return is_computed and node.y.dtype not in INDEX_DTYPES
+    if node.kind != "Cast" or {node.x.dtype, node.y.dtype} <= set(INDEX_DTYPES):
+        return False
+    low, high = dtypes.int_range(node.x.dtype)
+    lowest, highest = (0, 1) if node.y.dtype == "bool" else dtypes.int_range(node.y.dtype)
+    if lowest <= low and high <= highest:
+        return False
+    clip = _seen(node.x).made_by("Clip")
+    if clip and len(clip.operands) == 3 and all(bound.const for bound in clip.operands[1:]):
+        return not lowest <= clip.input(1).numpy().item() <= clip.input(2).numpy().item() <= highest
+    return is_computed or not (low <= lowest and highest <= high)
+
+
+def has_false_bounds(value: Value, fused: Container[str]) -> bool:
+    """Whether it is computed from integers that may have wrapped around. The simplifier holds that
+    none do, and settles comparisons, extremes and quotients by that: an int8 cast to uint8 is
+    below 128."""
+    todo = [value] if value.dtype in INDEX_DTYPES and value.sym is None else []
+    for current in todo:
+        node = current.producer
+        if node is None or node.kind not in fused or current.const is not None:
+            continue
+        if _wraps(node):
+            return True
+        if len(todo) < _MOST_SEEN:
+            data = node.operands[:1] if node.kind.startswith("Gather") else node.operands
+            todo += (v for v in data if v not in todo and v.dtype in dtypes.PLAIN - dtypes.FLOATS)
+    return False
+
+
+def _terms(value: Value, fused: Container[str], depth: int = 6) -> dict[Value, int]:
+    """An integer as a sum of multiples of other values, without its constant part."""
+    node = value.producer
+    if value.const is not None and not value.shape:
+        return {}
+    if not (depth and node and node.kind in fused and node.x.dtype in INDEX_DTYPES):
+        return {value: 1}
+    scalars = [v for v in node.operands if v.const is not None and not v.shape]
+    if node.kind == "Mul" and len(scalars) == 1:
+        parts = [(v, int(scalars[0].numpy())) for v in node.operands if v not in scalars]
+    elif node.kind in _SIGNS:
+        parts = list(zip(node.operands, _SIGNS[node.kind], strict=False))
+    else:
+        return {value: 1}
+    total = Counter[Value]()
+    for part, factor in parts:
+        total.update({v: n * factor for v, n in _terms(part, fused, depth - 1).items()})
+    return total
+
+
+def scaled_sides(comparison: Node, fused: Container[str]) -> list[Value]:
+    """The operands that make it `a * n + b < 0`. Relay divides that by n, and drops or misreads
+    b."""
+    if comparison.x.dtype not in INDEX_DTYPES or comparison.y.sym is not None:
+        return []
+    sides = {value: _terms(value, fused) for value in comparison.operands}
+    scales = [abs(scale) for terms in sides.values() for scale in terms.values()]
+    is_mixed = 1 in scales and max(scales) > 1
+    return [v for v, terms in sides.items() if is_mixed and set(terms.values()) - {1, -1}]

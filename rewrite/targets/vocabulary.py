@@ -22,6 +22,7 @@ PART_OF_KEY: dict[str, Callable[[Node], Hashable]] = {
     "fuses_safely": lambda node: not fusion.hazards(node),
     "unsound_rewrites": lambda node: tuple(simplifier.unsound_rewrites(node).values()),
     "misused_scalar": arithmetic.misused_scalar,
+    "cancels": arithmetic.cancels,
 }
 
 _OF_FACTS: Functions = {
@@ -30,6 +31,7 @@ _OF_FACTS: Functions = {
     "fuses_safely": lambda y: not fusion.hazards(node_of(y)),
     "unsound_rewrites": lambda y: list(simplifier.unsound_rewrites(node_of(y)).values()),
     "misused_scalar": lambda y: arithmetic.misused_scalar(node_of(y))[0],
+    "cancels": lambda y: arithmetic.cancels(node_of(y)),
     "broadcasts_erased_dim": lambda y: fusion.broadcasts_erased_dim(node_of(y)),
 }
 _OF_RULES = ("has_defect", "only_defects")  # they ask what the conditions are there to answer
@@ -41,6 +43,7 @@ FUNCTIONS: Functions = {
     "readers": lambda x: [user.kind for user in x.uses],
     "is_padded_selection": flow.is_padded_selection,
     "has_barrier": fusion.has_barrier,
+    "reaches_dynamic_dims": fusion.reaches_dynamic_dims,
     "stays_static": fusion.stays_static,
 }
 OF_TYPES = frozenset({*vocabulary.OF_TYPES, *_OF_FACTS, "erased"})

@@ -14,8 +14,9 @@
 - name: sign-by-comparing
   doc: Relay's VM cannot size the result of a Sign, and TVM's Sign needs a type that has -1.
   match: Sign(x)
-  replace: cast(cast(x, 'bool'), x) if lowest(x) == 0 else cast(x > 0, x) - cast(x < 0, x)
-  when: lowest(x) == 0 or bits(x) >= 32
+  replace: |
+    wide = x if bits(x) >= 32 else cast(x, 'float32' if is_float(x) else 'int32')
+    cast(cast(x, 'bool') if lowest(x) == 0 else cast(wide > 0, wide) - cast(wide < 0, wide), x)
   exactness: exact
   stage: legalise
   examples:

@@ -6,7 +6,9 @@ from collections import Counter
 
 from onnx_rewrite.graph.infer.tensors import BROADCASTING, UNARY
 from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.erasure import erased
+from onnx_rewrite.targets.relax.symbolic import symbolic
 
 INLINED_DTYPES = ("float32", "float64", "int32", "int64", "bool")
 _MOST_FUSED = 256  # Relay's own limit on the ops of a group
@@ -40,10 +42,18 @@ _READINGS = {
     **dict.fromkeys(("LeakyRelu", "PRelu", "Round", "Shrink", "Sign"), (20,)),
     **dict.fromkeys(("Gather", "GatherElements"), (1, 20)),
 }  # fmt: skip
+_INTEGER_READINGS = {"Div": (2,), "Mod": (4,)}
 _MOST_READINGS = 4000
 _FEW_READINGS = 20  # as of one op on stored values, which storing would hardly lessen
-FUSING_OPS = frozenset({*BROADCASTING.split(), *_READINGS, "ArgMax", "ArgMin", "Concat", "Flatten",
-    "GatherND", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile", *_WITH_EPILOGUE})  # fmt: skip
+_ORDERING = frozenset({"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign"})
+# The simplifier settles these by the bounds of their integer operands.
+_BY_BOUNDS = _ORDERING | {
+    "Abs", "Clip", "Div", "Equal", "Gather", "GatherElements", "Max", "Min", "Mod", "Relu",
+}  # fmt: skip
+FUSING_OPS = frozenset({
+    *BROADCASTING.split(), *_READINGS, *_WITH_EPILOGUE, *_BY_BOUNDS, "ArgMax", "ArgMin", "Concat",
+    "Flatten", "GatherND", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile",
+})  # fmt: skip
 
 
 def fuses_scalar(value: Value, depth: int = 16) -> bool:
@@ -126,12 +136,17 @@ def _may_fuse(value: Value) -> bool:
     node = value.producer
     if node is None or node.kind not in _FUSED or value.is_output:
         return False
-    return value.sym is None and all(reader.kind in _FUSED for reader in value.uses)
+    return not symbolic(value) and all(reader.kind in _FUSED for reader in value.uses)
+
+
+def _readings(node: Node) -> tuple[int, ...]:
+    is_index = node.kind in _INTEGER_READINGS and node.y.dtype in arithmetic.INDEX_DTYPES
+    return (_INTEGER_READINGS if is_index else _READINGS).get(node.kind, (1,))
 
 
 def _shares(node: Node, known: dict[Value, int]) -> Counter[Value]:
     """How many readings of stored values each operand brings into the node's expression."""
-    factors, shares = _READINGS.get(node.kind, (1,)), Counter[Value]()
+    factors, shares = _readings(node), Counter[Value]()
     for index, value in enumerate(node.inputs):
         if value is None or value.const is not None:
             continue
@@ -146,7 +161,7 @@ def _shares(node: Node, known: dict[Value, int]) -> Counter[Value]:
 def _too_deep(node: Node) -> list[Value]:
     """The operands to store, so that the simplifier finishes."""
     computed = [value for value in node.operands if value.const is None]
-    if (len(computed) < 2 and node.kind not in _READINGS) or not any(map(_may_fuse, computed)):
+    if (len(computed) < 2 and _readings(node) == (1,)) or not any(map(_may_fuse, computed)):
         return []
     known: dict[Value, int] = {}
     shares = _shares(node, known)
@@ -170,7 +185,15 @@ def hazards(node: Node) -> list[Value]:
     if node.kind in _WITH_EPILOGUE:
         later = node.operands[_WITH_EPILOGUE[node.kind] :] if _is_dynamic(node.y) else []
         return [value for value in later if fuses_unsized_op(value) or fuses_scalar(value)]
-    return _too_deep(node) + _with_dynamic_dims(node)
+    return _misjudged(node) + _too_deep(node) + _with_dynamic_dims(node)
+
+
+def _misjudged(node: Node) -> list[Value]:
+    """The integers about which the simplifier would draw false conclusions."""
+    if node.kind not in _BY_BOUNDS:
+        return []
+    scaled = arithmetic.scaled_sides(node, _FUSED) if node.kind in _ORDERING else []
+    return scaled + [v for v in node.operands if arithmetic.has_false_bounds(v, _FUSED)]
 
 
 def _with_dynamic_dims(node: Node) -> list[Value]:
@@ -221,3 +244,16 @@ def stays_static(value: Value) -> bool:
         seen |= fresh
         todo += fresh
     return True
+
+
+def reaches_dynamic_dims(value: Value) -> bool:
+    """Whether its dims may end up beside dynamic ones. A Reshape makes all its dims anew."""
+    todo, seen = list(value.uses), set(value.uses)
+    for node in todo:
+        if node.kind not in ("Reshape", "Shape") and len(seen) < _MOST_FUSED + len(value.uses):
+            if any(map(_is_dynamic, node.outputs)):
+                return True
+            fresh = {user for made in node.outputs for user in made.uses} - seen
+            seen |= fresh
+            todo += sorted(fresh, key=lambda user: user.id)
+    return False

@@ -118,7 +118,8 @@ defects:
     ops: Slice
     reason: the importer loses the length of a slice of a dynamic dim
     unless: >-
-      not (const(starts) and const(ends)) or static(x, *[s[0] for s in slices(y)]) or not is_read(y)
+      not (const(starts) and const(ends)) or static(x, *[s[0] for s in slices(y)])
+      or not is_read(y) and all(min(s[1], s[2]) > -2147483648 for s in slices(y))
     example: >-
       (float[n] x) => (y) <int64[1] a = {1}, int64[1] b = {-1}> { s = Slice(x, a, b) y = Add(s, s) }
   slice-unclamped-bounds:

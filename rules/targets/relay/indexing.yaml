@@ -161,3 +161,8 @@ defects:
     reason: the importer needs both axes to be given
     unless: given(y, 'batch_axis') and given(y, 'time_axis')
     example: (float[3,2] x) => (y) <int64[2] lengths = {3, 2}> { y = ReverseSequence(x, lengths) }
+  trilu-fused:
+    ops: Trilu
+    reason: the compiler fails where it fuses this op with a reader
+    unless: not is_read(y)
+    example: (float[3,3] x) => (y) { t = Trilu(x) y = Add(t, x) }

@@ -145,3 +145,16 @@ defects:
     example: >-
       (int64[1] start) => (y) <int64[1] end = {5}, int64[1] step = {1}> {
       y = Range(start, end, step) }
+  range-length:
+    ops: Range
+    reason: the VM counts the elements in whole numbers, and fails where the limit lies behind the start
+    unless: >-
+      all(const(v) for v in inputs) or is_int(x) and const(delta) and scalar(delta) > 0 and (
+        filled(start, 0) and nonnegative(limit) or elements(limit)[0] >= elements(start)[0])
+    example: >-
+      (int64 n) => (y) <int64 start = {99}, int64 step = {1}> { y = Range(start, n, step) }
+  mixed-index-types:
+    ops: Tile Expand
+    reason: the importer gives static dims of another integer type than the dynamic ones beside them
+    unless: not (const(inputs[1]) and (producer(y) == 'Tile' or static(x)) and reaches_dynamic_dims(y))
+    example: (float[2,n] x) => (y) <int64[2] by = {1, 2}> { t = Tile(x, by) y = Softmax(t) }

@@ -61,3 +61,8 @@ defects:
     example: >
       (float[3,2] x) => (y) <float[2] s = {0, 2}, float[2] c = {1, 3}, float[2,2] w = {1, 2, 3, 4}>
       { m = Mul(x, s) a = Add(m, c) y = MatMul(a, w) }
+  cancelled:
+    ops: Sub Equal
+    reason: the simplifier cancels equal terms, also where they round or are NaN
+    unless: not cancels(y)
+    example: '(float[16] x) => (y) <float big = {12582912}> { up = Add(x, big) y = Sub(up, big) }'

@@ -1,1 +1,1 @@
-"""`onnx-rewrite check`: judge the models of a repo as they stand, and mend them in place."""
+"""`onnx-rewrite check`: judge the models of a repo as they stand, and fix them in place."""

@@ -42,10 +42,10 @@ def _title(finding: Finding) -> str:
 def _remedy(finding: Finding, report: Report) -> str:
     if finding.mendable:
         by = f" ({finding.rule})" if finding.rule else ""
-        return f"{'mended' if report.status == 'fixed' else 'a rewrite mends it'}{by}"
+        return f"{'fixed' if report.status == 'fixed' else 'a rewrite fixes it'}{by}"
     if finding.needs_accept:
-        return f"a rewrite mends it only on an assumption: {finding.hint}"
-    return f"a rewrite does not mend it: {finding.hint}"
+        return f"a rewrite fixes it only on an assumption: {finding.hint}"
+    return f"a rewrite does not fix it: {finding.hint}"
 
 
 def _headline(report: Report) -> str:
@@ -78,7 +78,7 @@ def summary(reports: Sequence[Report]) -> str:
     parts = ", ".join(f"{count} {words.get(status, status)}" for status, count in counts.items())
     waiting = (f for r in reports if r.status == "findings" for f in r.findings)
     mendable = sum(finding.mendable for finding in waiting)
-    advice = f" `onnx-rewrite check --fix` mends {text.plural(mendable, 'finding')}." * bool(
+    advice = f" `onnx-rewrite check --fix` fixes {text.plural(mendable, 'finding')}." * bool(
         mendable
     )
     return f"{text.plural(len(reports), 'model')}{': ' * bool(parts)}{parts}.{advice}"

@@ -1,4 +1,4 @@
-"""Judge one model as it stands, try a rewrite, and tell for each finding whether that mends it."""
+"""Judge one model as it stands, try a rewrite, and tell for each finding whether that fixes it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from onnx_rewrite.storage import ownership
 
 # These only do what the importers do themselves, so a model that needs no more is fit.
 _HARMLESS = ["freeze-weight-inputs"]
-_BYSTANDERS = ("raise-opset",)  # they respell a node, and mend nothing
+_BYSTANDERS = ("raise-opset",)  # they upgrade a node, and fix nothing
 
 UNLISTED_GUESSES = (repairs.RESOLVE.name, attachments.DROP_TRAINING.name)  # cannot be skipped
 
@@ -98,11 +98,11 @@ class _Rewrite:
         """What the rewrite leaves where that blocker was."""
         if left := self.left.get(place):
             return next((other for other in left if other.reason == blocker.reason), left[0])
-        if self.mender(place) == "merge-duplicate-nodes":  # its twin has taken its place
+        if self.fixer(place) == "merge-duplicate-nodes":  # its twin has taken its place
             return self._by_cause.get((blocker.op, blocker.reason))
         return None
 
-    def mender(self, place: Place) -> str:
+    def fixer(self, place: Place) -> str:
         return self._removers[place].rule if place in self._removers else ""
 
 
@@ -121,15 +121,15 @@ def _blockers(
         finding = _finding(blocker)
         obstacle = next(filter(None, (after.obstacle(blocker, p) for p in places)), None)
         if obstacle is None:
-            yield replace(finding, mendable=True, rule=after.mender(places[0]), hint="")
+            yield replace(finding, mendable=True, rule=after.fixer(places[0]), hint="")
         elif not any(hopeful.obstacle(blocker, place) for place in places):
-            mender = hopeful.mender(places[0])
-            yield _on_acceptance(finding, hopeful, (mender,) if mender in guesses else guesses)
+            fixer = hopeful.fixer(places[0])
+            yield _on_acceptance(finding, hopeful, (fixer,) if fixer in guesses else guesses)
         elif obstacle.reason == blocker.reason:
             yield replace(finding, hint=obstacle.hint)
         else:
             yield replace(finding, hint=f"after a rewrite {obstacle.reason}; {obstacle.hint}")
-    # Behind a blocker, types may be unknown, so that more come into view once it is mended.
+    # Behind a blocker, types may be unknown, so that more come into view once it is fixed.
     known = {place for places in found.values() for place in places}
     for place, blockers in after.left.items() if found else ():
         if place not in known:
@@ -154,13 +154,13 @@ def _hazards(
     rules: dict[str, Rule],
     guesses: tuple[str, ...],
 ) -> Iterator[Finding]:
-    """The places where a rule fires that is marked as mending a hazard."""
+    """The places where a rule fires that is marked as fixing a hazard."""
     harm = after.record.blockers[0] if after.record.blockers and not before.blockers else None
-    mended = dict(_hazard_steps(after.record, rules))
+    fixed = dict(_hazard_steps(after.record, rules))
     hoped = dict(_hazard_steps(hopeful.record, rules))
-    for (node, op), rule in (hoped | mended).items():
+    for (node, op), rule in (hoped | fixed).items():
         finding = Finding("hazard", node, op, rule.doc.rstrip(".") or rule.name, rule=rule.name)
-        if (node, op) not in mended:
+        if (node, op) not in fixed:
             yield _on_acceptance(finding, hopeful, guesses)
         elif harm:
             yield replace(finding, hint=f"a rewrite would bring a blocker: {harm}")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="MODEL", help="a model, its data file, or a folder")
-    add("--fix", action="store_true", help="rewrite in place the models that a rewrite mends")
+    add("--fix", action="store_true", help="rewrite in place the models that a rewrite fixes")
     add("--accept", action="append", metavar="RULE", help="let --fix apply this assumed rule")
     add("--format", choices=("text", "json", "github"), default="text")
     add("--changed", action="store_true", help="pass over files that are no model or its data")

@@ -60,10 +60,10 @@ def overlay(base: Settings, top: Settings) -> Settings:
 
 
 def _below(model: Path, folder: Path) -> tuple[str, ...]:
-    for spell in (os.path.abspath, os.path.realpath):
-        inside = Path(spell(model.parent), model.name)
-        if inside.is_relative_to(spell(folder)):
-            return inside.relative_to(spell(folder)).parts
+    for resolve in (os.path.abspath, os.path.realpath):
+        inside = Path(resolve(model.parent), model.name)
+        if inside.is_relative_to(resolve(folder)):
+            return inside.relative_to(resolve(folder)).parts
     return ()
 
 
@@ -115,7 +115,7 @@ def _read(path: Path) -> Config | None:
     tools = tools if isinstance(tools, dict) else {}
     for name in tools:
         if name != TOOL and name.lower().replace("_", "-") == TOOL:
-            raise UsageError(f"{path}: [tool.{name}] must be spelled [tool.{TOOL}]")
+            raise UsageError(f"{path}: [tool.{name}] must be written [tool.{TOOL}]")
     if path.name == PYPROJECT or (TOOL in tools and len(table) == 1):
         if TOOL not in tools:
             return None

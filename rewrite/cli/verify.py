@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--tvm-python", metavar="PYTHON", help="the Python that has TVM; implies --in-tvm")
     add("--tvm-target", metavar="TARGET", help="such as cuda (default: llvm); implies --in-tvm")
     add("--repro", type=Path, metavar="FILE.onnx",
-        help="save the node at fault, and its inputs as FILE.npz; implies --in-tvm")  # fmt: skip
+        help="save the failing node, and its inputs as FILE.npz; implies --in-tvm")  # fmt: skip
     add("--timeout", default="600", metavar="SECONDS", help="for each compilation (default: 600)")
     add = parser.add_argument_group("what was asked of the rewrite").add_argument
     add("--trace", type=Path, metavar="FILE.json", help="its trace: has all below, and names rules")

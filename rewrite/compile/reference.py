@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import RewriteError
+from onnx_rewrite.engine import rulesets
 from onnx_rewrite.graph.model import Model
-from onnx_rewrite.pipeline import stages, surgery
+from onnx_rewrite.pipeline import bounds, stages, surgery
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage.save import save
-from onnx_rewrite.targets.target import Targets
 from onnx_rewrite.verify import inputs
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, precision, tensors_in
 from onnx_rewrite.verify.findings import Findings
@@ -71,11 +71,12 @@ class Reference:
 
     def _models(self) -> Iterator[tuple[str, Model]]:
         record = self._record
-        ours = {rule.name for rule in (surgery.PIN, surgery.CUT, surgery.SOFTMAX)}
+        ours = {rule.name for rule in (surgery.PIN, surgery.CUT, surgery.SOFTMAX, bounds.BOUND)}
+        ours.update(rulesets.built_in_rules())
         if all(step.exactness != "requested" or step.rule in ours for step in record.trace):
             with suppress(RewriteError):  # what was asked for may need the rules to be possible
-                original = stages.run(record.loaded.read(), record.options, [], Targets())
-                yield "the original", original.model
+                original = stages.as_requested(record.loaded.read(), record.options, record.model)
+                yield "the original", original
         yield "the rewritten model", record.model
 
     def _answer(self, model: Runnable) -> None:
@@ -110,7 +111,7 @@ class Reference:
         if not any(c.problem for c in comparisons):
             return Verdict(checks, not self.gap and not any(c.vacuous for c in comparisons))
         assert self._model is not None
-        account = ""
+        account: list[str] = []
         with scratch_folder() as scratch:
             model = Runnable(self._model, scratch)
             for feeds, arrays, wants in zip(self.feeds, runs, self.answers, strict=True):
@@ -130,8 +131,12 @@ class Reference:
                     if not noise.explains(c.name, gots[c.name], wants[c.name])
                 ]:
                     return Verdict(checks, wrong=text.listing(left, 2))
-                account = account or noise.account(names[0])
-        return Verdict([account, *checks])
+                first = names[0]
+                account = account or [
+                    noise.account(first),
+                    *noise.measure(first, gots[first], wants[first]),
+                ]
+        return Verdict([*account, *checks])
 
     def _wrong_rule(self, original: Runnable, feeds: Feeds) -> str:
         """Noise can hide a wrong rule in the outputs, but not in the part that the rule made."""

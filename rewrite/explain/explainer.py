@@ -163,7 +163,7 @@ class Explainer:
             for node in (n for n in step.removed if n.op in rule.ops and n.id not in tried):
                 reasons.setdefault(f"{step.rule} came first", []).append(node)
         for left in (n for n in self._after.values() if n.kind in rule.ops and n.id not in tried):
-            why = "the target takes it as it is, and this rule only mends faults"
+            why = "the target takes it as it is, and this rule only legalises"
             why = why if rule.stage == "legalise" else "it was made after the rules had run"
             reasons.setdefault(why, []).append(record(left))
         if reasons:

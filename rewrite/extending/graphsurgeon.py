@@ -67,7 +67,7 @@ def _round_trip(function: Function, model: ModelProto, shelf: Shelf) -> ModelPro
     del model.functions[:]  # GraphSurgeon would not bring them back whole; ours stay as they are
     hidden = {_identity(node): _take_unsupported(node) for node in _nodes(model.graph)}
 
-    homes = {place: {t.name for t in g.initializer} for place, g in _graphs(model.graph)}
+    defined_in = {place: {t.name for t in g.initializer} for place, g in _graphs(model.graph)}
 
     def work() -> ModelProto:
         graph = gs.import_onnx(model)
@@ -86,7 +86,7 @@ def _round_trip(function: Function, model: ModelProto, shelf: Shelf) -> ModelPro
     except Exception as error:
         raise foreign_code.failure(function, error) from error
     result.ir_version = model.ir_version  # GraphSurgeon may stamp the newest that onnx knows
-    _send_weights_home(result.graph, homes, {})
+    _restore_weights(result.graph, defined_in, {})
     for node in _nodes(result.graph):
         present = {attribute.name for attribute in node.attribute}
         node.attribute.extend(a for a in hidden.get(_identity(node), ()) if a.name not in present)
@@ -108,21 +108,24 @@ def _nodes(graph: GraphProto) -> Iterator[NodeProto]:
     return (node for _, each in _graphs(graph) for node in each.node)
 
 
-def _send_weights_home(
-    graph: GraphProto, homes: dict[Place, set[str]], outer: dict[str, GraphProto], place: Place = ()
+def _restore_weights(
+    graph: GraphProto,
+    defined_in: dict[Place, set[str]],
+    outer: dict[str, GraphProto],
+    place: Place = (),
 ) -> None:
     """GraphSurgeon puts a copy of a weight in each subgraph that reads it."""
-    own = homes.get(place, set())
+    own = defined_in.get(place, set())
     for index, weight in reversed(list(enumerate(graph.initializer))):
         if weight.name in outer and weight.name not in own:
-            home = outer[weight.name].initializer
-            if all(other.name != weight.name for other in home):
-                home.append(weight)
+            weights = outer[weight.name].initializer
+            if all(other.name != weight.name for other in weights):
+                weights.append(weight)
             del graph.initializer[index]
     computed = {name for node in graph.node for name in node.output}
     visible = outer | dict.fromkeys(own - computed, graph)
     for inner, child in _children(graph):
-        _send_weights_home(child, homes, visible, inner)
+        _restore_weights(child, defined_in, visible, inner)
 
 
 def _identity(node: NodeProto) -> Place:

@@ -32,6 +32,11 @@ def stated(model: Model) -> dict[tuple[str, int], int]:
         return {}
 
 
+def record(model: Model, bounds: Mapping[tuple[str, int], int]) -> None:
+    if bounds:
+        metadata.put(model, _KEY, json.dumps([[*place, n] for place, n in bounds.items()]))
+
+
 def impose(editor: Editor, bounds: Mapping[str, int], with_checks: bool) -> None:
     """Without checks, inference and the metadata alone hear of the bounds."""
     model = editor.model
@@ -43,7 +48,7 @@ def impose(editor: Editor, bounds: Mapping[str, int], with_checks: bool) -> None
             continue
         if any(known.get(place, most + 1) > most for place in news):
             known |= dict.fromkeys(news, most)
-            metadata.put(model, _KEY, json.dumps([[*place, n] for place, n in known.items()]))
+            record(model, known)
             if with_checks:
                 _check(editor, name, most, places)
             else:

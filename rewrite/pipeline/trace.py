@@ -26,10 +26,10 @@ class Trace(list[Step]):
         super().__init__(steps)
         self.options = options
         self.blockers = blockers
-        self._hashes = hashes
+        self.hashes = hashes  # of the model before and after
 
     def to_json(self) -> str:
-        before, after = self._hashes()
+        before, after = self.hashes()
         head = {
             "version": VERSION,
             "hashes": {"before": before, "after": after},

@@ -31,7 +31,7 @@ class File:
     """An input file. Held open, it stays readable after an output has taken its name."""
 
     def __init__(self, path: Path, hold: bool = True) -> None:
-        self.name = str(path)  # as the user spelled it
+        self.name = str(path)  # as the user gave it
         self.path = path.absolute()
         self.status = path.stat()
         self.size = self.status.st_size

@@ -46,6 +46,17 @@ def attempt(job: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
+def describe(job: dict[str, Any]) -> dict[str, Any]:
+    """What can be done for the job's target."""
+    machine = Machine(job)
+    return {
+        "target": str(machine.target),
+        "device_kind": str(machine.target.kind.name),
+        "out_of_reach": machine.out_of_reach(),
+        "has_schedules": has_schedules(machine),
+    }
+
+
 def survey(job: dict[str, Any]) -> dict[str, Any]:
     """Look for whatever would stop the later jobs, and describe the machine."""
     machine = Machine(job)
@@ -58,12 +69,7 @@ def survey(job: dict[str, Any]) -> dict[str, Any]:
             send(note=note)
     if wider := machine.wider_vectors():
         send(note=f"this CPU has {wider}: --tvm-target 'llvm -mcpu=native' would be much faster")
-    return {
-        "target": str(machine.target),
-        "device_kind": str(machine.target.kind.name),
-        "out_of_reach": machine.out_of_reach(),
-        "has_schedules": has_schedules(machine),
-    }
+    return describe(job)
 
 
 def build(job: dict[str, Any]) -> dict[str, Any]:
@@ -120,4 +126,6 @@ def _arrays(path: str | None) -> list[Any]:
         return [data[f"arr_{i}"] for i in range(len(data.files))]
 
 
-BY_NAME = {job.__name__: job for job in (attempt, survey, build, run, profile, tuning.tune)}
+BY_NAME = {
+    job.__name__: job for job in (attempt, describe, survey, build, run, profile, tuning.tune)
+}

@@ -33,7 +33,7 @@ def _one_of_each(steps: Sequence[Step]) -> list[Step]:
 def culprits(
     steps: Sequence[Step], nodes: Iterable[Node], is_right_without: Callable[[str], bool] | None
 ) -> list[Step]:
-    """One step if a single rule can be blamed; else all that may be at fault.
+    """One step if a single rule can be blamed; else all that may be to blame.
 
     Leaving out a rule that merely prepared for the wrong one also helps, so later rules go first.
     """

@@ -108,13 +108,14 @@ def check(example: Example) -> str:
 
 
 def _compare(example: Example, model: ModelProto, record: Record) -> str:
-    feeds = [feeds_for(model, variant) for variant in (0, 1)]
+    is_requested = example.rule.exactness == "requested"  # so it may have other inputs
+    feeds = [feeds_for(record.proto if is_requested else model, variant) for variant in (0, 1)]
     try:
         gots, _ = oracle.answers(record.proto, feeds)
     except oracle.NoAnswer as refusal:
         is_foreign = any(node.schema is None for node in record.model.graph.walk())
         return "" if is_foreign else f"the result does not run: {refusal}"
-    if example.rule.exactness == "requested":
+    if is_requested:
         return ""
     try:
         wants, _ = oracle.answers(model, feeds)

@@ -5,19 +5,25 @@ from __future__ import annotations
 import bisect
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnx_rewrite.backends.modes import MODES
 from onnx_rewrite.backends.process import TVMProcess
+from onnx_rewrite.backends.releases import Release
 from onnx_rewrite.base import text
-from onnx_rewrite.graph import dtypes
+from onnx_rewrite.base.records import Blocker
+from onnx_rewrite.engine import rulesets
+from onnx_rewrite.graph import dtypes, skeleton
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.protos import ModelProto, ValueInfoProto
-from onnx_rewrite.pipeline import verdicts
+from onnx_rewrite.pipeline import stages, verdicts
+from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.targets.relax.symbolic import symbolic
+from onnx_rewrite.targets.target import Targets
 from onnx_rewrite.verify import inputs, pieces, repro
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, not_finite, tensors_in
 from onnx_rewrite.verify.divergence import is_one_step
@@ -66,6 +72,7 @@ class InTVM:
         self.tvm, self.model, self.tolerance = tvm, model, tolerance
         self.findings, self.timeout, self.status = findings, timeout, status
         self.mode = "vm"
+        self._blockers: list[Blocker] = []
         self._drawn = model.downstream(model.random)  # TVM has random numbers of its own
         # The importers work these out themselves, so they are never cut off from their readers.
         self._structural: set[Value] = set()
@@ -87,22 +94,71 @@ class InTVM:
         outputs = [value.name for value in model.model.graph.outputs]
         path = path or model.scratch.write(self._piece(model.nodes, outputs, self._own_inputs()))
         feeds = [{v.name: each[v.name] for v in inputs.fed(model.model)} for each in feeds]
-        can_build = self.tvm.importer == "relay" and not verdicts.needs_vm(model.model)
-        for self.mode in ("vm", "build") if can_build else ("vm",):
-            how = "relay.build" if self.mode == "build" else "the VM"
-            title = f"{self.tvm.importer.capitalize()} of TVM {self.tvm.version}, with {how}"
-            title += f", for {self.target}" if self.target else ""
-            self.status(f"compiling in {title}")
-            run = self.tvm.run(path, feeds, self.mode, self.timeout, target=self.target)
-            if run.stage:
-                self.findings.add("heading", title)
-                self._report_failure(Failure(run.stage, run.cause), feeds, save_to)
+        machine = self.tvm.do({"do": "describe", "target": self.target})
+        self._meet(Release(self.tvm.importer, self.tvm.version, machine["device_kind"]))
+        for mode in self._modes(machine):
+            self.mode = mode
+            self._check_mode(path, feeds, outputs, expected, save_to)
+            if self.findings.failed:
+                break
+        if self.findings.failed and MODES[self.tvm.importer][self.mode].pipeline == "fast":
+            self.findings.add(
+                "note", "TVM's own pipeline has no such error, and `compile` falls back on that"
+            )
+        if MODES[self.tvm.importer][self.mode].until != "run" and not self.findings.failed:
+            self.findings.add("gap", f"compiled, but not run: {machine['out_of_reach']}")
+
+    def _meet(self, release: Release) -> None:
+        """Judge the model for this very TVM, whatever it was rewritten for."""
+        name = release.nearest_target
+        targets = Targets.named(name)
+        frozen = rulesets.select("freeze-weight-inputs")  # as the importers do themselves
+        outcome = stages.run(skeleton.reread(self.model.model), Options(), frozen, targets)
+        self._blockers = outcome.blockers
+        self.findings.add("heading", f"{self._title}, which is judged as the target {name}")
+        if warning := release.warning(targets):
+            self.findings.add("note", warning)
+        if blockers := self._blockers:
+            self.findings.add(
+                "note",
+                f"the model has {text.plural(len(blockers), 'blocker')} there, such as "
+                f"{blockers[0].op} {blockers[0].node!r}; rewrite it with --target {name}",
+            )
+
+    @property
+    def _title(self) -> str:
+        target = f" for {self.target}" if self.target else ""
+        return f"{self.tvm.importer.capitalize()} of TVM {self.tvm.version}{target}"
+
+    def _modes(self, machine: Mapping[str, Any]) -> list[str]:
+        """TVM's own way first."""
+        if self.tvm.importer == "relay":
+            return ["vm"] if verdicts.needs_vm(self.model.model) else ["vm", "build"]
+        modes = ["vm", "fast"]
+        if machine["device_kind"] == "cuda":
+            modes = [
+                f"{m}{'-build' * bool(machine['out_of_reach'])}" for m in ("cuda", "cuda-fast")
+            ]
+        return modes if machine["has_schedules"] else modes[:1]
+
+    def _check_mode(
+        self, path: Path, feeds: Sequence[Feeds], outputs: list[str], expected: Values,
+        save_to: Path | None,
+    ) -> None:  # fmt: skip
+        mode = MODES[self.tvm.importer][self.mode]
+        how = "relay.build" if mode.executor == "graph" else "the VM"
+        title = f"{self._title}, with {'the fast pipeline' if mode.pipeline == 'fast' else how}"
+        self.status(f"compiling in {title}")
+        run = self.tvm.run(path, feeds, self.mode, self.timeout, target=self.target)
+        if run.stage:
+            self.findings.add("heading", title)
+            self._report_failure(Failure(run.stage, run.cause), feeds, save_to)
+            return
+        for each, arrays in zip(feeds, run.outputs, strict=False):  # none, if it only compiles
+            self.findings.add("heading", f"{title}, on {shapes_of(each)}")
+            self._judge(each, outputs, arrays, expected, save_to)
+            if self.findings.failed:
                 return
-            for each, arrays in zip(feeds, run.outputs, strict=True):
-                self.findings.add("heading", f"{title}, on {shapes_of(each)}")
-                self._judge(each, outputs, arrays, expected, save_to)
-                if self.findings.failed:
-                    return
 
     def _judge(
         self, feeds: Feeds, names: list[str], arrays: list[np.ndarray], expected: Values,
@@ -196,12 +252,16 @@ class InTVM:
         self, node: Node | None, failure: Failure, trial: Trial | None, save_to: Path | None
     ) -> None:
         if node is None:
-            self.findings.add("wrong", "no single node is at fault: it takes the file as it stands")
+            self.findings.add("wrong", "no single node fails: it takes the file as it stands")
+            for flaw, names in self.model.model.flaws.items():
+                words = f"{flaw.subject} {names[0]!r}: {flaw.problem}; a rewrite repairs that"
+                self.findings.add("note", words)
         else:
             cause = f": {failure.cause}" if failure.cause else ""
-            self.findings.add("wrong", f"the first node at fault is {named(node)}{cause}")
-            if reason := repro.known_defect(self.model.model, node, self.tvm.importer):
-                self.findings.add("note", f"this defect is known: {reason}")
+            self.findings.add("wrong", f"the first node that goes wrong is {named(node)}{cause}")
+            places = {(inner.label, inner.kind) for inner in pieces.with_inner([node])}
+            if known := next((b for b in self._blockers if (b.node, b.op) in places), None):
+                self.findings.add("note", f"this defect is known: {known.reason}")
         if trial is None:
             if save_to:
                 self.findings.add("note", f"{save_to} is not written: no part alone fails alike")

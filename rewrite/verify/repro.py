@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from onnx_rewrite.graph.model import Model, Node, Value
+from onnx_rewrite.graph.model import Value
 from onnx_rewrite.graph.protos import ModelProto
 from onnx_rewrite.graph.writer import write_info
 from onnx_rewrite.storage import atomic
 from onnx_rewrite.storage.load import load
 from onnx_rewrite.storage.save import save
-from onnx_rewrite.targets.target import Targets
 from onnx_rewrite.verify import pieces
 from onnx_rewrite.verify.pieces import Parts
 from onnx_rewrite.verify.runtime import Values
@@ -22,15 +21,6 @@ from onnx_rewrite.verify.runtime import Values
 
 def data_path(path: Path) -> Path:
     return path.with_suffix(".npz")
-
-
-def known_defect(model: Model, node: Node, importer: str) -> str:
-    """What our target for the importer has against the node, if anything."""
-    targets = Targets.named(importer)
-    for each in model.graph.walk():
-        targets.note(each)
-    defects = (defect for inner in pieces.with_inner([node]) for defect in targets.defects(inner))
-    return next((defect.reason for defect in defects), "")
 
 
 def declare(proto: ModelProto, model: Parts, inputs: Sequence[Value], known: Values) -> None:
@@ -60,6 +50,6 @@ def write(piece: Path, feeds: Values, wants: Values, path: Path) -> str:
         )
     model_word, data_word = (shlex.quote(str(name)) for name in (path, data_path(path)))
     return (
-        f"wrote {path}, and its inputs and right outputs to {data_path(path)}; to see the fault "
+        f"wrote {path}, and its inputs and right outputs to {data_path(path)}; to see the error "
         f"again: onnx-rewrite verify {model_word} --inputs {data_word} --in-tvm"
     )

@@ -12,14 +12,13 @@ from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.base.records import Step
 from onnx_rewrite.graph.fingerprint import fingerprint
-from onnx_rewrite.graph.model import Model
-from onnx_rewrite.pipeline import stages
+from onnx_rewrite.graph.model import Model, Value
+from onnx_rewrite.pipeline import bounds, stages
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.pipeline.trace import Trace
 from onnx_rewrite.storage.load import Loaded
-from onnx_rewrite.targets.target import Targets
 from onnx_rewrite.verify import inputs, nonfinite, pieces, seeding
 from onnx_rewrite.verify.compare import Tolerance, compare_all, precision
 from onnx_rewrite.verify.findings import Findings, shapes_of
@@ -53,7 +52,8 @@ def of_record(record: Record, request: Request, status: Status = lambda _: None)
         source = record.loaded.file.path if record.loaded.file else record.loaded.proto
         return rewrite_model(source, replace(options, skip=[*options.skip, rule])).model
 
-    original = as_requested(record.loaded, options)
+    original = as_requested(record.loaded, options, record.model)
+    _take_new_inputs(original, record.model)
     return _verify(original, record.model, request, status, record.trace, rewrite_without)
 
 
@@ -72,24 +72,38 @@ def of_files(
         path = _readable_path(original) if is_untouched and not options.append_softmax else None
         return _verify(model, model, request, status, path=path)
     if trace is not None:
-        if trace._hashes() != (fingerprint(original.read()), fingerprint(rewritten.read())):
+        if trace.hashes() != (fingerprint(original.read()), fingerprint(rewritten.read())):
             raise UsageError("the trace is not that of these two models")
-        asked = ("shapes", "dims", "outputs", "append_softmax")
+        asked = ("shapes", "dims", "outputs", "append_softmax", "rules", "skip")
         options = replace(options, **{key: trace.options[key] for key in asked})
     after = as_requested(rewritten, Options())
-    before = as_requested(original, options)
+    before = as_requested(original, options, after)
+    if trace is not None:
+        _take_new_inputs(before, after)
     if problem := _interface_problem(before, after):
         findings = Findings()
         findings.add("wrong", problem)
         return findings
     if pins := _pins(before, after):
-        before = as_requested(original, replace(options, shapes=pins | dict(options.shapes)))
+        options = replace(options, shapes=pins | dict(options.shapes))
+        before = as_requested(original, options, after)
+        _take_new_inputs(before, after)
+    bounds.record(before, bounds.stated(before) | bounds.stated(after))
     return _verify(before, after, request, status, trace, path=_readable_path(rewritten))
 
 
-def as_requested(loaded: Loaded, options: Options) -> Model:
-    """The model with its types inferred, and pinned, cut or extended as the user asked."""
-    return stages.run(loaded.read(), options, [], Targets.named("onnx")).model
+def as_requested(loaded: Loaded, options: Options, rewritten: Model | None = None) -> Model:
+    """The model with its types inferred, and with the interface that the user asked for."""
+    return stages.as_requested(loaded.read(), options, rewritten)
+
+
+def _take_new_inputs(original: Model, rewritten: Model) -> None:
+    """Those of an unrolled loop's random ops, so that one set of inputs serves both models."""
+    own = {value.name for value in original.graph.inputs}
+    for new in (value for value in inputs.fed(rewritten) if value.name not in own):
+        value = Value(new.name, original.graph)
+        value.dtype, value.shape, value.info = new.dtype, new.shape, new.info
+        original.graph.inputs.append(value)
 
 
 def _readable_path(loaded: Loaded) -> Path | None:
@@ -100,7 +114,10 @@ def _interface_problem(original: Model, rewritten: Model) -> str:
     known = {value.name: value for value in inputs.fed(original)}
     for value in inputs.fed(rewritten):
         if (old := known.get(value.name)) is None:
-            return f"the rewritten model takes an input {value.name!r}, and the original does not"
+            return (
+                f"the rewritten model takes an input {value.name!r}, and the original does not; "
+                "if random-as-inputs made it, give the rewrite's --trace"
+            )
         sizes = zip(old.shape or (), value.shape or (), strict=False)
         is_reshaped = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes)
         ranks = {len(v.shape) for v in (old, value) if v.shape is not None}

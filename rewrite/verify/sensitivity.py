@@ -143,6 +143,20 @@ class Sensitivity:
         by_dtype = Tolerance(precision=self._tolerance.precision)
         return name in exact and bool(compare(name, noisy[name], exact[name], by_dtype).problem)
 
+    def measure(self, name: str, got: Any, want: Any) -> list[str]:
+        """How close a difference that it explains is, in words, if that can be told."""
+        if describe(got) != describe(want) or joined(want).dtype.kind != "f":
+            return []
+        error, right = distance(joined(got), joined(want), self._allow_finite), joined(want)
+        finite = np.isfinite(error) & np.isfinite(right)
+        if not (size := _norm(right[finite].astype(np.float64))):
+            return []
+        share, noise = _norm(error[finite]) / size, self._spreads[name].norm / size
+        return [
+            f"as far as that allows, {name!r} agrees: it is off by {share:.2g} of its norm, "
+            f"and noise alone moves it by {noise:.2g}"
+        ]
+
     def account(self, name: str) -> str:
         """The words for a difference that it explains."""
         spread, amplifier = self._spreads[name], self._amplifier(name)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from onnx_rewrite.graph import interface
 from onnx_rewrite.graph.model import Value
+from onnx_rewrite.pipeline import bounds
 
 Shapes = dict[str, tuple[int, ...]]
 _MOST_ELEMENTS = 1 << 24
@@ -41,8 +42,11 @@ def candidates(inputs: Sequence[Value], variant: int) -> Iterator[Shapes]:
     every = [declared(value) for value in inputs]
     has_image = any(len(dims) == 4 and isinstance(dims[-1], str) for dims in every)
     has_past = any("past" in str(dim) for dims in every for dim in dims)
+    stated = bounds.stated(inputs[0].graph.model) if inputs else {}
+    # The second set may reach a bound, and the first stays below it.
+    most = {place: max(bound - (not variant), 1) for place, bound in stated.items()}
     for plan in _plans(variant, has_image and not has_past, has_past):
-        shapes = _shapes(inputs, plan)
+        shapes = _shapes(inputs, plan, most)
         is_small = sum(map(math.prod, shapes.values())) <= _MOST_ELEMENTS
         if shapes not in seen and (is_small or not seen):
             seen.append(shapes)
@@ -60,7 +64,7 @@ def declared(value: Value) -> list[int | str]:
     ]
 
 
-def _shapes(inputs: Sequence[Value], plan: _Plan) -> Shapes:
+def _shapes(inputs: Sequence[Value], plan: _Plan, most: dict[tuple[str, int], int]) -> Shapes:
     keyed = {
         value.name: [
             f"axis{axis}of{len(dims)}" if dim == "" else dim for axis, dim in enumerate(dims)
@@ -81,6 +85,10 @@ def _shapes(inputs: Sequence[Value], plan: _Plan) -> Shapes:
             else:
                 sizes[name] = plan.size + plan.stride * (others % 4)
                 others += 1
+    for input_name, dims in keyed.items():
+        for axis, name in enumerate(dims):
+            if isinstance(name, str):
+                sizes[name] = min(sizes[name], most.get((input_name, axis), sizes[name]))
     sizes |= {name: size for name in sizes if (size := _derived(name, sizes))}
     return {
         name: tuple(dim if isinstance(dim, int) else sizes[dim] for dim in dims)

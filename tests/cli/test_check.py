@@ -51,10 +51,10 @@ def test_a_model_that_only_needs_tidying_passes_and_is_left_alone(tmp_path):
 
 
 @pytest.mark.parametrize(("source", "kind"), [(SOFTMAX, "hazard"), (RESIZE, "blocker")])
-def test_a_finding_is_reported_then_mended_then_gone(tmp_path, source, kind):
+def test_a_finding_is_reported_then_fixed_then_gone(tmp_path, source, kind):
     model, before = saved(tmp_path, source), snapshot(tmp_path)
     code, out, _ = run("check", model)
-    assert (code, "a rewrite mends it" in out, snapshot(tmp_path)) == (1, True, before)
+    assert (code, "a rewrite fixes it" in out, snapshot(tmp_path)) == (1, True, before)
     assert findings(model) == {(kind, "y", True)}
     assert run("check", "--fix", model).code == 1
     assert_same_answers(parse(source), onnx.load(model))
@@ -74,7 +74,7 @@ def test_what_check_passes_is_right_in_tvm_as_it_stands(tmp_path, tvm, source):
     assert (ran.cause, oracle.mismatch(ran.outputs[0], want)) == ("", "")
 
 
-def test_each_finding_says_whether_it_is_mended(tmp_path):
+def test_each_finding_says_whether_it_is_fixed(tmp_path):
     model = saved(
         tmp_path,
         """<ir_version: 8, opset_import: ["" : 18, "local" : 1, "acme" : 1]>
@@ -115,7 +115,7 @@ def test_a_dim_that_is_meant_to_be_0_is_no_finding(tmp_path):
 
 def test_an_allowed_op_is_no_finding(tmp_path):
     model = saved(tmp_path, FOREIGN)
-    assert "a rewrite does not mend it" in run("check", model).out
+    assert "a rewrite does not fix it" in run("check", model).out
     assert run("check", model, "--allow", "acme.Secret").code == 0
 
 

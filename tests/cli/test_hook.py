@@ -85,17 +85,17 @@ def repo(tmp_path, hooks):
 
 
 @pytest.mark.parametrize("source", [SOFTMAX, RESIZE], ids=["softmax", "resize"])
-def test_a_commit_is_stopped_then_mended_then_goes_through(repo, hooks, source):
+def test_a_commit_is_stopped_then_fixed_then_goes_through(repo, hooks, source):
     repo.use("onnx-rewrite", hooks)
     model = saved(repo.folder, source, "my model.onnx")
     original = model.read_bytes()
     stopped = repo.commit()
-    assert (stopped.returncode, "a rewrite mends it" in stopped.stdout) == (1, True), stopped.stdout
+    assert (stopped.returncode, "a rewrite fixes it" in stopped.stdout) == (1, True), stopped.stdout
     assert model.read_bytes() == original
 
     repo.use("onnx-rewrite-fix", hooks)
-    mended = repo.commit()
-    assert (mended.returncode, "files were modified" in mended.stdout) == (1, True), mended.stdout
+    fixed = repo.commit()
+    assert (fixed.returncode, "files were modified" in fixed.stdout) == (1, True), fixed.stdout
     assert_same_answers(parse(source), onnx.load(model))
 
     passed = repo.commit()

@@ -296,3 +296,18 @@ def test_an_output_that_the_seeded_inputs_do_not_move_is_pointed_out(cli):
     source = """(float[3] x) => (y, z) <float far = {50}> {
         a = Add(x, far) y = Tanh(a) z = Tanh(x) }"""
     assert "both seeded sets give the same y;" in cli(model(source), "o.onnx", "--verify").out
+
+
+def test_seeded_inputs_keep_within_a_bound(cli):
+    path = saved(Path(), "(float[2,n] x) => (y) { y = Sin(x) }")
+    ran = cli(path, "out.onnx", "--verify", "--dim=n<=3")
+    assert ran.code == 0 and "x[2, 2]" in ran.out and "x[2, 3]" in ran.out
+    assert cli("verify", path, "out.onnx").code == 0
+
+
+def test_random_ops_that_became_inputs_are_verified(cli):
+    path = saved(Path(), "(float[n,4] x) => (y) { e = RandomNormalLike(x) y = Add(x, e) }")
+    flags = "--rules=default,random-as-inputs", "--trace=trace.json"
+    assert cli(path, "out.onnx", "--verify", *flags).code == 0
+    assert cli("verify", path, "out.onnx", "--trace=trace.json").code == 0
+    assert "--trace" in cli("verify", path, "out.onnx").out

@@ -100,6 +100,7 @@ def test_a_quantised_library_is_checked_as_far_as_the_model_allows():
     verdict = judged(model, quantised_layers(gain=1 + 1e-6))
     assert not verdict.wrong and not verdict.verified
     assert "amplifies rounding at DynamicQuantizeLinear" in verdict.checks[0]
+    assert "of its norm, and noise alone moves it by" in verdict.checks[1]
     verdict = judged(model, quantised_layers(gain=1.02))
     assert "values differ" in verdict.wrong and not verdict.by_rule
 

@@ -54,10 +54,10 @@ def test_the_other_python_is_started_and_relay_runs_both_ways(cli, relay):
 
 
 @pytest.mark.parametrize(("node", "depth"), [(RESIZE, 100), (CONV_TRANSPOSE, 3)])
-def test_a_buried_node_is_named_saved_and_mended(cli, verify, relax, node, depth):
+def test_a_buried_node_is_named_saved_and_fixed(cli, verify, relax, node, depth):
     path, op = buried(*node, depth), node[0].partition("<")[0]
     ran = verify(relax, path, "--repro=bug.onnx")
-    assert ran.code == 3 and f"the first node at fault is {op} 'culprit'" in ran.out
+    assert ran.code == 3 and f"the first node that goes wrong is {op} 'culprit'" in ran.out
     onnx.checker.check_model("bug.onnx", full_check=True)
     assert [each.op_type for each in onnx.load("bug.onnx").graph.node] == [op]
     assert verify(relax, "bug.onnx", "--inputs=bug.npz", "--expect=bug.npz").code == 3
@@ -68,7 +68,7 @@ def test_a_buried_node_is_named_saved_and_mended(cli, verify, relax, node, depth
 def test_a_node_that_cannot_be_imported_is_named(verify, tvm):
     ran = verify(tvm, buried("Det(%s)", "float unused = {0}", 8), "--repro=bug.onnx")
     assert ran.code == 3 and "cannot import" in ran.out
-    assert "the first node at fault is Det 'culprit'" in ran.out
+    assert "the first node that goes wrong is Det 'culprit'" in ran.out
     assert [node.op_type for node in onnx.load("bug.onnx").graph.node] == ["Det"]
 
 
@@ -76,7 +76,7 @@ def test_a_nan_that_only_tvm_drops_is_named(verify, relax):
     source = "(float[2] x) => (float[2] y) { a = Neg(x) r = Relu(a) y = Sin(r) }"
     np.savez("in.npz", x=np.array([np.nan, -1], np.float32))
     ran = verify(relax, saved(Path(), source), "--inputs=in.npz")
-    assert ran.code == 3 and "at fault is Relu 'r'" in ran.out
+    assert ran.code == 3 and "that goes wrong is Relu 'r'" in ran.out
     assert "comes from the input 'x'" in ran.out
 
 
@@ -106,4 +106,29 @@ def test_a_wrong_node_is_named_where_noise_hides_it_in_the_output(verify, relax)
     source = f"""opset 11 (float[1,1,3,3] x) => (float[?,?,?,?] y) <{weights}, float k = {{9e9}}> {{
         culprit = {call % "x"} phase = Mul(culprit, k) y = Sin(phase) }}"""
     ran = verify(relax, saved(Path(), source))
-    assert ran.code == 3 and "the first node at fault is Resize 'culprit'" in ran.out
+    assert ran.code == 3 and "the first node that goes wrong is Resize 'culprit'" in ran.out
+
+
+SINE = "(float[2,3] x) => (float[2,3] y) { y = Sin(x) }"
+
+
+def test_relax_runs_the_fast_pipeline_too_and_is_judged_by_its_own_target(verify, relax):
+    ran = verify(relax, saved(Path(), SINE))
+    assert ran.code == 0 and "with the VM" in ran.out and "with the fast pipeline" in ran.out
+    assert "as the target relax\n" in ran.out and "probe" not in ran.out
+
+
+def test_a_release_picks_its_target_or_gets_a_warning(verify, relax, monkeypatch):
+    source = "(float[2,3] x, int64[2,3] i) => (y) { y = GatherElements(x, i) }"
+    monkeypatch.setattr(relax, "version", "0.26.0")
+    ran = verify(relax, saved(Path(), source))
+    assert "1 blocker there" in ran.out and "--target relax-0.26" in ran.out
+    monkeypatch.setattr(relax, "version", "0.99.0")
+    ran = verify(relax, saved(Path(), SINE))
+    assert ran.code == 0 and "no target describes" in ran.out and "onnx-rewrite probe" in ran.out
+
+
+def test_a_flaw_of_the_file_is_named(verify, relax):
+    path = saved(Path(), "(float[2] x) => (float[2] y) { y = Sin(a) a = Neg(x) }")
+    ran = verify(relax, path)
+    assert ran.code == 3 and "node 'y': it stands before a node that it reads" in ran.out

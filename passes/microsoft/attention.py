@@ -80,6 +80,7 @@ def _self_attention(
     )
     seen = 0 if past is None else dims_of(past, 5)[3]
     if past is not None and seen != 0:
+        past = b.cast(past, k.dtype)
         k, v = (heads.after(b, b.Gather(past, i), x) for i, x in enumerate((k, v)))
     y = _attend(b, how, q, k, v, past=seen, mask=mask, bias=bias)
     return [y, b.Concat(b.Unsqueeze(k, [0]), b.Unsqueeze(v, [0]), axis=0)]
@@ -105,10 +106,12 @@ def lower_microsoft_attention(b: Site, node: Node) -> list[Value]:
     idle = at_default(node, do_rotary=0, past_present_share_buffer=0)
     how = attributes(node, qkv_hidden_sizes=[], rotary_embedding_dim=0, **_COMMON, **idle)
     x, weights = required(node, 2, 4)
-    projected = x @ weights
+    dtype = working_dtype(x)
+    projected = b.cast(x, dtype) @ b.cast(weights, dtype)
     if shift := node.optional(2):
-        projected = projected + shift
-    return _self_attention(b, how, projected, node.optional(3), node.optional(4), node.optional(5))
+        projected = projected + b.cast(shift, dtype)
+    results = _self_attention(b, how, projected, *(node.optional(i) for i in (3, 4, 5)))
+    return [b.cast(each, x.dtype) for each in results]
 
 
 @node_pass(
@@ -129,8 +132,9 @@ def lower_quantised_attention(b: Site, node: Node) -> list[Value]:
     scale = b.cast(broadcastable(b, x_scale), "float32") * b.cast(
         broadcastable(b, w_scale), "float32"
     )
-    projected = b.cast(b.cast(total, "float32") * scale, shift.dtype) + shift
-    return _self_attention(b, how, projected, node.optional(5), node.optional(8))
+    projected = b.cast(total, "float32") * scale + b.cast(shift, "float32")
+    results = _self_attention(b, how, projected, node.optional(5), node.optional(8))
+    return [b.cast(each, shift.dtype) for each in results]
 
 
 @node_pass(
@@ -149,7 +153,9 @@ def lower_multi_head_attention(b: Site, node: Node) -> list[Value]:
     given, past_key = required(node, 3, 5), node.optional(6)
     if [x.rank for x in given] not in ([3, 3, 3], [3, 4, 4]):
         raise Unknown("packed queries, keys or values are not handled")
+    dtype = working_dtype(node.x)
     if shift := node.optional(3):
+        given, shift = [b.cast(x, dtype) for x in given], b.cast(shift, dtype)
         widths = [x.size(-1) * (x.size(1) if x.rank == 4 else 1) for x in given]
         # Keys and values that come split into heads have had their bias.
         pairs = zip(given, heads.pieces(b, shift, widths), strict=True)
@@ -159,9 +165,13 @@ def lower_multi_head_attention(b: Site, node: Node) -> list[Value]:
     if past_key and not any(present.name for present in node.outputs[1:3]):
         raise Unknown("onnxruntime ignores a cache that is not also an output")
     q, k, v = (x if x.rank == 4 else heads.split_heads(b, x, how["num_heads"]) for x in given)
-    k, v = heads.after(b, past_key, k), heads.after(b, node.optional(7), v)
+    k, v = (
+        heads.after(b, past and b.cast(past, x.dtype), x)
+        for past, x in ((past_key, k), (node.optional(7), v))
+    )
     seen = past_key.dims[2] if past_key else 0
-    return [_attend(b, how, q, k, v, past=seen, mask=node.optional(4), bias=node.optional(5)), k, v]
+    y = _attend(b, how, q, k, v, past=seen, mask=node.optional(4), bias=node.optional(5))
+    return [b.cast(each, node.x.dtype) for each in (y, k, v)]
 
 
 @node_pass(

@@ -8,6 +8,7 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.microsoft.foreign_operands import attributes, required
+from onnx_rewrite.passes.parts.precision import working_dtype
 
 # The activations that are fused, with the names of their parameters.
 _ACTIVATIONS = {
@@ -41,8 +42,10 @@ def lower_fused_matmul(b: Site, node: Node) -> Value:
         if how[f"trans{side}"]:
             order[-2:] = order[:-3:-1]
         factors.append(b.transpose(x, order))
-    product = b.MatMul(*factors)
-    return product if how["alpha"] == 1 else product * how["alpha"]
+    if how["alpha"] == 1:
+        return b.MatMul(*factors)
+    product = b.MatMul(*(b.cast(x, working_dtype(x)) for x in factors))  # float16 may not hold it
+    return b.cast(product * how["alpha"], node.x.dtype)
 
 
 def _activated(b: Site, x: Value, name: str, parameters: dict[str, Any]) -> Value:

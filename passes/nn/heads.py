@@ -129,11 +129,13 @@ def rotate_heads(
     """Rotate a 3-D or 4-D `x` by angles of the dims [batch, sequence, pairs]."""
     dims_of(cos, 3)
     dims_of(sin, 3)
+    wide, cos, sin = (b.cast(each, working_dtype(x)) for each in (x, cos, sin))
     if x.rank == 4:
-        return rotate(b, x, b.Unsqueeze(cos, [1]), b.Unsqueeze(sin, [1]), interleaved)
+        turned = rotate(b, wide, b.Unsqueeze(cos, [1]), b.Unsqueeze(sin, [1]), interleaved)
+        return b.cast(turned, x.dtype)
     cos, sin = b.Unsqueeze(cos, [2]), b.Unsqueeze(sin, [2])
-    turned = rotate(b, by_head(b, x, heads), cos, sin, interleaved)
-    return b.reshape(turned, [*turned.dims[:2], x.size(2)])
+    turned = rotate(b, by_head(b, wide, heads), cos, sin, interleaved)
+    return b.cast(b.reshape(turned, [*turned.dims[:2], x.size(2)]), x.dtype)
 
 
 def take_per_sample(b: Builder, x: Value, axis: int, indices: Value) -> Value:

@@ -112,7 +112,7 @@ def log_cum_sum_exp_by_doubling(b: Site, node: Node) -> Value:
     y, count, reach = b.cast(x, real_dtype(x)), x.size(axis), 1
     while reach < count:
         p, q = b.slice(y, axis, reach, count), b.slice(y, axis, 0, count - reach)
-        gain = b.Where(b.Equal(p, q), math.log(2), b.Log(b.Exp(-b.Abs(p - q)) + 1))
+        gain = b.Where(b.Equal(p, q), math.log(2), b.Softplus(-b.Abs(p - q)))
         y = b.Concat(b.slice(y, axis, 0, reach), b.Where(p > q, p, q) + gain, axis=axis)
         y = unfused(b, y)  # fused, each step would repeat the one before it six times over
         reach *= 2

@@ -25,14 +25,17 @@
 - name: erf-by-tanh
   doc: >
     Relay's VM cannot size the result of an Erf. The tanh of this polynomial, a minimax fit, is within
-    6e-8 of it everywhere, which is below float32's own rounding.
+    6e-8 of it everywhere, which is below float32's own rounding. Near 0 it takes a series, as TVM's Tanh
+    is a difference of exponentials.
   match: y := Erf(narrow)
   when: dtype(y) in ('float16', 'float32')
   replace: |
     x = cast(narrow, 'float32')
     s = x * x
     high = ((s * 1.58963189e-07 - 5.98573952e-06) * s + 8.97128665e-05) * s - 0.000625720259
-    cast(Tanh((((high * s - 0.000184382967) * s + 0.102765481) * s + 1.12837971) * x), y)
+    far = Tanh((((high * s - 0.000184382967) * s + 0.102765481) * s + 1.12837971) * x)
+    series = (((s * -0.0268661706 + 0.112837917) * s - 0.376126389) * s + 1.12837917) * x
+    cast(Where(s < 1 / 16, series, far), y)
   exactness: close
   stage: legalise
   examples:
@@ -43,9 +46,10 @@
   match: y := Sin|Cos(narrow)
   when: dtype(y) in ('float16', 'float32')
   replace: |
-    t = Tan(cast(narrow, 'float32') * 0.5)
-    square = t * t
-    cast((t + t if producer(y) == 'Sin' else 1 - square) / (square + 1), y)
+    x = cast(narrow, 'float32')
+    t, whole = Tan(x * 0.5), Tan(x)
+    # 1 - t * t would cancel near a zero of the cosine. Its sign is that of sin(x) / tan(x).
+    cast((t + t) / (t * t + 1) if producer(y) == 'Sin' else Where(t * whole < 0, -1, tensor(1, x)) / Sqrt(whole * whole + 1), y)
   exactness: close
   stage: legalise
   examples:

@@ -102,7 +102,7 @@ rules:
     legacy: true
     match: ParametricSoftplus(x, alpha=alpha, beta=beta)
     when: is_real(x)
-    replace: Softplus(x * beta) * alpha
+    replace: cast(Softplus(widened(x) * beta) * alpha, x)
     exactness: close
     examples:
       fires: ['opset 8 (float[n,3] x) => (y) { y = ParametricSoftplus<alpha = 0.2, beta = 5.0>(x) }']

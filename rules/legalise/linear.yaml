@@ -42,14 +42,17 @@
   doc: The importers' Gemm is for matrices of floats, with a C that plainly fits.
   match: y := Gemm(a, b, optional(c), alpha=alpha, beta=beta, transA=flip_a, transB=flip_b)
   replace: |
+    # The product may be past the range of float16 until it is scaled.
+    a, b = [cast(m, 'float32') if dtype(m) == 'float16' and alpha != 1 else m for m in (a, b)]
     left = transpose(a, range(rank(a) - 2) + [rank(a) - 1, rank(a) - 2]) if flip_a and rank(a) > 1 else a
     product = left @ (transpose(b, [1, 0]) if flip_b else b)
-    wide = y if is_float(y) or alpha == int(alpha) and beta == int(beta) else 'float64'
+    wide = product if is_float(y) or alpha == int(alpha) and beta == int(beta) else 'float64'
     scaled = cast(product, wide) * alpha
     cast(scaled if c is None or beta == 0 else scaled + cast(c, wide) * beta, y)
   exactness: close
   stage: legalise
   examples:
-    fires: ['(float[2,3] a, float[4,3] b, float[4] c) => (y) { y = Gemm<transB = 1, beta = 0.0>(a, b, c) }']
+    fires: ['(float[2,3] a, float[4,3] b, float[4] c) => (y) { y = Gemm<transB = 1, beta = 0.0>(a, b, c) }',
+            '(float[2,3] a, float[3,4] b, float[4] c) => (y) { y = Gemm<alpha = 0.01, beta = 0.0>(a, b, c) }']
 
 - order: multiply-nothing > vector-as-matrix multiply-as-one-batch

@@ -34,7 +34,7 @@ rules:
       > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
       > ...
       > compute-in-wider-dtype > expand-function-body > use-later-version
-  - order: shrink-integers > widen-around-scalars
+  - order: shrink-by-where mish-by-one-exp > widen-around-scalars
   - order: is-inf-of-one-sign > is-nan-by-comparing
   - order: fix-channels > expand-batch-norm expand-instance-norm
 

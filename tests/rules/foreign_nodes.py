@@ -1,4 +1,4 @@
-"""Random nodes of onnxruntime's own ops and of ai.onnx.ml, drawn to reach each kernel's branches."""
+"""Random nodes of onnxruntime's own ops and ai.onnx.ml, drawn to reach the kernels' branches."""
 
 import random
 
@@ -327,7 +327,10 @@ def _matmul_n_bits(d):
         None,
         d.maybe(d.floats(columns)),
         constants=["x1", "x2", "x3"],
-        **{"K": inner, "N": columns, "bits": bits, "block_size": 16},
+        K=inner,
+        N=columns,
+        bits=bits,
+        block_size=16,
     )
 
 
@@ -367,7 +370,9 @@ def _q_gemm(d):
         *(d.levels(right, 3, 3), d.scales(*each), d.levels(right, *each)),
         d.maybe(d.ints(-999, 999, *d.pick([], [3], [3, 1], [3, 3]))),
         *d.pick([], [d.scales() * 4, d.levels(left)]),
-        **{"alpha": d.maybe(0.5), "transA": d.maybe(1), "transB": d.maybe(1)},
+        alpha=d.maybe(0.5),
+        transA=d.maybe(1),
+        transB=d.maybe(1),
     )
 
 

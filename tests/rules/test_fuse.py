@@ -9,8 +9,8 @@ from support import assert_right_in_tvm, assert_same_answers, ops, parse, rules_
 from onnx_rewrite import rewrite
 from onnx_rewrite.verify import examples
 
-NUMBERS = """float one = {1}, float two = {2}, float three = {3}, float half = {0.5}, float zero = {0},
-  float eps = {1e-5}, float root2 = {1.4142135}, float over = {0.70710678}, float k = {0.044715},
+NUMBERS = """float one = {1}, float two = {2}, float three = {3}, float half = {0.5},
+  float zero = {0}, float eps = {1e-5}, float root2 = {1.4142135}, float over = {0.70710678}, float k = {0.044715},
   float slope = {0.79788456}, float minus_half = {-0.5}, float quarter = {0.25},
   float[4] g = {1, -2, 3, 0.5}, float[4] b = {4, 5, -6, 7}, int64[1] last = {-1},
   int64[3] kept = {0, 3, 1}, float lowest = {-3.4028235e38}, float infinite = {-inf}"""

@@ -29,7 +29,9 @@ def test_each_reduction(op, keeps):
         assert_same_answers(model, result.model, feeds)
 
 
-@pytest.mark.parametrize(("count", "keeps", "dims"), [(1, 1, "2,3,4"), (2, 0, "n,3,4"), ("k", 1, "2,3,4")])
+@pytest.mark.parametrize(
+    ("count", "keeps", "dims"), [(1, 1, "2,3,4"), (2, 0, "n,3,4"), ("k", 1, "2,3,4")]
+)
 def test_in_tvm(tvm, count, keeps, dims):
     model, feeds = case("Mean", count, f"keepdims = {keeps}", dims)
     assert_right_in_tvm(tvm, rewrite(model), model, feeds)

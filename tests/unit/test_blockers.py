@@ -68,8 +68,8 @@ def test_a_blocker_of_one_importer_names_the_dims_to_pin_and_the_other_target():
 
 @pytest.mark.parametrize(("target", "stays"), [("tvm", 0), ("relay", 0), ("relax", 1), ("onnx", 1)])
 def test_only_what_the_target_gets_wrong_is_legalised(target, stays):
-    result = rewrite(parse("(float[2] x) => (y) { y = Softplus(x) }"), target=target)
-    assert ops(result.model).count("Softplus") == stays
+    result = rewrite(parse("(float[2] x) => (y) { y = Sinh(x) }"), target=target)
+    assert ops(result.model).count("Sinh") == stays
 
 
 def test_a_custom_softmax_with_a_body_means_its_body():

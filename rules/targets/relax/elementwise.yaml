@@ -66,6 +66,17 @@ defects:
     reason: the importer needs an input with an axis
     unless: rank(x) >= 1
     example: (float x, float slope) => (y) { y = PRelu(x, slope) }
+  softplus-underflows:
+    ops: Softplus Mish
+    reason: the importer rounds 1 + exp(x), and gives 0 for a small result
+    unless: false
+    example: >-
+      (float[4] x) => (y) <float far = {-30}> { a = Add(x, far) m = Mish(a) n = Neg(m) y = Log(n) }
+  shrink-negative-threshold:
+    ops: Shrink
+    reason: the importer adds up both branches where the threshold is negative
+    unless: lambd >= 0
+    example: (float[8] x) => (y) { y = Shrink<lambd = -1.0, bias = 0.5>(x) }
   mod-infinite-float:
     ops: Mod
     reason: the importer gets the remainder wrong where a float is infinite

@@ -72,6 +72,17 @@ defects:
         size(slope) == 1
         or rank(x) >= 2 and [1] * (rank(x) - rank(slope)) + shape(slope) == [1, dim(x, 1)] + [1] * (rank(x) - 2))
     example: (float[2,3,3] x, float[3] slope) => (y) { y = PRelu(x, slope) }
+  softplus-underflows:
+    ops: Mish
+    reason: the importer rounds 1 + exp(x), and gives 0 for a small result
+    unless: false
+    example: >-
+      (float[4] x) => (y) <float far = {-30}> { a = Add(x, far) m = Mish(a) n = Neg(m) y = Log(n) }
+  shrink-negative-threshold:
+    ops: Shrink
+    reason: the importer adds up both branches where the threshold is negative
+    unless: lambd >= 0
+    example: (float[8] x) => (y) { y = Shrink<lambd = -1.0, bias = 0.5>(x) }
   mod-infinite-float:
     ops: Mod
     reason: the importer gets the remainder wrong where a float is infinite

@@ -1,43 +1,104 @@
 """Work on a fresh clone with nothing but Python and pip.
 
-python dev.py demo           set up .venv, make a model that TVM gets wrong, and rewrite it
-python dev.py test [ARG...]  add TVM and the test tools to .venv, and run pytest
+python dev.py demo                   set up .venv, make a model that TVM gets wrong, and rewrite it
+python dev.py test [ARG...]          add Relax to .venv and Relay to .venv-relay, and run pytest
+python dev.py test --quick [ARG...]  run the tests that need no TVM, and install none
+python dev.py relay                  only set up .venv-relay
 """
 
+import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import venv
+from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+MAIN, RELAY = ROOT / ".venv", ROOT / ".venv-relay"
+RELAY_CONSTRAINTS = ROOT / ".ci" / "constraints-relay.txt"
+RELAY_PACKAGES = ("packaging", "tflite", "tqdm", "xgboost-cpu", "hhb-tvm")
+IS_310 = "import ensurepip, sys; sys.exit(sys.version_info[:2] != (3, 10))"
 
 
-def python(*arguments: str) -> int:
-    environment = os.environ | {
-        "PATH": f"{BIN}{os.pathsep}{os.environ.get('PATH', '')}",
+def python(environment: Path, *arguments: str) -> int:
+    programs = environment / ("Scripts" if os.name == "nt" else "bin")
+    variables = os.environ | {
+        "PATH": f"{programs}{os.pathsep}{os.environ.get('PATH', '')}",
         "ORT_DISABLE_TELEMETRY": "1",
     }
-    return subprocess.call([BIN / "python", *arguments], cwd=ROOT, env=environment)
+    return subprocess.call([programs / "python", *arguments], cwd=ROOT, env=variables)
 
 
-def install(requirement: str) -> int:
-    if not BIN.exists():
-        venv.create(BIN.parent, with_pip=True)
-    print(f"Installing {requirement} into .venv", flush=True)
-    return python("-m", "pip", "install", "--quiet", "--editable", requirement)
+def install(environment: Path, *arguments: str) -> int:
+    """Unless just that is installed already."""
+    wanted = [repr(arguments), (ROOT / "pyproject.toml").read_text(), RELAY_CONSTRAINTS.read_text()]
+    stamp = environment / f"installed-{hashlib.sha256(repr(wanted).encode()).hexdigest()[:16]}"
+    if stamp.exists():
+        return 0
+    print(f"Installing {arguments[-1]} into {environment.name}", flush=True)
+    if not (code := python(environment, "-m", "pip", "install", "--quiet", *arguments)):
+        stamp.touch()
+    return code
+
+
+def set_up(requirement: str) -> int:
+    if not MAIN.exists():
+        venv.create(MAIN, with_pip=True)
+    return install(MAIN, "--editable", requirement)
+
+
+def output_of(program: str, *arguments: str) -> str | None:
+    """None if it is not installed, or fails."""
+    if not (found := shutil.which(program)):
+        return None
+    done = subprocess.run([found, *arguments], capture_output=True, text=True, check=False)
+    return None if done.returncode else done.stdout.strip()
+
+
+def likely_pythons() -> Iterator[str]:
+    """Those at hand first, and then those that have to be downloaded."""
+    yield from (sys.executable, "python3.10")
+    if root := output_of("pyenv", "root"):
+        yield from map(str, Path(root).glob("versions/3.10*/bin/python"))
+    if output_of("uv", "python", "install", "3.10") is not None:
+        yield output_of("uv", "python", "find", "3.10") or ""
+    prefix = ROOT / ".venv-python310"
+    for manager in ("micromamba", "mamba", "conda"):
+        output_of(manager, "create", "-qy", "-p", str(prefix), "-c", "conda-forge", "python=3.10")
+        yield str(prefix / "bin" / "python")
+
+
+def set_up_relay() -> int:
+    """The one Relay on PyPI is for Python 3.10."""
+    if not RELAY.exists():
+        found = next((p for p in likely_pythons() if output_of(p, "-c", IS_310) is not None), None)
+        if found is None:
+            print("Relay needs Python 3.10: put python3.10, pyenv, uv or conda on PATH", flush=True)
+            return 1
+        subprocess.run([found, "-m", "venv", RELAY], check=True)
+    return install(RELAY, "-c", str(RELAY_CONSTRAINTS), "--editable", ".", *RELAY_PACKAGES)
+
+
+def test(arguments: list[str]) -> int:
+    is_quick = "--quick" in arguments
+    if code := set_up(".[test-quick]" if is_quick else ".[test]"):
+        return code
+    if not is_quick and "ONNX_REWRITE_RELAY_PYTHON" not in os.environ and set_up_relay():
+        print("Going on without Relay", flush=True)
+    return python(MAIN, "-m", "pytest", "-n", "auto", "--dist", "loadgroup", *arguments)
 
 
 def main() -> int:
     if sys.version_info < (3, 10):  # noqa: UP036 - this script is what tells the user
         sys.exit("onnx-rewrite needs Python 3.10 or newer")
     if sys.argv[1:] == ["demo"]:
-        return install(".") or python("examples/expand.py")
+        return set_up(".") or python(MAIN, "examples/expand.py")
+    if sys.argv[1:] == ["relay"]:
+        return set_up_relay()
     if sys.argv[1:2] == ["test"]:
-        return install(".[test]") or python(
-            "-m", "pytest", "-n", "auto", "--dist", "loadgroup", *sys.argv[2:]
-        )
+        return test(sys.argv[2:])
     sys.exit(__doc__)
 
 

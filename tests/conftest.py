@@ -22,10 +22,27 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
 NO_RELAY = (
-    "Relay needs Python 3.10: run `.ci/setup-relay`, or set ONNX_REWRITE_RELAY_PYTHON to a Python "
+    "Relay needs Python 3.10: run `python dev.py relay`, or set ONNX_REWRITE_RELAY_PYTHON to a Python "
     "that has it"
 )
+NEED_TVM = {"tvm", "relax", "relay", "importer"}
 NO_RELAX = "Relax needs the extra `tvm`: pip install '.[tvm]'"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the tests that need a TVM")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("--quick") and collection_path == ROOT / "tests/tvm") or None
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that is parametrised by `importer` asks for that fixture as it runs."""
+    if config.getoption("--quick"):
+        left_out = {item for item in items if NEED_TVM.intersection(item.fixturenames)}
+        items[:] = [item for item in items if item not in left_out]
+        config.hook.pytest_deselected(items=list(left_out))
 
 
 def _start(python, importer, advice):

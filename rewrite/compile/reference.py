@@ -102,6 +102,8 @@ class Reference:
             self.gap = f"random ops feed {text.listing(map(repr, drawn))}" if drawn else ""
         elif failures:
             self.gap = f"onnxruntime cannot run the model: {failures[0]}"
+            if self._given is None and failures[0].loaded:
+                self.gap += "; none of the seeded inputs fits, so give --inputs"
 
     def judge(self, runs: Sequence[Sequence[Any]]) -> Verdict:
         """`runs` has the library's tensors for each of `feeds`."""

@@ -20,6 +20,7 @@ from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Model, Node, Value
 from onnx_rewrite.graph.tensor import Array
+from onnx_rewrite.pipeline import bounds
 from onnx_rewrite.verify import sizing
 
 Feeds = dict[str, Any]
@@ -164,7 +165,12 @@ def from_file(path: str | os.PathLike[str], model: Model) -> Feeds:
         if value.name not in arrays:
             has = text.listing(map(repr, arrays), 8) or "nothing"
             raise UsageError(f"{path} has no array for the input {value.name!r}; it has {has}")
-    return {value.name: _fitted(arrays[value.name], value, path) for value in inputs}
+    feeds = {value.name: _fitted(arrays[value.name], value, path) for value in inputs}
+    for (name, axis), most in bounds.stated(model).items():
+        if name in feeds and 0 <= axis < feeds[name].ndim and feeds[name].shape[axis] > most:
+            shape = list(feeds[name].shape)
+            raise UsageError(f"{name!r} in {path} is {shape}; its dim {axis} is at most {most}")
+    return feeds
 
 
 def expected(path: str | os.PathLike[str], outputs: Sequence[str]) -> dict[str, Array]:

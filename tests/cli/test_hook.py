@@ -70,8 +70,8 @@ def hooks(tmp_path_factory):
     repo = Repo(home / "onnx-rewrite", home)
     for name in ("rewrite", "passes", "rules"):
         shutil.copytree(ROOT / name, repo.folder / name, ignore=shutil.ignore_patterns("*.pyc"))
-    for file in (ROOT / "pyproject.toml", ROOT / "README.md", ROOT / ".pre-commit-hooks.yaml"):
-        shutil.copy(file, repo.folder)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml"):
+        shutil.copy(ROOT / name, repo.folder)
     repo.run("git", "init")
     assert repo.commit().returncode == 0
     return repo

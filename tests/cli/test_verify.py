@@ -303,6 +303,9 @@ def test_seeded_inputs_keep_within_a_bound(cli):
     ran = cli(path, "out.onnx", "--verify", "--dim=n<=3")
     assert ran.code == 0 and "x[2, 2]" in ran.out and "x[2, 3]" in ran.out
     assert cli("verify", path, "out.onnx").code == 0
+    np.savez("in.npz", x=np.ones((2, 4)))
+    ran = cli("verify", path, "out.onnx", "--inputs=in.npz")
+    assert ran.code == 2 and "its dim 1 is at most 3" in ran.err
 
 
 def test_random_ops_that_became_inputs_are_verified(cli):

@@ -22,7 +22,7 @@ def test_the_wheel_is_whole_and_rewrites_a_model(tmp_path):
         shutil.copytree(
             ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
         )
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     expected = {
         f"{package}/{path.relative_to(source / folder).as_posix()}"

@@ -1,0 +1,149 @@
+"""Ops that TVM gets right alone and wrong together. Each model here once failed with no blocker."""
+
+import numpy as np
+import onnx
+import pytest
+from support import command, ops, parse, rules_fired
+
+from onnx_rewrite import rewrite
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.probe import combinations, grading, shrinking
+from onnx_rewrite.probe.sketch import Case
+from onnx_rewrite.verify import examples
+
+ODD = {"x": np.array([-1, 4, 0, np.inf, 2.3], "f")}
+BYTES = {"x": np.array([-128, -1, 0, 100, 127], np.int8)}
+BIG = "<float big = {12582912}, float back = {-12582912}>"
+COUNT = "int64 zero = {0}, int64 one = {1}"
+
+# A model, or a model and the inputs that show the defect.
+SIMPLIFIER = {
+    "clipped to bytes and back": """(float[9] x) => (y) <float a = {0}, float b = {255}> {
+      c = Clip(x, a, b) u = Cast<to = 2>(c) y = Cast<to = 1>(u) }""",
+    "signed read as unsigned": (
+        "(int8[5] x) => (y) { u = Cast<to = 2>(x) y = Cast<to = 6>(u) }", BYTES),
+    "wrapped and compared": ("""(int8[5] x) => (y) <int32 c = {127}> {
+      u = Cast<to = 2>(x) w = Cast<to = 6>(u) y = Greater(w, c) }""", BYTES),
+    "integer through float": ("(int32[1] x) => (y) { f = Cast<to = 1>(x) y = Cast<to = 6>(f) }",
+      {"x": np.array([2**24 + 1], np.int32)}),
+    "rounded by adding": f"(float[9] x) => (y) {BIG} {{ up = Add(x, big) y = Add(up, back) }}",
+    "rounded by subtracting": f"(float[9] x) => (y) {BIG} {{ up = Add(x, big) y = Sub(up, big) }}",
+    "quadratic form": """(int32[9] x, int32[9] z) => (y) <int32 c = {3}> { xx = Mul(x, x)
+      xz = Mul(x, z) zz = Mul(z, z) m = Mul(xz, c) s = Add(xx, m) y = Add(s, zz) }""",
+    "floor of a quotient": ("(float[1] x) => (y) <float c = {41}> { q = Div(x, c) y = Floor(q) }",
+      {"x": np.array([41], "f")}),
+    "scale of 0 before a product": """(float[3,2] x) => (y) <float[2] s = {0, 2},
+      float[2] c = {1, 3}, float[2,2] w = {1, 2, 3, 4}> {
+      m = Mul(x, s) a = Add(m, c) y = MatMul(a, w) }""",
+    "compared with a multiple": """(int32[2,8] x, int32[2,1] z) => (y) <int32 c = {127}> {
+      m = Mul(c, z) y = Less(x, m) }""",
+    "multiple plus a sign": """(int32[32] x, int32[32] z) => (y) <int32 c = {8}, int32 none = {0}> {
+      m = Mul(x, c) s = Sign(z) a = Add(m, s) y = Less(a, none) }""",
+}  # fmt: skip
+LONG_ARITHMETIC = " ".join(
+    f"a{i} = Mul(d{i}, three) b{i} = Div(a{i}, two) d{i + 1} = Mod(b{i}, seven)" for i in range(12)
+)
+FUSION = {
+    "position rows": """(float[b,n,2] x) => (y) <int64[1,8] ids = {0, 1, 2, 3, 0, 1, 2, 3},
+      int64[1] zero = {0}, int64[1] one = {1}, float[4,2] table = {1, 2, 3, 4, 5, 6, 7, 8}> {
+      s = Shape(x) n = Gather(s, one) i = Slice(ids, zero, n, one) r = Gather(table, i)
+      y = Add(x, r) }""",
+    "static sine": "(float[n,4] x, float[4] t) => (y) { s = Sin(t) y = Add(x, s) }",
+    "dynamic tile": """(float[2,n] x) => (y) <int64[2] by = {1, 2}> {
+      t = Tile(x, by) y = Softmax(t) }""",
+    "static tile": """(float[n,8] x, float[1,4] z) => (y) <int64[2] by = {1, 2}> {
+      t = Tile(z, by) a = Add(t, x) y = Softmax(a) }""",
+    "static expand": """(float[n,9] x, float[1,1] z) => (y) <int64[2] to = {1, 9}> {
+      e = Expand(z, to) t = Softmax(e) a = Add(t, x) y = Softmax(a) }""",
+    "triangle": "(float[3,3] x) => (y) { t = Trilu(x) y = Add(t, x) }",
+    "long arithmetic": f"""(float[n] x) => (d12) <int64 two = {{2}}, int64 three = {{3}},
+      int64 seven = {{7}}> {{ d0 = Shape(x) {LONG_ARITHMETIC} }}""",
+    "range backwards": f"(int64 n) => (y) <{COUNT}, int64 far = {{99}}> {{ y = Range(far, n, one) }}",
+    "range of floats": "(float a) => (y) <float b = {4.5}, float d = {0.7}> { y = Range(a, b, d) }",
+    "dequantised batch": """(uint8[n,2] x) => (y) <float s = {0.5}, uint8 z = {3}> {
+      y = DequantizeLinear(x, s, z) }""",
+}  # fmt: skip
+BOTH = {
+    "equal to itself": ("(float[5] x) => (y) { r = Sqrt(x) y = Equal(r, r) }", ODD),
+    "minus itself": ("(float[5] x) => (y) { r = Sqrt(x) y = Sub(r, r) }", ODD),
+    "times zero": ("(float[5] x) => (y) <float c = {0}> { y = Mul(x, c) }", ODD),
+    "overlapping shrink": "(float[9] x) => (y) { y = Shrink<lambd = -2.0, bias = 0.5>(x) }",
+}
+RELAX = {
+    "positions by a range": f"""(float[2,n] x) => (y) <{COUNT}> {{ e = Exp(x) s = Shape(e)
+      n = Gather(s, one) r = Range(zero, n, one) f = Cast<to = 1>(r) y = Add(e, f) }}""",
+    "flip": """(int32[2,n] x) => (y) <int64[1] last = {-1}, int64[1] end = {-9223372036854775807}> {
+      y = Slice(x, last, end, last, last) }""",
+}  # fmt: skip
+
+
+def case_of(name, entry):
+    source, *feeds = (entry,) if isinstance(entry, str) else entry
+    model = parse(source)
+    return Case(name, model, feeds or [examples.feeds_for(model, variant) for variant in (0, 1)])
+
+
+def failures(tvm, modes, cases):
+    grader = grading.Grader(tvm, Options(target=tvm.importer), modes, optimise=False)
+    graded = zip(cases, grader.grade_together(cases), strict=True)
+    return {case.name: grade for case, grade in graded if grade.mark != "pass"}
+
+
+@pytest.mark.parametrize("models", [SIMPLIFIER | BOTH, FUSION], ids=["simplifier", "fusion"])
+def test_in_relay(relay, models):
+    cases = [case_of(*item) for item in models.items()]
+    assert failures(relay, ["vm", "build", "unfrozen"], cases) == {}
+
+
+def test_in_relax(relax):
+    cases = [case_of(*item) for item in (RELAX | BOTH).items()]
+    assert failures(relax, ["vm", "fused"], cases) == {}
+
+
+def test_drawn_combinations_are_right_or_blocked(tvm):
+    found = failures(tvm, ["vm"], [combinations.draw(seed) for seed in range(12)])
+    assert {grade.mark for grade in found.values()} <= {"blocked"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Add(x, c) m = Mul(s, c) y = Add(m, c)",
+        "r = Sqrt(x) y = Div(x, r)",
+        "y = Div(x, c)",
+        "h = Cast<to = 10>(x) y = Cast<to = 1>(h)",
+    ],
+)
+def test_a_change_in_the_last_bit_gets_no_barrier(body):
+    model = parse(f"(float[4] x) => (y) <float c = {{3}}> {{ {body} }}")
+    assert ops(rewrite(model).model) == ops(model)
+
+
+def test_a_barrier_goes_with_the_reader_that_needed_it():
+    model = parse("""(float[n] x) => (y) <float s = {0.5}, uint8 z = {0}> {
+      q = QuantizeLinear(x, s, z) y = Abs(q) }""")
+    assert rules_fired(rewrite(rewrite(model).model)) == []
+
+
+def test_a_shared_build_blames_only_the_wrong_case(relay):
+    trusting = Options(rules=[], target="onnx")
+    cases = [case_of(name, SIMPLIFIER[name]) for name in ("rounded by adding",)]
+    cases += [case_of("fine", "(float[3] x) => (y) { y = Neg(x) }")]
+    cases += [case_of(name, FUSION[name]) for name in ("triangle",)]
+    grades = grading.Grader(relay, trusting, optimise=False).grade_together(cases)
+    assert [grade.mark for grade in grades] == ["silent", "pass", "missed"]
+
+
+def test_shrinking_keeps_only_what_the_failure_needs():
+    case = case_of("long", "(float[n] x) => (y) { a = Neg(x) b = Sin(a) c = Abs(b) y = Exp(c) }")
+    small = shrinking.shrink(case, lambda part: "Sin" in ops(part.model))
+    assert ops(small.model) == ["Sin"]
+    assert len(small.feeds) == 1
+
+
+def test_the_command_shrinks_and_keeps_what_fails(relax, tmp_path):
+    target = tmp_path / "trusting.yaml"
+    target.write_text("extends: relax\nops: {IsInf: {attrs: detect_negative detect_positive}}")
+    flags = ["--tvm-python", relax.python, "--target", target, "--quick", "--keep", tmp_path]
+    assert command("probe", "IsInf", "--cases", "8", *flags).returncode == 1
+    assert "IsInf" in ops(onnx.load(next(tmp_path.glob("IsInf_*.onnx"))))

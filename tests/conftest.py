@@ -22,8 +22,8 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
 NO_RELAY = (
-    "Relay needs Python 3.10: run `python dev.py relay`, or set ONNX_REWRITE_RELAY_PYTHON to a Python "
-    "that has it"
+    "Relay needs Python 3.10: run `python dev.py relay`, or set ONNX_REWRITE_RELAY_PYTHON to a "
+    "Python that has it"
 )
 NEED_TVM = {"tvm", "relax", "relay", "importer"}
 NO_RELAX = "Relax needs the extra `tvm`: pip install '.[tvm]'"

@@ -113,8 +113,3 @@ defects:
     reason: the compiler refuses to divide by a constant 0
     unless: not filled(B, 0)
     example: (float[4] x) => (y) <float zero = {0}> { y = Div(x, zero) }
-  shrink-negative-threshold:
-    ops: Shrink
-    reason: the importer adds up both sides, which overlap where the threshold is negative
-    unless: lambd >= 0
-    example: (float[16] x) => (y) { y = Shrink<lambd = -9.0, bias = 0.5>(x) }

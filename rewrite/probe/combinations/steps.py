@@ -122,7 +122,10 @@ def arithmetic(g: Growth, x: str) -> str:
     if op == "Pow":
         return g.node(x, g.const(g.pick(2, 3), dtype), op=op)
     fmod = int(dtypes.is_float(dtype) or g.chance(0.3)) if op == "Mod" else None
-    return g.node(*_pair(g, x), op=op, fmod=fmod)
+    left, right = _pair(g, x)
+    y = g.node(left, right, op=op, fmod=fmod)
+    require(op != "PRelu" or g.dims(y) == g.dims(left))  # it broadcasts one way only
+    return y
 
 
 @step(1)

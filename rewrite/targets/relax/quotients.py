@@ -21,6 +21,7 @@ Place = tuple[Value, int]  # an axis of a tensor
 
 MEETING_OPS = f"{BROADCASTING} PRelu MatMul Concat"
 _MEETING = frozenset(MEETING_OPS.split())
+_PASSING = ("Reshape", "Unsqueeze", "ReduceSum")  # as in a fusion barrier
 _NONE: Quotients = frozenset()
 
 held: Fact[tuple[Quotients, ...]] = Fact("quotients", ())  # for each dim; empty if none has any
@@ -104,4 +105,6 @@ def clashes(node: Node) -> list[list[Place]]:
 
 def is_met(value: Value) -> bool:
     """Whether it may matter by which expressions Relax holds the value's dims."""
-    return bool(symbolic(value)) or any(user.kind in _MEETING for user in value.uses)
+    return bool(symbolic(value)) or any(
+        user.kind in _MEETING or (user.kind in _PASSING and is_met(user.y)) for user in value.uses
+    )

@@ -6,12 +6,15 @@ that the group reads, but not what binds their symbols. So those have to be boun
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from onnx_rewrite.engine.legality import Legality
-from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
+from onnx_rewrite.engine.rule import Rule, model_pass
 from onnx_rewrite.graph import dims
+from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.editor import Editor
-from onnx_rewrite.graph.model import Graph, Node, Value
+from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.graph.sizes import Sizes
 
 _LENGTH = "n = Gather(s, zero) r = Range(zero, n, one) y = Add(e, r)"
@@ -35,26 +38,25 @@ def _reads_computed_tensor(size: Value) -> bool:
     return False
 
 
-@node_pass(
-    "Range",
-    "simplify",
-    fires=[f"(int64[n] x) => (y) {_NUMBERS} {{ e = Neg(x) s = Shape(e) {_LENGTH} }}"],
-    stays=[f"(int64[n] x) => (y) {_NUMBERS} {{ e = Neg(x) s = Shape(x) {_LENGTH} }}"],
-)
-def size_range_by_inputs(b: Site, node: Node) -> list[Value] | None:
-    """Compute the bounds of a Range from the dims of the model's inputs, so that it can come before
-    the ops that Relax fuses with its readers."""
-    if not b.targets.symbolic_importers or node.graph.owner or node.y.static:
-        return None
+def _size_by_inputs(editor: Editor, rule: Rule, node: Node) -> None:
+    """Relax reads a Shape without its tensor, which is then free to fuse with the Range's readers.
+    So the Range cannot wait for that tensor."""
+    b = Builder(node.graph, node)
     sizes, operands = _SizesOfInputs(b), list(node.operands)
-    for index, value in enumerate(operands):
-        if value.sym is not None and not value.rank and _reads_computed_tensor(value):
-            (size,) = value.elements()
-            if all(symbol.name for symbol in dims.symbols(size)):
-                rebuilt = b.cast(sizes.scalar(size), value.dtype)
-                if rebuilt.elements() == [size] and not _reads_computed_tensor(rebuilt):
-                    operands[index] = rebuilt
-    return None if operands == node.operands else b.remake(node, *operands)
+    with suppress(Unknown):
+        for index, value in enumerate(operands):
+            if value.sym is not None and not value.rank and _reads_computed_tensor(value):
+                (size,) = value.elements()
+                if all(symbol.name for symbol in dims.symbols(size)):
+                    rebuilt = b.cast(sizes.scalar(size), value.dtype)
+                    if rebuilt.elements() == [size] and not _reads_computed_tensor(rebuilt):
+                        operands[index] = rebuilt
+    if operands != node.operands:
+        editor.replace(node, b.remake(node, *operands), b, rule)
+
+
+def _needs_no_tensor(node: Node) -> bool:
+    return all(v.symbolic() is not None and not _reads_computed_tensor(v) for v in node.operands)
 
 
 def _makes_up_dim(node: Node) -> bool:
@@ -67,7 +69,8 @@ def _binding_first(graph: Graph) -> list[Node]:
     """Each node that makes up a dim comes as soon as what it needs has been computed."""
     nodes = list(graph)
     turns = {node: -1 for node in nodes if node.kind == "Constant"}
-    for turn, maker in enumerate(filter(_makes_up_dim, nodes)):
+    makers = sorted(filter(_makes_up_dim, nodes), key=_needs_no_tensor, reverse=True)
+    for turn, maker in enumerate(makers):
         todo = [maker]
         while todo:
             if (node := todo.pop()) not in turns:
@@ -80,8 +83,10 @@ def _binding_first(graph: Graph) -> list[Node]:
 
 
 @model_pass(
-    "finish",
-    fires=[f"(int64[n] x) => (y) {_NUMBERS} {{ e = Neg(x) s = Shape(x) {_LENGTH} }}"],
+    "tidy",
+    fires=[
+        f"(int64[n] x) => (y) {_NUMBERS} {{ e = Neg(x) s = Shape({of}) {_LENGTH} }}" for of in "xe"
+    ],
     stays=[
         f"""(int64[n] x) => (y) {_NUMBERS} {{
           s = Shape(x) n = Gather(s, zero) r = Range(zero, n, one) y = Neg(r) }}"""
@@ -90,7 +95,12 @@ def _binding_first(graph: Graph) -> list[Node]:
 def bind_dims_first(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Relax's fusion may put the use of a size before the Range or NonZero that decides it, and
     then cannot compile. Move those ahead of all nodes that they do not need."""
-    for graph in editor.model.graph.graphs() if targets.symbolic_importers else ():
+    if not targets.symbolic_importers:
+        return
+    for node in list(editor.model.graph):
+        if node.kind == "Range" and not node.y.static and not node.removed:
+            _size_by_inputs(editor, rule, node)
+    for graph in editor.model.graph.graphs():
         if order := _binding_first(graph):
             for node in order:
                 graph.unlink(node)

@@ -12,6 +12,5 @@
 - pass: dynamic.broadcasting.align-concat
 - pass: dynamic.broadcasting.align-spellings
 - pass: dynamic.broadcasting.repeat-by-joining
-- pass: dynamic.made_up_dims.size-range-by-inputs
 - pass: dynamic.made_up_dims.bind-dims-first
 - pass: general.simplifier_barriers.avoid-cancelling

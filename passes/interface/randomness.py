@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.opsets import raise_opset
 from onnx_rewrite.engine.rule import Rule, model_pass
-from onnx_rewrite.graph import dtypes, flow, interface, schema
+from onnx_rewrite.graph import dtypes, flow, interface, metadata, schema
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Dim, symbol
 from onnx_rewrite.graph.editor import Editor
@@ -88,6 +88,7 @@ class _Draw:
             own.append(dim)
         value.shape = tuple(own)
         b.note = f"{value!r}, {distribution}"
+        metadata.put(b.model, f"onnx_rewrite.random.{value.name}", distribution)
         drawn = value
         for axis in (axis for axis, dim in enumerate(shape) if dim != own[axis]):
             # The caller cannot know a size that the model works out.

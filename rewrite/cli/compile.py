@@ -58,16 +58,18 @@ def run(args: argparse.Namespace) -> Exit:
     def rewritten(options: Options) -> Record:
         status(f"reading {args.model}")
         record = rewrite_model(args.model, options, status)
-        steps[:] = record.steps
+        steps[:], records[:] = record.steps, [record]
         return record
 
     options, steps = flags.options_from(args), list[Step]()
+    records: list[Record] = []
     settings = Settings(**{f.name: getattr(args, f.name) for f in dataclasses.fields(Settings)})
     try:
         with terminal.progress("starting") as status:
             compiled = compile_model(rewritten, options, args.output, settings, status)
     except BlockedError as error:
         summary.show_blockers(error.blockers)
+        summary.show_remedy(records[0], args, may_change_target=False)
         terminal.error(str(error).partition("\n")[0])
         return Exit.FINDINGS
     except WrongLibraryError as error:
@@ -78,6 +80,7 @@ def run(args: argparse.Namespace) -> Exit:
         if settings.tune:
             say("The trials so far are in the log; the same command resumes.", "", sys.stderr)
         raise
+    summary.show_interface(steps)
     summary.show_assumptions(steps)
     _show(compiled, is_remote=bool(settings.rpc_tracker))
     if compiled.blockers:

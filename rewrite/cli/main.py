@@ -68,7 +68,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.allow_abbrev = False  # or a new flag would break somebody's abbreviation
     command.configure(parser)
     try:
-        args = parser.parse_intermixed_args(_with_plain_paths(words))
+        words = _with_plain_paths(words)
+        args = parser.parse_intermixed_args(words)
+        args.command = [*parser.prog.split(), *words]
         if argv is None:
             startup.defer_onnx()
         return int(command.run(args))

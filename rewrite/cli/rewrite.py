@@ -62,5 +62,7 @@ def run(args: argparse.Namespace) -> Exit:
     if findings is not None:
         verifying.show(findings)
     if record.blockers:
+        if not args.input.samefile(args.output):  # or the model that they are for is gone
+            summary.show_remedy(record, args)
         return Exit.FINDINGS
     return Exit.FIT if findings is None else verifying.exit_code(findings)

@@ -14,6 +14,13 @@ from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.targets.blockers import pin_flags
 from onnx_rewrite.targets.erasure import erased
 
+# The rules whose every step the caller of the model has to know of, each with a heading.
+INTERFACE_CHANGES = {
+    "read-random-from-inputs": "New inputs, to fill with random numbers",
+    "return-scores-as-tensor": "Outputs that are now tensors of numbers",
+    "bound-dims": "Bounds, over which a run fails",
+}
+
 
 class Verdict(NamedTuple):
     importer: str

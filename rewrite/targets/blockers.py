@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from onnx_rewrite.base.records import Blocker
 from onnx_rewrite.engine.legality import Defect
@@ -16,6 +17,9 @@ from onnx_rewrite.targets.erasure import erased
 from onnx_rewrite.targets.target import Targets
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(\S+\.py)\((\d+)\)', re.MULTILINE)
+# With an upper bound on its dynamic dims, each of these is unrolled or padded.
+TAKE_BOUNDS = frozenset({"GRU", "LSTM", "Loop", "NonMaxSuppression", "RNN", "Scan", "TopK"})
+_AT_ANY_SIZE = frozenset({*schema.RANDOM_OPS, "CastMap", "DictVectorizer", "Dropout", "ZipMap"})
 
 
 def find(
@@ -28,12 +32,13 @@ def find(
         for reason in dict.fromkeys(defect.reason for defect in defects):
             alike = [defect for defect in defects if defect.reason == reason]
             hint = _hint(node, alike[0], targets)
-            if len(defects) < len(targets):
-                other = next(t.importer for t in targets if t.importer != defects[0].importer)
-                hint += f"; {other.capitalize()} takes it, with --target {other}"
             origin = node.origin or node
             importers = tuple(defect.importer for defect in alike)
             found.append(Blocker(node.label, node.kind, reason, hint, importers, location(origin)))
+    blocked = {importer for blocker in found for importer in blocker.importers}
+    if fit := next((t.importer for t in targets if t.importer not in blocked), None):
+        way_out = f"; {fit.capitalize()} takes the model, with --target {fit}"
+        return [replace(blocker, hint=blocker.hint + way_out) for blocker in found]
     return found
 
 
@@ -94,37 +99,60 @@ def _hint(node: Node, defect: Defect, targets: Targets) -> str:
             f"say what it computes in a rule file for --rules: {rule_sketch(node)}; "
             f"or, if your TVM has it, pass --allow {node.kind}"
         )
-    values = [*node.operands, *node.outputs]
-    if defect.kind == "const" and (operand := node.operand(defect.operand)).sym is None:
-        return f"export the model with {operand.name!r} as a constant"
-    if any(erased(value) or value.sym is not None for value in values) or node.subgraphs:
-        values += node.graph.model.graph.inputs
+    model, values = node.graph.model, [*node.operands, *node.outputs]
     special = next((t.data.hints[node.kind] for t in targets if node.kind in t.data.hints), "")
-    if node.op not in schema.RANDOM_OPS and (pins := pin_flags(node.graph.model, values)):
-        return f"pin the dynamic dims with {pins}" + (f"; {special}" if special else "")
+    if not special and any(value.dtype == "string" for value in node.outputs):
+        return (
+            "TVM has no strings: for a classifier's label, pass --rules default,tensor-outputs; "
+            "otherwise cut the model before it with --outputs"
+        )
+    is_computed = defect.kind == "const" and node.operand(defect.operand).sym is None
+    if is_computed and not (node.kind == "TopK" and not node.x.static):
+        return f"export the model with {node.operand(defect.operand).name!r} as a constant"
+    has_shapes = any(erased(value) or value.sym is not None for value in values)
+    if has_shapes or node.subgraphs or is_computed:
+        values += model.graph.inputs
+    has_strings = any(value.dtype == "string" for value in values)
+    if node.op not in _AT_ANY_SIZE and not has_strings and (pins := pin_flags(model, values)):
+        bounds = " ".join(map(bound_flag, _bounded_names(node, values)))
+        ways = f"{pins}; or keep them dynamic up to a bound, with {bounds}" if bounds else pins
+        return f"pin the dynamic dims with {ways}" + (f"; {special}" if special else "")
     return special or "cut the model before it with --outputs, or replace it by a rule of your own"
 
 
-def pin_flags(model: Model, values: list[Value]) -> str:
-    """The flags that would make these values' dims static, as far as the inputs decide them.
+def _dim_names(model: Model, values: list[Value]) -> Iterator[tuple[Value, list[str]]]:
+    """For each input, the names of its dims that decide those of the values; empty if unnamed.
 
     They are for the model as it came, which knows none of the names that we gave its dims.
     """
     wanted = {atom for value in values for dim in value.shape or () for atom in dims.symbols(dim)}
-    flags: dict[str, None] = {}
     for value in model.graph.inputs:
         named = zip(interface.declared_names(value), value.shape or (), strict=False)
-        names = [
-            model.first_dim_names.get(name, name)
-            for name, dim in named
-            if not wanted.isdisjoint(dims.symbols(dim))
-        ]
+        deciding = (name for name, dim in named if not wanted.isdisjoint(dims.symbols(dim)))
+        yield value, [model.first_dim_names.get(name, name) for name in deciding]
+
+
+def pin_flags(model: Model, values: list[Value]) -> str:
+    """The flags that would make these values' dims static, as far as the inputs decide them."""
+    flags: dict[str, None] = {}
+    for value, names in _dim_names(model, values):
         if all(names):
             flags |= dict.fromkeys(f"--dim {shlex.quote(f'{name}=N')}" for name in names)
         else:
             shape = ",".join(str(dim) if isinstance(dim, int) else "N" for dim in value.dims)
             flags[f"--shape {shlex.quote(f'{value.name}={shape}')}"] = None
     return " ".join(flags)
+
+
+def _bounded_names(node: Node, values: list[Value]) -> list[str]:
+    if node.kind not in TAKE_BOUNDS:
+        return []
+    names = [name for _, each in _dim_names(node.graph.model, values) for name in each]
+    return list(dict.fromkeys(names)) if all(names) else []
+
+
+def bound_flag(name: str) -> str:
+    return f"--dim {shlex.quote(f'{name}<=N')}"
 
 
 def rule_sketch(node: Node) -> str:

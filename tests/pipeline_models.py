@@ -56,6 +56,9 @@ SIZES = {
       count = Shape(some) k = Min(count, v3) y, at = TopK(some, k) z = Gather(places, at) }""",
     "statistics of survivors": f"""(float[N] x) => (y, z, w) {{ {BEST} y = ReduceSum(best)
       z = Softmax(best) w = CumSum(best, zero) }}""",
+    "sum of survivors": f"(float[N] x) => (y, z) {{ {SOME} y = ReduceSum(some) z = Neg(some) }}",
+    "survivors alone": f"""{BOXES} => (y, z) {{ {SOME} kept = Gather(boxes, index)
+      column = Unsqueeze(some, v1) y = Concat<axis = 1>(kept, column) z = Softmax(kept) }}""",
     "two lists joined": f"""(float[N] x) => (y) {{ {BEST} y = Concat<axis = 0>(best, x, some) }}""",
     "the last survivors": f"""(float[N] x) => (y) <int64[1] from = {{-2}}> {{ {BEST}
       y = Slice(best, from, all) }}""",

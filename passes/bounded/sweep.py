@@ -10,6 +10,7 @@ from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.infer import infer
 from onnx_rewrite.graph.infer.common import partial
+from onnx_rewrite.graph.infer.tensors import REDUCTIONS
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.graph.sizes import note_sources
 from onnx_rewrite.passes.bounded import indexing, selection, suppression  # noqa: F401 - register
@@ -17,6 +18,7 @@ from onnx_rewrite.passes.bounded.padded import LOWERINGS, Padder, is_read
 
 _SOURCES = ("NonZero", "Compress", "NonMaxSuppression")
 _SHAPED_BY_OPERAND = ("ConstantOfShape", "Expand", "Range", "Slice", "Tile")
+_SUMMING = frozenset({*REDUCTIONS.split(), "MatMul"})
 _MASKED = """<float floor = {0.1}, int64[1] zero = {0}, int64[1] most = {3}> {
   mask = Greater(scores, floor) found = NonZero(mask) index = Squeeze(found, zero)
   some = Gather(scores, index)"""
@@ -137,6 +139,8 @@ def _gains(node: Node, made: set[dims.Atom], targets: Legality) -> bool:
         return bool(targets.defects(node))
     if node.kind not in LOWERINGS or not _has([*node.operands, *node.outputs], made):
         return False
+    if node.kind in _SUMMING:  # Relax leaves the result unset where nothing was found
+        return True
     return any(node.subgraphs or d.kind in ("const", "dynamic") for d in targets.defects(node))
 
 

@@ -9,7 +9,7 @@ from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.engine.opsets import raise_opset
 from onnx_rewrite.engine.rule import Rule
-from onnx_rewrite.graph import dtypes, interface, metadata
+from onnx_rewrite.graph import dtypes, flow, interface, metadata
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.copying import copy_node
 from onnx_rewrite.graph.dims import Expr
@@ -94,8 +94,13 @@ def _check(editor: Editor, name: str, most: int, places: list[tuple[Value, int]]
     if model.opset < _FIRST_OPSET and not raise_opset(editor, _FIRST_OPSET, BOUND.name):
         raise UsageError(f"cannot bound the dim {name!r}: the model's opset cannot be raised")
     source, axis = places[0]
-    readers = [(value, node) for value, _ in places for node in model.graph if value in node.inputs]
-    readers = [(value, node) for value, node in readers if node.kind not in ("Shape", "Size")]
+    readers = (
+        (value, node)
+        for node in model.graph
+        for value, _ in places
+        if node.kind not in ("Shape", "Size") and value.dtype in dtypes.PLAIN
+        if value in node.inputs or any(value in flow.tensors(inner) for inner in node.subgraphs)
+    )
     with Builder(model.graph).active() as b:
         b.note = f"{name} is at most {most}"
         step = most // _LONGEST_CHECK + 1
@@ -103,15 +108,17 @@ def _check(editor: Editor, name: str, most: int, places: list[tuple[Value, int]]
         room = most // step - (size if step == 1 else (size + (step - 1 - most % step)) / step)
         zeros = b.ConstantOfShape(b.Unsqueeze(room, [0]), value=b.const([0]).numpy())
         b.nodes[-1].name = model.fresh_name(f"{interface.identifier(name)}_is_over_{most}")
-        zero = b.ReduceSum(b.CumSum(zeros, 0), keepdims=1)  # no compiler inlines a CumSum
+        # No compiler inlines a CumSum, and Relax leaves the sum of no elements unset.
+        zero = b.ReduceSum(b.Concat(b.CumSum(zeros, 0), [0], axis=0), keepdims=1)
 
         def checked(value: Value) -> Value:
             return b.Squeeze(b.Gather(b.Unsqueeze(value, [0]), zero, axis=0), [0])
 
-        if readers and readers[0][0].dtype in dtypes.PLAIN:
-            value, node = readers[0]
-            inputs = [checked(each) if each is value else each for each in node.inputs]
-            editor.replace(node, list(copy_node(b, node, inputs)), b, BOUND)
+        if first := next(readers, None):
+            value, node = first
+            twin = checked(value)
+            inputs = [twin if each is value else each for each in node.inputs]
+            editor.replace(node, copy_node(b, node, inputs, {value: twin}), b, BOUND)
             return
         for node in model.graph:
             infer(node)

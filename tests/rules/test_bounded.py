@@ -54,11 +54,13 @@ def test_an_input_over_the_bound_fails_in_tvm(tvm):
 
 
 def test_the_steps_of_a_loop_share_its_weights():
-    original = parse("""(float[1,64] x) => (y) <int64 most = {8}, bool go = {1}, float top = {9}> {
+    original = parse(
+        """(float[1,64] x) => (y) <int64 most = {8}, bool go = {1}, float top = {9}> {
       y = Loop(most, go, x) <body = step (int64 i, bool more, float[n,64] seen)
         => (bool again, float[m,64] longer) { next = MatMul(seen, w) row = ReduceMax<axes = [0]>(next)
         longer = Concat<axis = 0>(seen, row) size = ReduceMax<keepdims = 0>(row)
-        again = Less(size, top) }> }""".replace("(float", "opset 13 (float", 1))
+        again = Less(size, top) }> }""".replace("(float", "opset 13 (float", 1)
+    )
     weight = np.random.default_rng(0).normal(size=(64, 64)).astype("f")
     body = original.graph.node[0].attribute[0].g
     body.initializer.add(name="w", data_type=1, dims=[64, 64], raw_data=weight.tobytes())
@@ -99,7 +101,9 @@ PASTE = """opset 16 (float[3,4,4] masks, int64[3,2] corners, int64[3,2] sizes) =
     one = Unsqueeze(whole, v0) longer = Concat<axis = 0>(seen, one) }> }"""
 
 
-@pytest.mark.parametrize("mode", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"])
+@pytest.mark.parametrize(
+    "mode", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+)
 def test_masks_are_pasted_at_any_size(mode):
     original = parse(PASTE.replace("MODE", mode))
     result = rewrite(original)

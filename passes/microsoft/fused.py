@@ -8,7 +8,6 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.microsoft.foreign_operands import attributes, required
-from onnx_rewrite.passes.parts.precision import working_dtype
 
 # The activations that are fused, with the names of their parameters.
 _ACTIVATIONS = {
@@ -17,35 +16,6 @@ _ACTIVATIONS = {
     "HardSigmoid": ("alpha", "beta"), "Selu": ("alpha", "gamma"), "Clip": ("min", "max"),
     "ScaledTanh": ("alpha", "beta"), "ParametricSoftplus": ("alpha", "beta"),
 }  # fmt: skip
-
-
-@node_pass(
-    "com.microsoft.FusedMatMul com.microsoft.TransposeMatMul",
-    "legalise",
-    "close",
-    fires=[
-        """(float[n,2,3] x, float[n,4,3] w) => (y) {
-          y = com.microsoft.FusedMatMul<alpha = 0.5, transB = 1>(x, w)
-        }"""
-    ],
-)
-def lower_fused_matmul(b: Site, node: Node) -> Value:
-    """Spell out the Transposes and the scaling that were fused into a MatMul."""
-    how = attributes(node, alpha=1.0, transA=0, transB=0, transBatchA=0, transBatchB=0)
-    if how["transA"] and node.x.rank > 1 and node.input(1).rank == 1:
-        raise Unknown("onnxruntime does not transpose a matrix that multiplies a vector")
-    factors = []
-    for x, side in zip(required(node, 2), "AB", strict=True):
-        order = list(range(x.rank))
-        if how[f"transBatch{side}"] and x.rank > 2:
-            order = [*order[1:-1], 0, order[-1]]
-        if how[f"trans{side}"]:
-            order[-2:] = order[:-3:-1]
-        factors.append(b.transpose(x, order))
-    if how["alpha"] == 1:
-        return b.MatMul(*factors)
-    product = b.MatMul(*(b.cast(x, working_dtype(x)) for x in factors))  # float16 may not hold it
-    return b.cast(product * how["alpha"], node.x.dtype)
 
 
 def _activated(b: Site, x: Value, name: str, parameters: dict[str, Any]) -> Value:

@@ -28,60 +28,6 @@ def fits_attribute(pads: Sequence[Any]) -> bool:
 
 
 @node_pass(
-    "Conv ConvTranspose BatchNormalization InstanceNormalization",
-    "legalise",
-    fires=[
-        "(float[1,c,2,2] x, float[2,2,1,1] w) => (y) "
-        "<int64[2] start = {0, 0}, int64[2] end = {1, 2}> "
-        "{ s = Slice(x, start, end) y = Conv(s, w) }",
-    ],
-)
-def fix_channels(b: Site, node: Node) -> list[Value] | None:
-    """TVM needs to know the number of channels. Where it is dynamic, the weights tell it."""
-    x, weight = node.x, node.input(1)
-    if x.rank < 2 or isinstance(x.dims[1], int):
-        return None
-    channels = weight.size(1) * node.arg("group") if node.op == "Conv" else weight.size(0)
-    return b.remake(node, b.reshape(x, [x.dims[0], channels, *x.dims[2:]]))
-
-
-@node_pass(
-    "Conv",
-    "legalise",
-    fires=[
-        '(float[1,1,4,5] x, float[1,1,2,3] w) => (y) { y = Conv<auto_pad = "SAME_LOWER">(x, w) }',
-        "(float[1,1,n] x, float[1,1,4] w) => (y) "
-        '{ y = Conv<auto_pad = "SAME_UPPER", strides = [2]>(x, w) }',
-    ],
-)
-def spell_out_conv_padding(b: Site, node: Node) -> list[Value] | None:
-    """The importers miscalculate SAME padding with dilations and dynamic dims, so state the pads.
-    Those that follow a dynamic dim go into a Pad."""
-    if not node.arg("auto_pad").startswith("SAME"):
-        return None
-    axes = windows(node)
-    if fits_attribute(pads_of(axes)):
-        return b.remake(node, auto_pad=None, pads=pads_of(axes))
-    return b.remake(node, pad(b, node.x, widths_of(axes)), auto_pad=None, pads=None)
-
-
-@node_pass(
-    "Conv",
-    "legalise",
-    "close",
-    fires=["(float[n,1,3,3] x, float[1,1,2,2] w) => (y) { y = Conv<pads = [0, 0, 1, 1]>(x, w) }"],
-    stays=["(float[n,1,3,3] x, float[1,1,2,2] w) => (y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }"],
-)
-def pad_unevenly_first(b: Site, node: Node) -> list[Value] | None:
-    """With a dynamic batch, Relay takes the padding at the end to equal that at the start. Leave
-    uneven padding to a Pad."""
-    axes = windows(node)
-    if node.x.rank != 4 or all(w.before == w.after for w in axes):
-        return None
-    return b.remake(node, pad(b, node.x, widths_of(axes)), auto_pad=None, pads=None)
-
-
-@node_pass(
     "Conv",
     "legalise",
     "close",

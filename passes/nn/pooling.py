@@ -189,36 +189,3 @@ def slide_in_two_dims(b: Site, node: Node) -> Value | None:
     changes |= {"dilations": [1, w.dilation]} if "dilations" in node.attrs else {}
     y, *_ = b.remake(node, *lifted, auto_pad=None, pads=[0, w.before, 0, w.after], **changes)
     return b.Squeeze(y, [2])
-
-
-@node_pass(
-    "GlobalAveragePool GlobalMaxPool",
-    "legalise",
-    "close",
-    fires=["(float[1,2,n,n] x) => (y) { y = GlobalMaxPool(x) }"],
-)
-def global_pool_by_reduction(b: Site, node: Node) -> Value:
-    """For the ranks and dynamic dims that Relay's global pools lack, and to sum float16 in
-    float32."""
-    x, axes = node.x, list(range(2, node.x.rank))
-    if not axes:
-        return x
-    if node.op == "GlobalMaxPool":
-        return b.ReduceMax(x, axes=axes)
-    return b.cast(b.ReduceMean(b.cast(x, real_dtype(x)), axes=axes), x.dtype)
-
-
-@node_pass(
-    "MaxUnpool",
-    "legalise",
-    fires=[
-        "(float[1,1,2] x) => (y) <int64[1,1,2] i = {1, 2}> "
-        "{ y = MaxUnpool<kernel_shape = [2], strides = [2]>(x, i) }",
-    ],
-)
-def unpool_by_scatter(b: Site, node: Node) -> Value:
-    """The importers misread the pads or refuse output_shape. Scatter into a vector of zeros."""
-    shape = node.y.dims
-    values, indices = (b.reshape(each, [dims.product(node.x.dims)]) for each in node.operands[:2])
-    zeros = b.full([dims.product(shape)], 0, node.x.dtype)
-    return b.reshape(b.ScatterElements(zeros, indices, values), shape)

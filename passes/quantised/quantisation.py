@@ -4,35 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.quantised.narrow_types import as_float, nearest
-
-
-@node_pass(
-    "QuantizeLinear DequantizeLinear",
-    "legalise",
-    only_if_fit=True,
-    fires=[
-        "(float[2,3] x) => (y) <float s = {0.0123456}> { y = QuantizeLinear(x, s) }",
-        "(int8[2,3] x) => (y) <float[3] s = {1, 2, 3}> { y = DequantizeLinear(x, s) }",
-    ],
-)
-def spell_out_zero_point(b: Site, node: Node) -> Value | None:
-    """Give the op its zero point, which Relay cannot do without, and a single scale as a scalar."""
-    scale, zero_point = node.input(1), node.optional(2)
-    dtype = (node.y if node.op == "QuantizeLinear" else node.x).dtype
-    if node.arg("block_size", 0) or dtype not in dtypes.INTS:
-        return None
-    shape = [] if scale.sizes == [1] else scale.sizes
-    if zero_point and zero_point.sizes == scale.sizes == shape:
-        return None
-    zero_point = b.reshape(zero_point or b.const(np.zeros(shape, dtype)), shape)
-    implied = {"output_dtype": None} if node.op == "QuantizeLinear" and node.version >= 21 else {}
-    return b.remake(node, node.x, b.reshape(scale, shape), zero_point, **implied)[0]
 
 
 @node_pass(

@@ -7,11 +7,9 @@ import math
 
 from onnx_rewrite.base import limits
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.dynamic.fusion_barriers import unfused
-from onnx_rewrite.passes.parts.indices import positions
-from onnx_rewrite.passes.parts.precision import real_dtype, select, wide_dtype
+from onnx_rewrite.passes.parts.precision import real_dtype, select
 from onnx_rewrite.passes.parts.shaping import concat, split
 
 
@@ -38,23 +36,6 @@ def accumulate_along_every_axis(b: Site, node: Node) -> Value | None:
 
 
 @node_pass(
-    "CumSum",
-    "legalise",
-    fires=["(float[n,3] x) => (y) <int64 axis = {1}> { y = CumSum<reverse = 1>(x, axis) }"],
-    stays=["(float[2,3] x) => (y) <int64 axis = {1}> { y = CumSum<reverse = 1>(x, axis) }"],
-)
-def cum_sum_forwards(b: Site, node: Node) -> Value | None:
-    """Relay cannot reverse a dynamic tensor for a CumSum. Reverse it by a Gather."""
-    if not node.arg("reverse"):
-        return None
-    axis = _axis(node)
-    count = node.x.dims[axis]
-    backwards = b.Sub([count - 1], b.ramp(count))
-    (y,) = b.remake(node, b.Gather(node.x, backwards, axis=axis), reverse=None)
-    return b.Gather(y, backwards, axis=axis)
-
-
-@node_pass(
     "CumProd",
     "legalise",
     "close",
@@ -73,31 +54,6 @@ def unroll_cum_prod(b: Site, node: Node) -> Value:
     if node.arg("exclusive"):
         parts = [b.full(parts[0].dims, 1, x.dtype), *parts[:-1]]
     return concat(b, list(itertools.accumulate(parts, b.Mul))[::step], axis)
-
-
-@node_pass(
-    "CumProd LogCumSumExp",
-    "legalise",
-    "close",
-    fires=[
-        "opset 26 (float[n,2] x) => (y) <int64 a = {0}> { y = CumProd<exclusive = 1>(x, a) }",
-        "opset 29 (float[2,n] x) => (y) { y = LogCumSumExp<axis = 1>(x) }",
-    ],
-)
-def reduce_every_prefix(b: Site, node: Node) -> Value | None:
-    """Along a dynamic axis, mask out a prefix for each position and reduce them all at once. The
-    work grows with the square of the length."""
-    x, axis = node.x, _axis(node)
-    if dims.is_static([x.dims[axis]]):
-        return None
-    wide = wide_dtype(x)
-    ends, terms = (positions(b, x.dims[axis], i, x.rank + 1) for i in (axis, axis + 1))
-    if node.arg("reverse"):
-        ends, terms = terms, ends
-    is_left_out = terms >= ends if node.arg("exclusive") else terms > ends
-    op, neutral = ("ReduceProd", 1) if node.op == "CumProd" else ("ReduceLogSumExp", -math.inf)
-    prefixes = b.Where(is_left_out, neutral, b.Unsqueeze(b.cast(x, wide), [axis]))
-    return b.cast(b.op(op, prefixes, axes=[axis + 1], keepdims=0), x.dtype)
 
 
 @node_pass(

@@ -8,7 +8,6 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, signs
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.passes.parts.indices import positions, wrapped
-from onnx_rewrite.passes.parts.precision import wide_dtype
 from onnx_rewrite.passes.parts.shaping import flattened
 
 
@@ -86,64 +85,3 @@ def wrap_coordinates(b: Site, node: Node) -> list[Value] | None:
         return None
     is_shown = signs.nonnegative(places) or indices.dtype != "int64"
     return b.remake(node, node.x, places) if places is not indices and is_shown else None
-
-
-@node_pass(
-    "GatherND ScatterND",
-    "legalise",
-    fires=[
-        """opset 29 (float[3] x, float[2,3] u) => (y) <int64[2,0] i = {}> {
-          y = ScatterND<reduction = "add">(x, i, u) }"""
-    ],
-)
-def add_missing_coordinate(b: Site, node: Node) -> Value | None:
-    """An index with no coordinate stands for the whole tensor, which no importer expects. Give
-    the data an axis of size 1 to index."""
-    indices, axis = node.input(1), node.arg("batch_dims", 0)
-    if indices.size(-1):
-        return None
-    zeros = b.full([*indices.dims[:-1], 1], 0, "int64")
-    (y,) = b.remake(node, b.Unsqueeze(node.x, [axis]), zeros)
-    return y if node.op == "GatherND" else b.Squeeze(y, [0])
-
-
-@node_pass(
-    "ScatterElements ScatterND",
-    "legalise",
-    "close",
-    fires=[
-        """opset 29 (float[3] x, int64[5] i, float[5] u) => (y) {
-          y = ScatterElements<reduction = "mean">(x, i, u) }""",
-        """opset 29 (int32[3] x, int64[5,1] i) => (y) <int32[5] u = {-9, 4, -7, 1, -2}> {
-          y = ScatterND<reduction = "mean">(x, i, u) }""",
-    ],
-)
-def scatter_mean_as_sum(b: Site, node: Node) -> Value | None:
-    """No importer has the reduction `mean`. Add up the updates, count them, and divide."""
-    if node.arg("reduction") != "mean":
-        return None
-    x, indices, updates = node.operands
-    wide = wide_dtype(x)
-
-    def added(start: Value, more: Value) -> Value:
-        return b.remake(node, start, indices, more, reduction="add")[0]
-
-    total = added(b.cast(x, wide), b.cast(updates, wide))
-    count = added(b.full(x.dims, 1, wide), b.full(updates.dims, 1, wide))
-    mean = total / count
-    if wide == "int64":  # Div rounds towards zero, and the mean downwards
-        mean = mean - b.cast(total < mean * count, wide)
-    return b.cast(mean, x.dtype)
-
-
-@node_pass(
-    "ScatterElements ScatterND",
-    "legalise",
-    fires=[
-        """(float[3,2] x, int64[1,2] i, float[1,2] u) => (y) {
-          y = ScatterElements<reduction = "none">(x, i, u) }"""
-    ],
-)
-def drop_no_reduction(b: Site, node: Node) -> list[Value] | None:
-    """Relay refuses reduction="none", though that is the default."""
-    return b.remake(node, reduction=None) if node.attrs.get("reduction") == "none" else None

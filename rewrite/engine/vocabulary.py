@@ -249,6 +249,7 @@ FUNCTIONS: Functions = OF_ONE_NODE | {
     "trips": lambda y: flow.trip_count(node_of(y)),
     "loose_inputs": lambda y: flow.loose_inputs(node_of(y)),
     "tensors": flow.tensors,
+    "is_false": lambda x: flow.truth(x) is False,
     "needs_guard": flow.needs_guard,
     "fails": flow.fails,
     "from_dims": flow.from_dims,

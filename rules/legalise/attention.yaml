@@ -3,4 +3,3 @@
 - pass: nn.attention.lower-flex-attention
 - pass: nn.attention.lower-rotary-embedding
 - pass: nn.attention.lower-tensor-scatter
-- pass: nn.losses.lower-loss

@@ -17,6 +17,10 @@ helpers:
   last_axis_rms_norm(x, scale, epsilon): |
     inverse = inverse_root_mean_square(x, -1, epsilon)
     [x * inverse * cast(scale, x), full(shape(inverse), 0, x), inverse]
+  # An operand of a FusedMatMul, whose rows may be its first axis, and which may be transposed.
+  as_factor(x, is_flipped, has_rows_first): |
+    order = [*range(1, rank(x) - 1), 0, rank(x) - 1] if has_rows_first and rank(x) > 2 else range(rank(x))
+    transpose(x, order[:-2] + reversed(order[-2:]) if is_flipped else order)
 
 rules:
   - name: lower-microsoft-gelu
@@ -127,7 +131,24 @@ rules:
     examples:
       fires: ['opset 12 (float[1,2,3,3] x, float[1,2,2,2] g) => (y) { y = com.microsoft.GridSample(x, g) }']
 
-  - pass: microsoft.fused.lower-fused-matmul
+  - name: lower-fused-matmul
+    doc: Take apart the Transposes and the scaling that were fused into a MatMul.
+    stage: legalise
+    match: >
+      com.microsoft.FusedMatMul|com.microsoft.TransposeMatMul(
+        a, b, alpha=optional(alpha, 1.0), transA=optional(flip_a), transB=optional(flip_b),
+        transBatchA=optional(move_a), transBatchB=optional(move_b))
+    when:
+      - is_real(a) and is_number(alpha)
+      - not (flip_a and rank(a) > rank(b) == 1)  # there onnxruntime does not transpose
+    replace: |
+      left, right = as_factor(a, flip_a, move_a), as_factor(b, flip_b, move_b)
+      # The product may be past the range of float16 until it is scaled.
+      left @ right if alpha == 1 else cast(widened(left) @ widened(right) * alpha, a)
+    exactness: close
+    examples:
+      fires: ['(float[n,2,3] x, float[n,4,3] w) => (y) { y = com.microsoft.FusedMatMul<alpha = 0.5, transB = 1>(x, w) }']
+
   - pass: microsoft.fused.lower-fused-conv
   - pass: microsoft.fused.lower-fused-gemm
   - pass: microsoft.attention.lower-microsoft-attention

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import tvm
-from tvm import relax
-from tvm.relax.backend.cpu_generic import pipeline as stock
 from tvm.target import Target
 
+from .schedules.cpu import pipeline as cpu
 from .schedules.cpu.processor import Processor
 from .schedules.cuda import pipeline as cuda
 
+_DEVICES = {"llvm": cpu, "cuda": cuda}
+
 
 def has_schedules(target: Target) -> bool:
-    return bool(target.kind.name in ("llvm", "cuda"))
+    return target.kind.name in _DEVICES
 
 
 def vector_bits(target: Target) -> int:
@@ -22,29 +23,17 @@ def vector_bits(target: Target) -> int:
 
 def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
     """Fuse the ops into PrimFuncs, each named after the ops in it."""
-    if target.kind.name == "cuda":
-        return cuda.kernels(mod, target)
-    with target:
-        mod = relax.transform.DecomposeOpsForInference()(mod)
-        for step in stock.library_dispatch_passes(target):
-            mod = step(mod)
-        return relax.transform.LegalizeOps()(mod)
+    return _DEVICES[target.kind.name].kernels(mod, target)
 
 
 def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
     """Schedule each PrimFunc that is not marked `tirx.is_scheduled`."""
-    if target.kind.name == "cuda":
-        return cuda.schedule(mod, target)
-    return mod
+    return _DEVICES[target.kind.name].schedule(mod, target)
 
 
 def lower(target: Target) -> tvm.transform.Pass:
     """From scheduled kernels to what the VM's code generator takes."""
-    if target.kind.name == "cuda":
-        return cuda.lower(target)
-    return tvm.transform.Sequential(
-        [*stock.dataflow_lower_passes(target), *stock.finalize_passes(target)]
-    )
+    return _DEVICES[target.kind.name].lower(target)
 
 
 def relax_pipeline(target: Target) -> tvm.transform.Pass:

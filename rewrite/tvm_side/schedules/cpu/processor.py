@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from tvm.target import Target, codegen
 
-# The first that a CPU has is used. Each multiplies bytes and adds them up in lanes of int32.
-_DOT_PRODUCTS = ("avx512vnni", "avxvnni", "avx512bw", "avx2", "dotprod")
+from .dot_products import INSTRUCTIONS
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Processor:
         """Of float32 or int32."""
         return self.vector_bits // 32
 
+    def lanes_dividing(self, count: int) -> int:
+        """The widest vector that `count` elements fill a whole number of."""
+        return math.gcd(count, self.lanes)
+
     @staticmethod
     def of(target: Target) -> Processor:
         target = resolve_native(target)
@@ -35,7 +39,7 @@ class Processor:
         if not triple.startswith("x86_64"):
             return Processor(128, 16, None, is_arm=False)
         bits = 512 if has("avx512f") else 256 if has("avx") else 128
-        dot_product = next(filter(has, _DOT_PRODUCTS), None)
+        dot_product = next(filter(has, INSTRUCTIONS), None)
         return Processor(bits, 32 if bits == 512 else 16, dot_product, is_arm=False)
 
 

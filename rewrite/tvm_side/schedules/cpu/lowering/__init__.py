@@ -1,0 +1,1 @@
+"""Passes over scheduled loops, for what no schedule primitive can say."""

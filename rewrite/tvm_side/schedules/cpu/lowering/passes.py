@@ -1,0 +1,45 @@
+"""The order of the lowering passes. TVM's own pipeline for TIR takes up where they end."""
+
+from __future__ import annotations
+
+import tvm
+from tvm import s_tir, tirx
+
+from ..marks import RULES
+from .branches import hoist_guard, keep_vector_whole, skip_padding
+from .instructions import approximate, prefetch_next_panel, use_dot_product
+from .partial_sums import reduce_in_lanes
+from .statements import rewrite
+
+_LOOP_PASSES = (
+    hoist_guard,
+    skip_padding,
+    prefetch_next_panel,
+    use_dot_product,
+    reduce_in_lanes,
+    keep_vector_whole,
+)
+
+
+def _without_blocks() -> tvm.transform.Pass:
+    steps = s_tir.transform
+    return tvm.transform.Sequential(
+        [
+            steps.LowerInitBlock(),
+            steps.PlanAndUpdateBufferAllocationLocation(),
+            steps.ConvertBlocksToOpaque(),
+            steps.CompactBufferAllocation(),
+            steps.LowerOpaqueBlock(),
+        ]
+    )
+
+
+def lower_kernel(function: tirx.PrimFunc) -> tirx.PrimFunc:
+    if RULES in function.attrs:
+        function = _without_blocks()(tvm.IRModule({"main": function}))["main"]
+        body = function.body
+        for step in _LOOP_PASSES:
+            body = rewrite(body, tirx.For, step)
+        function = function.with_body(body)
+    function = function.with_body(rewrite(function.body, tvm.ir.Call, approximate))
+    return tirx.transform.ConvertSSA()(tvm.IRModule({"main": function}))["main"]

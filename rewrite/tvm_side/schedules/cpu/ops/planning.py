@@ -1,0 +1,122 @@
+"""The pass that hands each op to the function that lays it out or has a kernel for it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import tvm
+from tvm import relax
+
+from ..processor import Processor
+from . import imported, layout, norms
+from .constants import Constants, as_constant, has_known_dims
+from .convolution import convolution
+from .matmul import matmul
+from .transposed import transposed_convolution
+from .views import Graph, View
+
+Planner = Callable[[Graph, relax.Call], "View | list[View] | None"]
+
+_OPS: dict[Planner, str] = {
+    layout.elementwise: """
+        abs acos acosh add asin asinh astype atan atanh bitwise_and bitwise_not bitwise_or
+        bitwise_xor ceil clip cos cosh divide equal erf exp floor floor_divide floor_mod greater
+        greater_equal isfinite isinf isnan left_shift less less_equal log logical_and logical_not
+        logical_or logical_xor maximum minimum mod multiply negative not_equal power right_shift
+        round rsqrt sigmoid sign sin sinh sqrt square subtract tan tanh where
+        nn.gelu nn.gelu_tanh nn.leakyrelu nn.relu nn.silu nn.softplus
+    """,
+    layout.along_axis: "quantize dequantize nn.prelu",
+    layout.permute: "permute_dims",
+    layout.reshape: "reshape squeeze expand_dims flatten",
+    layout.broadcast: "broadcast_to",
+    layout.reduce: "mean prod variance",
+    imported.reduce_or_combine: "sum max min",
+    imported.ready_made_kernel: "call_tir",
+    layout.concat: "concat",
+    layout.split: "split",
+    layout.strided_slice: "strided_slice",
+    layout.take: "take",
+    layout.spatial: """
+        nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d
+        nn.adaptive_avg_pool2d image.resize2d
+    """,
+    norms.softmax: "nn.softmax nn.log_softmax",
+    norms.layer_norm: "nn.layer_norm nn.rms_norm",
+    matmul: "matmul",
+    convolution: "nn.conv1d nn.conv2d nn.conv3d",
+    transposed_convolution: "nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose",
+}
+_PLANNERS = {f"relax.{op}": planner for planner, ops in _OPS.items() for op in ops.split()}
+
+
+def _has_known_dims(call: relax.Call) -> bool:
+    """Of every tensor that it takes or gives."""
+    types = [expr.ty for expr in (call, *call.args)]
+    types += [field for ty in types if isinstance(ty, tvm.ir.TupleType) for field in ty.fields]
+    tensors = [ty for ty in types if isinstance(ty, relax.TensorType)]
+    return all(has_known_dims(ty) for ty in tensors)
+
+
+@relax.expr_functor.mutator
+class _Planning(relax.PyExprMutator):  # type: ignore[misc]
+    """Binds each variable to its value as the model has it. The planners read the views instead,
+    so most of those bindings end up unused."""
+
+    def __init__(self, mod: tvm.IRModule, cpu: Processor) -> None:
+        super().__init__(mod)
+        self.constants = Constants()
+        self.new_graph = functools.partial(Graph, mod, self.builder_, cpu, self.constants)
+        self.graph = self.new_graph()
+
+    def _block(
+        self, visit: Callable[[relax.BindingBlock], relax.BindingBlock], block: relax.BindingBlock
+    ) -> relax.BindingBlock:
+        outer, self.graph = self.graph, self.new_graph()
+        visited = visit(block)
+        self.graph = outer
+        return visited
+
+    def visit_binding_block_(self, block: relax.BindingBlock) -> relax.BindingBlock:
+        return self._block(super().visit_binding_block_, block)
+
+    def visit_dataflow_block_(self, block: relax.DataflowBlock) -> relax.BindingBlock:
+        return self._block(super().visit_dataflow_block_, block)
+
+    def visit_var_binding_(self, binding: relax.VarBinding) -> None:
+        var, value, graph = (
+            binding.var,
+            self.builder_.normalize(self.visit_expr(binding.value)),
+            self.graph,
+        )
+        if isinstance(value, tvm.ir.TupleGetItem) and value.tuple_value in graph.parts:
+            value = self._bind_view(var, graph.parts[value.tuple_value][value.index])
+        elif isinstance(value, tvm.ir.Call) and isinstance(value.op, tvm.ir.Op):
+            value = self._plan(var, value)
+        self.builder_.emit_normalized(relax.VarBinding(var, self.builder_.normalize(value)))
+
+    def _bind_view(self, var: relax.Var, view: View) -> relax.Expr:
+        self.graph.views[var] = view
+        return self.graph.tensor(view)
+
+    def _plan(self, var: relax.Var, call: relax.Call) -> relax.Expr:
+        graph = self.graph
+        graph.calls[var] = call
+        if self.constants.record(var, call):
+            array = self.constants.folded(var)
+            return call if array is None else as_constant(array)
+        planner = _PLANNERS.get(call.op.name)
+        result = planner(graph, call) if planner and _has_known_dims(call) else None
+        if isinstance(result, list):
+            graph.parts[var] = result
+            return relax.Tuple([graph.tensor(part) for part in result])
+        return call if result is None else self._bind_view(var, result)
+
+
+def plan(mod: tvm.IRModule, cpu: Processor) -> tvm.IRModule:
+    planning = _Planning(mod, cpu)
+    for name, function in mod.functions_items():
+        if isinstance(function, relax.Function):
+            planning.builder_.update_func(name, planning.visit_expr(function))
+    return planning.builder_.get()

@@ -1,0 +1,52 @@
+"""The three steps of the fast pipeline on a CPU."""
+
+from __future__ import annotations
+
+import tvm
+from tvm import relax, tirx
+from tvm.relax.backend.cpu_generic import pipeline as stock
+from tvm.target import Target
+
+from .lowering.passes import lower_kernel
+from .ops.planning import plan
+from .processor import Processor
+from .rules.scheduling import schedule_kernel
+
+
+def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
+    steps = relax.transform
+    before = [
+        steps.DecomposeOpsForInference(),
+        *stock.library_dispatch_passes(target),
+        steps.ConvertToDataflow(min_size=1),
+        steps.CanonicalizeBindings(),
+    ]
+    after = [
+        steps.DeadCodeElimination(),
+        steps.LegalizeOps(skip_ops=["relax.reshape"]),  # which the VM does without a copy
+        steps.AnnotateTIROpPattern(),
+        steps.FuseOps(fuse_opt_level=2),
+        steps.FuseTIR(),
+        steps.DeadCodeElimination(),
+    ]
+    with target:
+        mod = plan(tvm.transform.Sequential(before)(mod), Processor.of(target))
+        return tvm.transform.Sequential(after)(mod)
+
+
+def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
+    cpu = Processor.of(target)
+    return tirx.transform.Apply(lambda function: schedule_kernel(function, cpu))(mod)
+
+
+def lower(target: Target) -> tvm.transform.Pass:
+    steps = relax.transform
+    return tvm.transform.Sequential(
+        [
+            steps.ToNonDataflow(),
+            steps.RemovePurityChecking(),
+            steps.CallTIRRewrite(),
+            tirx.transform.Apply(lower_kernel),
+            *stock.finalize_passes(target),
+        ]
+    )

@@ -28,7 +28,9 @@ def with_plain_dims(function: tirx.PrimFunc) -> tirx.PrimFunc:
     if not symbols:
         return function
     blocks = find(function.body, s_tir.SBlock)
-    tiles = [block.annotations.get(mark) for block in blocks for mark in (PRODUCT_TILE, WINDOW_TILE)]
+    tiles = [
+        block.annotations.get(mark) for block in blocks for mark in (PRODUCT_TILE, WINDOW_TILE)
+    ]
     sizes = {int(size) for tile in tiles if tile for size in tile}
     whole = [(round_up(dim, n), round_up(var, n)) for dim, var in symbols for n in sizes - {1}]
     analyzer, meanings = tvm.sym.Analyzer(), [*symbols, *whole]
@@ -41,7 +43,9 @@ def with_plain_dims(function: tirx.PrimFunc) -> tirx.PrimFunc:
         key = tvm_ffi.structural_hash(expr)
         if key not in seen or not tvm_ffi.structural_equal(seen[key][0], expr):
             is_alike = expr.ty == symbols[0][0].ty
-            found = (new for old, new in meanings if is_alike and analyzer.can_prove_equal(expr, old))
+            found = (
+                new for old, new in meanings if is_alike and analyzer.can_prove_equal(expr, old)
+            )
             seen[key] = expr, next(found, None)
         return expr if seen[key][1] is None else seen[key][1]
 

@@ -122,6 +122,9 @@ class _Follower:
         if whole := self._stacked(node):
             rows = b.reshape(whole, [whole.dims[0], size, 1])
             return [b.Gather(rows, [i], axis=1) for i in range(size)]
+        if node.kind == "Shape" and node.x.graph is not self.body:
+            outer = self.p[node.x]
+            return [self.p.size(outer, axis) for axis in range(node.x.rank)[shape_span(node)]]
         if node.kind == "Shape":
             sizes = [axis.size for axis in self.picture(node.x).axes.values()]
             return [*[b.const(1)] * (node.x.rank - 2), *sizes][shape_span(node)]

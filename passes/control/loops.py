@@ -10,7 +10,9 @@ import numpy as np
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, flow
-from onnx_rewrite.graph.model import Node, Unknown, Value
+from onnx_rewrite.graph.builder import Builder
+from onnx_rewrite.graph.dims import Expr
+from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.passes.bounded.padded import Padded, Padder, is_read
 from onnx_rewrite.passes.control import conditions
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget, unrolled_size
@@ -66,6 +68,8 @@ def unrolled(p: Padder, node: Node) -> list[Padded]:
     if flow.trip_count(node) is not None and flow.truth(node.optional(1)):
         check_budget(b, most * size)
     is_limit_open = limit is not None and not isinstance(flow.trip_limit(node), int)
+    if most and not is_limit_open and flow.truth(node.optional(1)):
+        _learn_from_first_step(node)
     finals, again = [p[value] for value in state], node.optional(1)
     active: Value | None = None  # whether this iteration happens, unless it always does
     rows, happened, start = [], [], len(b.nodes)
@@ -83,11 +87,8 @@ def unrolled(p: Padder, node: Node) -> list[Padded]:
                 raise Unknown("nothing bounds its trip count")
             check_budget(b, most * (size + _NODES_PER_MASK * len(state)))
         check_budget(b, max(len(b.nodes) - start, step * size))
-        counter, holds = (
-            np.full(v.sizes, n, v.dtype) for v, n in zip(body.inputs, (step, 1), strict=False)
-        )
         # The state goes on unmasked, so that a counter in it stays known.
-        again, *made = p.run(body, [b.const(counter), b.const(holds), *state], active)
+        again, *made = p.run(body, [*_counters(b, body, step), *state], active)
         state, scanned = made[: len(state)], made[len(state) :]
         for i, value in enumerate(state):
             if active and any(map(is_read, node.outputs[i : i + 1])):
@@ -104,6 +105,25 @@ def unrolled(p: Padder, node: Node) -> list[Padded]:
         finals.append(Padded.whole(tensor).along(0, tensor, count))
     spend_budget(b)
     return finals
+
+
+def _counters(b: Builder, body: Graph, step: int) -> list[Value]:
+    pairs = zip(body.inputs, (step, 1), strict=False)
+    return [b.const(np.full(value.sizes, number, value.dtype)) for value, number in pairs]
+
+
+def _learn_from_first_step(loop: Node) -> None:
+    """A decoder appends `x[-1:]`, which is empty for an empty prompt, so that its length gets more
+    intricate with each step. But where that element is read, no run succeeds without it."""
+    if loop.id < 0 or loop.graph.owner or all(value.static for value in loop.operands):
+        return
+    trial, body = Builder(loop.graph), loop.attrs["body"]
+    inlined(trial, body, [*_counters(trial, body, 0), *map(loop.input, range(2, len(loop.inputs)))])
+    for node in trial.nodes:
+        if node.kind == "Gather" and node.input(1).shape == () and node.x.shape:
+            size = node.x.dims[node.x.axis(node.arg("axis"))]
+            if isinstance(size, Expr) and upper(size) == 1:
+                loop.graph.model.equal_dims[size] = 1
 
 
 def _slices(b: Site, x: Value, axis: int, is_backwards: bool) -> list[Value]:

@@ -26,8 +26,8 @@ _UNSOUND = {
     "Softmax": "would be fused into a Softmax again",
     "Softplus": "overflows on large inputs",
 }
-# Faults of the operands rather than of the op, which the ops of a body tend to have as well.
-_INHERITED = frozenset({"dtype", "dynamic", "empty", "form", "rank"})
+# Defects of the operands rather than of the op, which the ops of a body tend to have as well.
+_INHERITED = frozenset({"dtype", "dynamic", "empty", "rank", "symbolic"})
 
 
 @node_pass(
@@ -59,7 +59,7 @@ def expand_function_body(b: Site, node: Node) -> list[Value | None] | None:
     if all(kind in _INHERITED for _, kind in defects):
         left = lasting_defects(b, needed(b.nodes, results))
         if defects <= {(defect.importer, defect.kind) for defect in left}:
-            raise Unknown("the ops of the body have the same fault")
+            raise Unknown("the ops of the body have the same defect")
     return results
 
 

@@ -24,8 +24,8 @@ from onnx_rewrite.graph.protos import GraphProto, ModelProto, NodeProto
     stays=["(float[n,2] x) => (y) { y = Relu(x) }"],
 )
 def run_onnxsim(editor: Editor, rule: Rule, targets: Legality) -> None:
-    """Simplify the model with onnxsim, ahead of our own rules, which then mend whatever it made
-    that the target gets wrong. It holds the weights in memory several times over."""
+    """Simplify the model with onnxsim, ahead of our own rules, which then legalise whatever it
+    made that the target gets wrong. It holds the weights in memory several times over."""
     from onnx_rewrite.engine.outside import run_tool
 
     run_tool(editor, rule, targets, lambda model, _: _simplified(model))

@@ -1,4 +1,4 @@
-"""Mend how a node is spelled, whatever its op: attributes, outputs and opset."""
+"""Legalise the signature of a node, whatever its op: attributes, outputs and opset."""
 
 from __future__ import annotations
 

@@ -102,7 +102,7 @@ def _self_attention(
     ],
 )
 def lower_microsoft_attention(b: Site, node: Node) -> list[Value]:
-    """Spell out the projection to queries, keys and values, and the attention between them."""
+    """Emit the projection to queries, keys and values, and the attention between them."""
     idle = at_default(node, do_rotary=0, past_present_share_buffer=0)
     how = attributes(node, qkv_hidden_sizes=[], rotary_embedding_dim=0, **_COMMON, **idle)
     x, weights = required(node, 2, 4)
@@ -125,7 +125,7 @@ def lower_microsoft_attention(b: Site, node: Node) -> list[Value]:
     ],
 )
 def lower_quantised_attention(b: Site, node: Node) -> list[Value]:
-    """Spell out the projection as a product of integers, and the attention in floats."""
+    """Emit the projection as a product of integers, and the attention in floats."""
     how = attributes(node, **_COMMON, **at_default(node, do_rotary=0, past_present_share_buffer=0))
     x, weights, shift, x_scale, w_scale = required(node, 5, 4)
     total = integer_product(b, x, weights, node.optional(6), node.optional(7))
@@ -148,7 +148,7 @@ def lower_quantised_attention(b: Site, node: Node) -> list[Value]:
     ],
 )
 def lower_multi_head_attention(b: Site, node: Node) -> list[Value]:
-    """Spell out the attention between separate queries, keys and values."""
+    """Emit the attention between separate queries, keys and values."""
     how = attributes(node, **_COMMON)
     given, past_key = required(node, 3, 5), node.optional(6)
     if [x.rank for x in given] not in ([3, 3, 3], [3, 4, 4]):
@@ -185,7 +185,7 @@ def lower_multi_head_attention(b: Site, node: Node) -> list[Value]:
     ],
 )
 def lower_microsoft_rotary_embedding(b: Site, node: Node) -> Value:
-    """Spell out the rotation, at given positions or from a first one on."""
+    """Emit the rotation, at given positions or from a first one on."""
     idle = at_default(node, is_packed_batching=0, scale=1.0)
     how = attributes(node, interleaved=0, num_heads=0, rotary_embedding_dim=0, **idle)
     x, positions, cos, sin = required(node, 4)
@@ -215,7 +215,7 @@ def lower_microsoft_rotary_embedding(b: Site, node: Node) -> Value:
     ],
 )
 def lower_group_query_attention(b: Site, node: Node) -> list[Value | None]:
-    """Spell out causal attention over a cache that is filled to another length for each sample."""
+    """Emit causal attention over a cache that is filled to another length for each sample."""
     unquantised = at_default(node, k_quant_type="NONE", v_quant_type="NONE", kv_cache_bit_width=0)
     idle = at_default(node, causal=1, qk_output=0, sliding_window_cache=0, **unquantised)
     how = attributes(

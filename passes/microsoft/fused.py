@@ -37,7 +37,7 @@ def _activated(b: Site, x: Value, name: str, parameters: dict[str, Any]) -> Valu
     ],
 )
 def lower_fused_conv(b: Site, node: Node) -> Value:
-    """Spell out the Conv, the sum and the activation."""
+    """Emit the Conv, the sum and the activation."""
     lists: dict[str, Any] = {name: [] for name in ("dilations", "kernel_shape", "pads", "strides")}
     how = attributes(node, activation="", activation_params=[], auto_pad="", group=1, **lists)
     window = {name: content for name, content in node.attrs.items() if "activation" not in name}
@@ -63,7 +63,7 @@ def lower_fused_conv(b: Site, node: Node) -> Value:
     ],
 )
 def lower_fused_gemm(b: Site, node: Node) -> Value:
-    """Spell out the Gemm and the activation."""
+    """Emit the Gemm and the activation."""
     names = {f"activation_{name}": name for name in ("alpha", "beta", "gamma")}
     how = attributes(
         node, activation="", alpha=1.0, beta=1.0, transA=0, transB=0, **dict.fromkeys(names, 0.0)

@@ -51,7 +51,7 @@ _WRAPPED: dict[str, tuple[int, dict[str, Any]]] = {
     ],
 )
 def lower_matmul_to_float(b: Site, node: Node) -> Value:
-    """Spell out the product of integers, its scaling and its bias."""
+    """Emit the product of integers, its scaling and its bias."""
     attributes(node)
     if node.op == "DynamicQuantizeMatMul":
         x, w, w_scale = required(node, 3, 2)
@@ -90,7 +90,7 @@ def _is_scaled_at_once(w: Value, *scales: Value) -> bool:
     ],
 )
 def lower_q_gemm(b: Site, node: Node) -> Value:
-    """Spell out the product of integers, its bias and its scaling, to floats or to integers."""
+    """Emit the product of integers, its bias and its scaling, to floats or to integers."""
     how = attributes(node, alpha=1.0, transA=0, transB=0)
     x, x_scale, x_zero, w, w_scale, w_zero = required(node, 6, 3)
     dims_of(x, 2)
@@ -116,7 +116,7 @@ def lower_q_gemm(b: Site, node: Node) -> Value:
     ],
 )
 def lower_microsoft_quantize(b: Site, node: Node) -> Value:
-    """Replace these by the standard ops, or spell them out where the opset lacks their types."""
+    """Replace these by the standard ops, or lower them where the opset lacks their types."""
     axis = attributes(node, axis=1)["axis"]
     x, scale = required(node, 2, 1)
     zero_point, is_quantize = node.optional(2), node.op == "QuantizeLinear"

@@ -28,7 +28,7 @@ from onnx_rewrite.passes.parts.shaping import dims_of
     ],
 )
 def lower_attention(b: Site, node: Node) -> list[Value | None]:
-    """Spell out Attention as two MatMuls around a Softmax. Both importers take it for
+    """Lower Attention to two MatMuls around a Softmax. Both importers take it for
     com.microsoft's op of the same name."""
     q, k, v = (node.input(i) for i in range(3))
     if q.rank == 3:
@@ -100,7 +100,7 @@ def _bias(b: Site, node: Node, queries: Dim, keys: Dim, dtype: str) -> Value | N
     ],
 )
 def lower_flex_attention(b: Site, node: Node) -> Value:
-    """Spell out FlexAttention, with its two subgraphs inlined before and after the Softmax."""
+    """Lower FlexAttention, with its two subgraphs inlined before and after the Softmax."""
     q, k, v = (node.input(i) for i in range(3))
     dtype = dtypes.NAMES.get(node.arg("softmax_precision", 0)) or working_dtype(q)
     if dtype not in dtypes.FLOATS:
@@ -131,7 +131,7 @@ def lower_flex_attention(b: Site, node: Node) -> Value:
     ],
 )
 def lower_rotary_embedding(b: Site, node: Node) -> Value:
-    """Spell out RotaryEmbedding, which the importers lack, as products of halves of each head."""
+    """Lower RotaryEmbedding, which the importers lack, to products of halves of each head."""
     x, cos, sin = (node.input(i) for i in range(3))
     count = node.arg("num_heads", 0)
     size = x.size(-1) // max(count, 1) if x.rank == 3 else x.size(-1)

@@ -1,4 +1,4 @@
-"""Resize and Upsample: respelled where TVM can do them, and else by gathering along each axis."""
+"""Resize and Upsample: restated where TVM can do them, and else by gathering along each axis."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ from onnx_rewrite.passes.quantised.narrow_types import as_float, nearest
     ],
 )
 def lower_quantize(b: Site, node: Node) -> Value:
-    """Spell out QuantizeLinear as Div, Round, Clip and Cast. The importers lack blocks, and Relay
+    """Lower QuantizeLinear to Div, Round, Clip and Cast. The importers lack blocks, and Relay
     rounds a tie away from zero, not to even."""
     if node.y.dtype not in dtypes.INTS:
         raise Unknown(f"the importers have no {node.y.dtype}")
@@ -43,7 +43,7 @@ def lower_quantize(b: Site, node: Node) -> Value:
     stays=["(int8[3] x) => (y) <float s = {0.1}, int8 z = {1}> { y = DequantizeLinear(x, s, z) }"],
 )
 def lower_dequantize(b: Site, node: Node) -> Value:
-    """Spell out DequantizeLinear as Cast, Sub and Mul. A weight of 2 or 4 bits, or of small floats,
+    """Lower DequantizeLinear to Cast, Sub and Mul. A weight of 2 or 4 bits, or of small floats,
     keeps its bytes and is looked up in a table; an activation of such a type stays float32."""
     if node.y.dtype not in dtypes.FLOATS:
         raise Unknown(f"the importers have no {node.y.dtype}")

@@ -1,4 +1,4 @@
-"""Gathers and scatters in the forms that the importers get right."""
+"""Gathers and scatters in the variants that the importers get right."""
 
 from __future__ import annotations
 

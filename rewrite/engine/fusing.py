@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnx_rewrite.engine.opsets import at_opset, respelled
+from onnx_rewrite.engine.opsets import at_opset, emit_again
 from onnx_rewrite.engine.rule import Apply, Site
 from onnx_rewrite.graph.emit import NeedsOpset
 from onnx_rewrite.graph.model import Node, Unknown
@@ -53,7 +53,7 @@ def _first_loss(b: Site, opset: int) -> str:
         for node in standard:
             trial = Site(node, b.targets, b.memory)
             try:
-                respelled(trial, node)
+                emit_again(trial, node)
             except (Unknown, NeedsOpset):
                 return f"{node.kind} {node.label!r} cannot be written"
             for defect in (defect for made in trial.nodes for defect in trial.defects(made)):

@@ -15,7 +15,7 @@ from onnx_rewrite.graph.protos import AttributeProto
 
 _LIBRARIES = frozenset({"np", "numpy", "math", "torch", "F", "tf", "os", "sys"})
 _DTYPE_OPERANDS = ("to", "dtype", "like")
-_SPELLED_DTYPES = {"float": "float32", "double": "float64", "half": "float16", "long": "int64"}
+_DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16", "long": "int64"}
 
 
 def check_size(tree: ast.AST, source: Text) -> None:
@@ -120,5 +120,5 @@ def check_comparison(node: ast.Compare, source: Text) -> None:
 def _check_dtype(node: ast.expr | None, source: Text) -> None:
     name = node.value if isinstance(node, ast.Constant) else None
     if node and isinstance(name, str) and name not in (*dtypes.CODES, "seq", "optional"):
-        near = text.suggest(_SPELLED_DTYPES.get(name.lower(), name), dtypes.CODES)
+        near = text.suggest(_DTYPE_ALIASES.get(name.lower(), name), dtypes.CODES)
         raise source.error(f"unknown dtype {name!r}{near}", node.lineno - 1)

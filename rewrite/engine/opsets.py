@@ -21,7 +21,7 @@ _ADOPTED_UNCHANGED = "ThresholdedRelu"
 LEAST_RAISE = 13  # one step to the opset that tools know best, in place of several small ones
 RAISE_OPSET = Rule(
     "raise-opset",
-    "A replacement needs an op that the model's opset lacks, so every node is respelled.",
+    "A replacement needs an op that the model's opset lacks, so every node is upgraded.",
     "exact",
     "legalise",
 )
@@ -36,7 +36,7 @@ def raise_opset(editor: Editor, opset: int, for_rule: str) -> bool:
     nodes = [node for node in model.graph.walk() if node.schema and not node.domain]
     try:
         for node in nodes:
-            _respelled(node)
+            _upgraded(node)
     except (Unknown, NeedsOpset):
         model.opsets[""] = old
         return False
@@ -45,7 +45,7 @@ def raise_opset(editor: Editor, opset: int, for_rule: str) -> bool:
     for node in nodes:
         if node.removed:
             continue
-        if replacement := _respelled(node):
+        if replacement := _upgraded(node):
             editor.replace(node, *replacement, RAISE_OPSET)
         else:
             node.schema = schema.find("", node.op, model.opset)
@@ -63,7 +63,7 @@ def at_opset(model: Model, opset: int) -> Iterator[None]:
         model.opsets[""] = old
 
 
-def respelled(b: Builder, node: Node) -> None:
+def emit_again(b: Builder, node: Node) -> None:
     """Build the node as the model's opset has it, unless that is the version that it has."""
     if schema.find("", node.op, b.model.opset) is not node.schema and not node.subgraphs:
         with b.active():
@@ -79,7 +79,7 @@ def _would_change_meaning(node: Node, opset: int) -> bool:
     return node.op in _WITHDRAWN or (is_standard_there and node.op != _ADOPTED_UNCHANGED)
 
 
-def _respelled(node: Node) -> tuple[list[Value], Builder] | None:
+def _upgraded(node: Node) -> tuple[list[Value], Builder] | None:
     formal = schema.find("", node.op, node.graph.model.opset)
     if formal is None or has_same_signature(node, formal):
         return None

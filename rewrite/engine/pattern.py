@@ -218,14 +218,14 @@ class Op(Pattern):
         )
         attrs, extra = dict(node.attrs), dict(enumerate(inputs[count:], count))
         for name, pattern in self.keywords.items():
-            spelled = (formal.own_name(name) if formal else None) or name
+            own = (formal.own_name(name) if formal else None) or name
             found = node.operand(name)
-            if formal and spelled in formal.inputs:
-                extra.pop(formal.inputs.index(spelled), None)
+            if formal and own in formal.inputs:
+                extra.pop(formal.inputs.index(own), None)
             elif found is None and formal and not formal.own_name(name):
                 newest = schema.newest(node.domain, node.op)
                 found = newest.defaults.get(name) if newest else None
-            attrs.pop(spelled, None)
+            attrs.pop(own, None)
             if found is None and not _may_be_absent(pattern):
                 return f"has no {name}"
             pairs.append((pattern, found if _looks_upstream(pattern) else _content(found)))

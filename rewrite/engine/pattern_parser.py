@@ -116,7 +116,8 @@ class Parser:
         if len(call.args) + len(call.keywords) > 32:
             raise self.error(call, "an op in a pattern has at most 32 operands; use *rest")
         op = Op(kinds)
-        for kind in kinds if self.checks_ops else ():
+        is_quoted = isinstance(call.func, ast.Call)  # op("Foo") may be in the standard domain
+        for kind in kinds if self.checks_ops and not is_quoted else ():
             words = [word.arg for word in call.keywords] if len(kinds) == 1 else []
             mistakes.check_op(kind, words, self.source, call)
         for argument in call.args:

@@ -66,7 +66,7 @@ class Rule:
     stays: Sequence[str] = ()
     since: int = 0  # it reads ops as they are from this opset on; an older model is raised to it
     only_if_fit: bool = False  # it fires only if the targets take all that it makes
-    hazard: bool = False  # what it mends goes wrong in any runtime, so `check` reports it
+    hazard: bool = False  # what it replaces goes wrong in any runtime, so `check` reports it
     source: str = ""
     text: dict[str, str] = field(default_factory=dict)  # match, when and replace as written
     pattern: Callable[[], Pattern] | None = None  # gives its `match`, parsed

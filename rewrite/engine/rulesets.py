@@ -42,7 +42,7 @@ def built_in_rules() -> dict[str, Rule]:
     return {rule.name: rule for name in set_names() for rule in _built_in_set(name).rules}
 
 
-def _spelled(path: Path, real: Path) -> Path:
+def _canonical(path: Path, real: Path) -> Path:
     """One of our own files counts as built in, however the user names it."""
     is_ours = real.is_relative_to(_REAL_BUILT_IN)
     return BUILT_IN / real.relative_to(_REAL_BUILT_IN) if is_ours else path
@@ -60,7 +60,7 @@ class _Reader:
     def _once(self, path: Path, including: Sequence[Path]) -> tuple[RuleSet, Definitions]:
         real = Path(os.path.realpath(path))
         if real not in self._done:
-            self._done[real] = self._read(_spelled(path, real), (*including, real))
+            self._done[real] = self._read(_canonical(path, real), (*including, real))
         return self._done[real]
 
     def _read(self, path: Path, including: Sequence[Path]) -> tuple[RuleSet, Definitions]:

@@ -1,12 +1,13 @@
-"""The rule reference, made from the rules and their examples.
+"""The rule reference, made from the rules and their examples: an index, and a page for each family.
 
-usage: python -m onnx_rewrite.report.reference [docs/rule-reference.md]
+usage: python -m onnx_rewrite.report.reference [docs]
 """
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from onnx_rewrite.base.errors import RewriteError, RuleError
 from onnx_rewrite.engine import rulesets
@@ -15,34 +16,28 @@ from onnx_rewrite.engine.rule import ANY_OP, Rule
 from onnx_rewrite.pipeline import attachments, repairs, surgery
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.run import rewrite_model
-from onnx_rewrite.report import listing
+from onnx_rewrite.report import families, listing
 from onnx_rewrite.storage import atomic
 from onnx_rewrite.verify import examples
 
 _MOST_LINES = 12
+_INDEX, _FOLDER = "rule-reference.md", "reference"
+_MADE = "Made by `python -m onnx_rewrite.report.reference`; change the rule, not this page."
 _STAGES = {
-    "prepare": "Run once on the whole model, before all others.",
-    "convert": "Turn custom ops, functions and hazardous spellings into standard ops.",
-    "simplify": "Make the graph smaller, and never make a node that the target gets wrong.",
-    "fuse": "Make one standard op of several, where the target supports that op.",
-    "legalise": "Fire only on a node that the target gets wrong.",
-    "tidy": "Run on the whole model after simplifying, and after legalising.",
-    "finish": "Run once on the whole model, after all others.",
+    "prepare": "runs once on the whole model, before all others",
+    "convert": "turns custom ops, functions and hazardous idioms into standard ops",
+    "simplify": "makes the graph smaller, and never makes a node that the target gets wrong",
+    "fuse": "makes one standard op of several, where the target supports that op",
+    "legalise": "fires only on a node that the target gets wrong",
+    "tidy": "runs on the whole model after simplifying, and after legalising",
+    "finish": "runs once on the whole model, after all others",
 }
-_HEAD = """# Rule reference
-
-Made from the rules by `python -m onnx_rewrite.report.reference`; change the rule, not this page.
-`onnx-rewrite rules RULE` shows a rule with all its examples.
-
-| exactness | promise |
-|---|---|
-| `exact` | the same values for every input |
-| `close` | the same up to rounding, or finite where the original overflowed |
-| `assumed` | the model does not define the meaning, so the rule chose one |
-| `requested` | a change of meaning or interface that you asked for |
-
-In the examples, a constant stands where it is read: as its values, or as its type if it is large.
-"""
+_EXACTNESS = {
+    "exact": "the same values for every input",
+    "close": "the same up to rounding, relative to the value, or finite where it overflowed",
+    "assumed": "the model does not define the meaning, so the rule chose one",
+    "requested": "a change of meaning or interface that you asked for",
+}
 
 
 def built_in() -> list[Rule]:
@@ -52,26 +47,52 @@ def built_in() -> list[Rule]:
     return [*rulesets.built_in_rules().values(), RAISE_OPSET, *asked]
 
 
-def render(rules: Iterable[Rule]) -> str:
-    ordered = sorted(rules, key=lambda rule: rule.name)
+def pages(rules: Iterable[Rule]) -> dict[str, str]:
+    """By their paths under docs/."""
     sets = {name: {rule.name for rule in rulesets.select(name)} for name in rulesets.set_names()}
-    blocks = [_HEAD.strip()]
-    for stage, purpose in _STAGES.items():
-        if staged := [rule for rule in ordered if rule.stage == stage]:
-            blocks += [f"## {stage.capitalize()}", purpose]
-            blocks += (block for rule in staged for block in _entry(rule, sets))
+    grouped = families.group(sorted(rules, key=lambda rule: rule.name))
+    made = {_INDEX: _index(grouped)}
+    for family, members in grouped.items():
+        blocks = [
+            f"# Rules: {family.title}",
+            f"{_MADE}\nThe [index](../{_INDEX}) explains stages, exactness and the examples.",
+            *(block for rule in members for block in _entry(rule, sets)),
+        ]
+        made[f"{_FOLDER}/{family.name}.md"] = "\n\n".join(blocks) + "\n"
+    return made
+
+
+def _index(grouped: dict[families.Family, list[Rule]]) -> str:
+    listed = {
+        f"[{family.name}]({_FOLDER}/{family.name}.md)": f"{family.title} | {len(members)}"
+        for family, members in grouped.items()
+    }
+    blocks = [
+        "# Rule reference",
+        f"{_MADE}\n`onnx-rewrite rules RULE` shows one rule with all its examples.",
+        _table(("family", "what it covers", "rules"), listed),
+        _table(("stage", "a rule of it"), {f"`{k}`": v for k, v in _STAGES.items()}),
+        _table(("exactness", "promise"), {f"`{k}`": v for k, v in _EXACTNESS.items()}),
+        "In the examples, a constant stands where it is read: as its values, or as its type if it "
+        "is large.",
+    ]
     return "\n\n".join(blocks) + "\n"
 
 
+def _table(heads: tuple[str, ...], rows: dict[str, str]) -> str:
+    lines = (f"| {key} | {rest} |" for key, rest in rows.items())
+    return "\n".join([f"| {' | '.join(heads)} |", "|---" * len(heads) + "|", *lines])
+
+
 def _entry(rule: Rule, sets: dict[str, set[str]]) -> Iterator[str]:
-    yield f"### {rule.name}"
+    yield f"## {rule.name}"
     ops = "any op" if ANY_OP in rule.ops else ", ".join(rule.ops) or "the whole model"
-    homes = [f"`{name}`" for name, members in sets.items() if rule.name in members]
-    where = f" In {' and '.join(homes)}." if homes and "`default`" not in homes else ""
-    yield f"`{rule.exactness}`, on {ops}.{where}"
+    in_sets = [f"`{name}`" for name, members in sets.items() if rule.name in members]
+    where = f" In {' and '.join(in_sets)}." if in_sets and "`default`" not in in_sets else ""
+    yield f"`{rule.stage}`, `{rule.exactness}`, on {ops}.{where}"
     if rule.doc:
         yield _prose(rule.doc)
-    shown = [(key, rule.text.get(key, "").splitlines()) for key in ("match", "when")]
+    shown = [(key, rule.text.get(key, "").splitlines()) for key in ("match", "let", "when")]
     if rule.fires:
         try:
             shown += zip(("before", "after"), _example(rule), strict=True)
@@ -112,10 +133,18 @@ def _cut(lines: list[str]) -> list[str]:
     return [*lines[:_MOST_LINES], f"... {rest} more lines"] if rest > 1 else lines
 
 
+def write(docs: Path) -> None:
+    made = {docs / name: page for name, page in pages(built_in()).items()}
+    (docs / _FOLDER).mkdir(parents=True, exist_ok=True)
+    for outdated in set((docs / _FOLDER).glob("*.md")) - made.keys():
+        if _MADE in outdated.read_text(encoding="utf-8"):
+            outdated.unlink()
+    for path, page in made.items():
+        atomic.write_text(path, page)
+
+
 if __name__ == "__main__":
     try:
-        atomic.write_text(
-            sys.argv[1] if sys.argv[1:] else "docs/rule-reference.md", render(built_in())
-        )
+        write(Path(sys.argv[1] if sys.argv[1:] else "docs"))
     except RewriteError as error:
         sys.exit(str(error))

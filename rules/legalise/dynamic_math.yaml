@@ -89,7 +89,7 @@
     fires: ['(uint8[n] x) => (y) { y = BitwiseNot(x) }']
 
 - name: widen-around-scalars
-  doc: Relay spells these ops with scalars, and its VM broadcasts none of float16 to a dynamic dim.
+  doc: Relay emits these ops with scalars, and its VM broadcasts none of float16 to a dynamic dim.
   match: y := Celu|Gelu|Mish|Reciprocal|Shrink(x, **_)
   when: dtype(x) == 'float16'
   replace: cast(remake(y, cast(x, 'float32')), x)

@@ -21,7 +21,7 @@ rules:
       stays: ['opset 17 (float[n,4] x, float[4] g) => (y) { y = LayerNormalization<axis = 0>(x, g) }']
 
   - name: lower-simplified-layer-norm
-    doc: Spell out onnxruntime's RMS normalisation.
+    doc: This is onnxruntime's RMS normalisation.
     stage: legalise
     legacy: true
     match: >

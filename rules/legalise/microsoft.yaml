@@ -24,7 +24,7 @@ helpers:
 
 rules:
   - name: lower-microsoft-gelu
-    doc: Spell out Gelu with Erf, which every opset from 9 on has.
+    doc: Lower Gelu to Erf, which every opset from 9 on has.
     stage: legalise
     match: com.microsoft.Gelu(x)
     replace: |
@@ -44,7 +44,7 @@ rules:
       fires: ['(float[n,3] x, float[3] c) => (y) { y = com.microsoft.BiasGelu(x, c) }']
 
   - name: lower-fast-gelu
-    doc: Spell out the bias, and the approximation of Gelu by Tanh.
+    doc: Emit the bias, and the approximation of Gelu by Tanh.
     stage: legalise
     match: com.microsoft.FastGelu(x, optional(bias))
     replace: |
@@ -57,7 +57,7 @@ rules:
       fires: ['(float[n,3] x, float[3] c) => (y) { y = com.microsoft.FastGelu(x, c) }']
 
   - name: lower-quick-gelu
-    doc: Spell out the approximation of Gelu by Sigmoid; with an alpha of 1 it is SiLU.
+    doc: Emit the approximation of Gelu by Sigmoid; with an alpha of 1 it is SiLU.
     stage: legalise
     match: com.microsoft.QuickGelu(x, alpha=optional(alpha, 1.702))
     replace: x * Sigmoid(x if alpha == 1 else x * alpha)
@@ -66,7 +66,7 @@ rules:
       fires: ['(float[n,3] x) => (y) { y = com.microsoft.QuickGelu(x) }']
 
   - name: lower-skip-layer-norm
-    doc: Spell out the sum with the residual and the bias, and its normalisation.
+    doc: Emit the sum with the residual and the bias, and its normalisation.
     stage: legalise
     match: >
       com.microsoft.SkipLayerNormalization(x, skip, scale, optional(shift), optional(bias), epsilon=optional(epsilon, 1e-12))
@@ -88,7 +88,7 @@ rules:
             y, mean, inverse, total = com.microsoft.SkipSimplifiedLayerNormalization(x, s, g) }
 
   - name: lower-embed-layer-norm
-    doc: Spell out the sum of the embeddings of word, position and segment, and its normalisation.
+    doc: Emit the sum of the embeddings of word, position and segment, and its normalisation.
     stage: legalise
     match: >
       com.microsoft.EmbedLayerNormalization(

@@ -88,7 +88,7 @@
     fires: ['(float[2] x, float[n] z) => (y) { r = Shape(z) y = Tile(x, r) }']
 
 - name: fill-explicitly
-  doc: Relay's ConstantOfShape needs its value spelled out.
+  doc: Relay's ConstantOfShape needs its value stated.
   match: y := ConstantOfShape(to)
   replace: ConstantOfShape(to, value=tensor([0], y))
   exactness: exact

@@ -10,6 +10,7 @@ rules:
 
   # What a model defines itself comes before any guess at it.
   - order: inline-functions > inline-decided-if remove-idle-dropout > convert-custom-softmax > ...
+  - order: flatten-list-operands > reshape-scalar-by-constant
 
   # A node that can go is not worth improving.
   - order: fold-shapes > fold-constants > merge-duplicate-nodes > ...
@@ -33,8 +34,10 @@ rules:
       > spell-out-reshape > expand-to-full-shape
       > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
       > ...
+      > separate-by-identity > hide-scalar
       > compute-in-wider-dtype > expand-function-body > use-later-version
   - order: shrink-by-where mish-by-one-exp > widen-around-scalars
+  - order: tile-by-expand > repeat-by-joining
   - order: is-inf-of-one-sign > is-nan-by-comparing
   - order: fix-channels > expand-batch-norm expand-instance-norm
 

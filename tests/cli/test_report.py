@@ -133,7 +133,7 @@ def test_boxes_never_overlap_and_edges_point_down(edges):
 
 def test_the_reference_shows_what_why_before_after_and_exactness():
     rule = rulesets.built_in_rules()["fuse-softmax"]
-    entry = reference.render([rule]).partition("### fuse-softmax\n")[2]
+    entry = reference.pages([rule])["reference/reductions.md"].partition("## fuse-softmax\n")[2]
     assert "`close`, on Div." in entry and "overflows" in entry
     before, _, after = entry.partition("before ")[2].partition("after ")
     assert "e = Exp(x)" in before and "y = Softmax(x" in after and "Exp" not in after

@@ -10,14 +10,15 @@ from onnx_rewrite import rewrite
 from onnx_rewrite.verify import examples
 
 NUMBERS = """float one = {1}, float two = {2}, float three = {3}, float half = {0.5},
-  float zero = {0}, float eps = {1e-5}, float root2 = {1.4142135}, float over = {0.70710678}, float k = {0.044715},
+  float zero = {0}, float eps = {1e-5},
+  float root2 = {1.4142135}, float over = {0.70710678}, float k = {0.044715},
   float slope = {0.79788456}, float minus_half = {-0.5}, float quarter = {0.25},
   float[4] g = {1, -2, 3, 0.5}, float[4] b = {4, 5, -6, 7}, int64[1] last = {-1},
   int64[3] kept = {0, 3, 1}, float lowest = {-3.4028235e38}, float infinite = {-inf}"""
 CENTRED = "m = ReduceMean<axes = [-1]>(x) c = Sub(x, m)"
 VARIANCE = f"{CENTRED} p = Pow(c, two) v = ReduceMean<axes = [-1]>(p) a = Add(v, eps)"
 POWER = "p = Pow(x, two) v = ReduceMean<axes = [2]>(p) a = Add(v, eps)"
-SPELLINGS = {
+IDIOMS = {
     "LayerNormalization": {
         "torch": f"{VARIANCE} d = Sqrt(a) n = Div(c, d) s = Mul(n, g) y = Add(s, b)",
         "no-affine": f"{VARIANCE} d = Pow(a, minus_half) y = Mul(d, c)",
@@ -45,7 +46,7 @@ SPELLINGS = {
           u = Mul(r, s) t = Tanh(u) a = Add(t, one) y = Mul(h, a)""",
     },
 }
-ALL = [pytest.param(op, b, id=f"{op}-{n}") for op in SPELLINGS for n, b in SPELLINGS[op].items()]
+ALL = [pytest.param(op, b, id=f"{op}-{n}") for op in IDIOMS for n, b in IDIOMS[op].items()]
 
 
 def model_of(body, inputs="float[n,3,4] x", opset=13):
@@ -59,7 +60,7 @@ def fused(model, target):
 
 
 @pytest.mark.parametrize(("op", "body"), ALL)
-def test_each_spelling_becomes_the_one_op(op, body):
+def test_each_idiom_becomes_the_one_op(op, body):
     model = model_of(body)
     result = fused(model, "relax")
     assert ops(result.model) == [op]
@@ -67,9 +68,9 @@ def test_each_spelling_becomes_the_one_op(op, body):
 
 
 @pytest.mark.parametrize("dims", ["2,3,4", "n,3,4", "2,3,n"])
-@pytest.mark.parametrize("op", SPELLINGS)
+@pytest.mark.parametrize("op", IDIOMS)
 def test_fusing_and_legalising_come_to_rest(op, dims):
-    body = next(iter(SPELLINGS[op].values()))
+    body = next(iter(IDIOMS[op].values()))
     model = model_of(re.sub(r"\b[gb]\b", "two", body), f"float[{dims}] x")
     result = fused(model, "tvm")
     assert not result.blockers
@@ -78,12 +79,12 @@ def test_fusing_and_legalising_come_to_rest(op, dims):
 
 @pytest.mark.parametrize("op", ["RMSNormalization", "Gelu"])
 def test_the_opset_is_not_raised_for_an_op_that_the_target_lacks(op):
-    model = model_of(next(iter(SPELLINGS[op].values())))
+    model = model_of(next(iter(IDIOMS[op].values())))
     assert fused(model, "relay").model == rewrite(model, target="relay").model
 
 
 def test_the_opset_is_not_raised_at_the_cost_of_another_node():
-    body = SPELLINGS["Gelu"]["torch"].replace("y =", "z =") + " y = ReduceMean<axes = [0, 1]>(z)"
+    body = IDIOMS["Gelu"]["torch"].replace("y =", "z =") + " y = ReduceMean<axes = [0, 1]>(z)"
     result = fused(model_of(body, "float[2,3,4] x"), "relay")
     assert result.model.opset_import[0].version == 13
 
@@ -107,7 +108,7 @@ def test_what_only_looks_like_a_layer_norm_stays(body):
 
 
 def test_a_fused_layer_norm_stays_right_far_from_zero(tvm):
-    model = model_of(SPELLINGS["LayerNormalization"]["torch"], "float[2,3,4] x")
+    model = model_of(IDIOMS["LayerNormalization"]["torch"], "float[2,3,4] x")
     result = fused(model, tvm.importer)
     assert ops(result.model) == ["LayerNormalization"]
     x = np.random.default_rng(0).integers(-8, 8, (2, 3, 4)).astype("f") / 4 + 4096

@@ -52,12 +52,11 @@ def test_in_tvm(example, importer, request):
     assert_right_in_tvm(tvm, result, original, steps=int(rounds))
 
 
-@pytest.mark.parametrize(
-    ("page", "module"), [("rule-reference.md", "reference"), ("ops.md", "op_support")]
-)
-def test_a_generated_page_is_fresh(page, module):
+@pytest.mark.parametrize("module", ["reference", "op_support"])
+def test_the_generated_pages_are_fresh(module):
     if schema.newest_opsets()[""] != targetfile.built_in("relax").opset:
         pytest.skip("the pages are made with the onnx that the targets were probed with")
-    fresh = op_support.page() if page == "ops.md" else reference.render(reference.built_in())
-    remedy = f"run python -m onnx_rewrite.report.{module}"
-    assert (ROOT / "docs" / page).read_text() == fresh, remedy
+    is_ops = module == "op_support"
+    fresh = {"ops.md": op_support.page()} if is_ops else reference.pages(reference.built_in())
+    stale = [name for name, page in fresh.items() if (ROOT / "docs" / name).read_text() != page]
+    assert not stale, f"run python -m onnx_rewrite.report.{module}"

@@ -35,6 +35,7 @@ SIMPLIFIER = {
     "scale of 0 before a product": """(float[3,2] x) => (y) <float[2] s = {0, 2},
       float[2] c = {1, 3}, float[2,2] w = {1, 2, 3, 4}> {
       m = Mul(x, s) a = Add(m, c) y = MatMul(a, w) }""",
+    "doubled": "(float[1,4,4,8] x, float[4,4,1,1] w) => (y) { c = Conv(x, w) y = Add(c, c) }",
     "compared with a multiple": """(int32[2,8] x, int32[2,1] z) => (y) <int32 c = {127}> {
       m = Mul(c, z) y = Less(x, m) }""",
     "multiple plus a sign": """(int32[32] x, int32[32] z) => (y) <int32 c = {8}, int32 none = {0}> {
@@ -123,6 +124,21 @@ def test_a_barrier_goes_with_the_reader_that_needed_it():
     model = parse("""(float[n] x) => (y) <float s = {0.5}, uint8 z = {0}> {
       q = QuantizeLinear(x, s, z) y = Abs(q) }""")
     assert rules_fired(rewrite(rewrite(model).model)) == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        """(int64[n,1] x, int64[n,4] z) => (y) <int64[1] a = {0}, int64[1] b = {1},
+          int64[1] end = {9223372036854775807}> { head = Slice(x, a, b) tail = Slice(x, b, end)
+          rolled = Concat<axis = 0>(tail, head) y = Greater(rolled, z) }""",
+        f"""(float[b,n] x) => (y, z) <{COUNT}> {{ e = Exp(x) s = Shape(e) z = Expand(x, s)
+          n = Gather(s, one) r = Range(zero, n, one) f = Cast<to = 1>(r) y = Add(e, f) }}""",
+    ],
+)
+def test_what_each_importer_needs_of_a_dim_settles(source):
+    result = rewrite(parse(source))
+    assert (result.blockers, rules_fired(rewrite(result.model))) == ([], [])
 
 
 def test_a_shared_build_blames_only_the_wrong_case(relay):

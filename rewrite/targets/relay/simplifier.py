@@ -135,6 +135,12 @@ def _factors_quadratic(reader: Node, index: int, value: Value) -> bool:
     )
 
 
+def _doubles(reader: Node, index: int, value: Value) -> bool:
+    """It turns `x + x` into a product and infers the types of all above anew, which cuts a Conv
+    off from a weight that is an input."""
+    return index == 1 and value is reader.x
+
+
 def _multiplies_by_root(reader: Node, index: int, value: Value) -> bool:
     """It turns `x / sqrt(z)` into `x * (1 / sqrt(z))`."""
     return index == 1 and value.made_by("Sqrt") is not None and reaches_step(reader.y)
@@ -182,6 +188,7 @@ _REWRITES: dict[str, tuple[str, Check]] = {
     "cast-of-clip": ("Cast", _skips_cast_of_clip),
     "merged-constants": ("Add Mul Sum", _merges_constants),
     "quadratic": ("Add Sum", _factors_quadratic),
+    "doubled": ("Add Sum", _doubles),
     "reciprocal-root": ("Div", _multiplies_by_root),
     "folded-scale": ("Conv Gemm MatMul", _divides_by_scale),
 }

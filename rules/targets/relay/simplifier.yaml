@@ -66,3 +66,8 @@ defects:
     reason: the simplifier cancels equal terms, also where they round or are NaN
     unless: not cancels(y)
     example: '(float[16] x) => (y) <float big = {12582912}> { up = Add(x, big) y = Sub(up, big) }'
+  doubled:
+    ops: Add Sum
+    reason: the simplifier turns this into a product, and may lose an input of the model on the way
+    unless: "'doubled' not in unsound_rewrites(y)"
+    example: '(float[1,4,4,8] x, float[4,4,1,1] w) => (y) { c = Conv(x, w) y = Add(c, c) }'

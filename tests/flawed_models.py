@@ -361,3 +361,18 @@ def unread_op_of_onnxruntime(model):
 @flaw("(float[2,3] x) => (float[2,1,3] y) <int64[1] axes = {1}> { y = Unsqueeze(x, axes) }")
 def axes_as_an_input_under_an_older_first_import(model):
     _refill(model.opset_import, [helper.make_opsetid("", 11), helper.make_opsetid("", 13)])
+
+
+@flaw()
+def axis_out_of_range(model):
+    model.graph.node[2].attribute[0].i = 9
+
+
+@flaw("(float[1,1,4] x) => (y) { y = MaxPool<kernel_shape = [2], dilations = [1, 1]>(x) }")
+def list_of_the_wrong_length(model):
+    pass
+
+
+@flaw("(float[2,3] x) => (y) { y = ArgMax<keepdims = 2>(x) }")
+def flag_that_is_neither_0_nor_1(model):
+    pass

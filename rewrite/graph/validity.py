@@ -40,8 +40,6 @@ def type_problem(node: Node, formal: Schema | None) -> str:
     """Why that version of the op does not take the node's operands; empty if it does."""
     if formal is None or not formal.inputs:
         return ""
-    if node.op == "Cast" and formal.version > 1 and node.attrs["to"] not in dtypes.NAMES:
-        return f"ONNX has no element type {node.attrs['to']}"
     return _type_problem(formal, tuple([value.dtype if value else "" for value in node.inputs]))
 
 

@@ -9,10 +9,13 @@ from support import assert_same_answers, parse
 from onnx_rewrite import ModelError, rewrite
 
 NAMED = {
-    "cast_to_no_dtype": "no element type 99",
+    "axis_out_of_range": "'axis' must be in",
+    "cast_to_no_dtype": "does not specify a valid type",
     "constant_with_two_values": "several values",
+    "flag_that_is_neither_0_nor_1": "0 or 1",
     "input_without_a_type": "cannot be fed",
     "ir_version_of_the_future": "IR version 99 is newer",
+    "list_of_the_wrong_length": "dilations",
     "nameless_input": "has no name",
     "node_without_an_op": "names no op",
     "operand_of_a_dtype_that_the_op_lacks": "does not take int32",

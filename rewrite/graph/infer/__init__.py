@@ -86,6 +86,9 @@ def _state(value: Value) -> tuple[Any, ...]:
 def _types(node: Node) -> list[tuple[str, Any]]:
     if node.schema is None or (node.schema.deprecated and node.op not in _SHAPES):
         return [(_declared_dtype(value), None) for value in node.outputs]
+    is_as_read = node.proto is not None and node.id >= 0 and node.graph.owner is None
+    if is_as_read and (why := fallback.objection(node)):
+        raise Mismatch(why)
     if node.kind in control.TYPES:
         return control.TYPES[node.kind](node, infer)
     if node.kind in _SHAPES and (node.version >= 6 or "broadcast" not in node.attrs):

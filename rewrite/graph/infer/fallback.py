@@ -1,15 +1,18 @@
-"""Ask onnx's own inference about an op that has no shape function here."""
+"""Ask onnx's own inference: about an op that has no shape function here, and whether a node of the
+input is valid."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from onnx_rewrite.graph import dtypes
+from onnx_rewrite.graph import dtypes, signature, validity
 from onnx_rewrite.graph.dims import Dim
-from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.graph.model import MAX_SYMBOLIC, Node, Value
 from onnx_rewrite.graph.protos import ModelProto, TypeProto, inference
 from onnx_rewrite.graph.tensor import SMALL_BYTES
 from onnx_rewrite.graph.writer import write_node
+
+_NEED_DIMS = ("Resize", "Upsample")  # an empty operand of theirs stands for none
 
 
 def types(node: Node) -> list[tuple[str, Any]]:
@@ -37,8 +40,38 @@ def types(node: Node) -> list[tuple[str, Any]]:
     return unknown
 
 
-def _alone(node: Node, symbols: dict[Dim, str]) -> ModelProto:
-    """A model of this one node, with untyped outputs."""
+def objection(node: Node) -> str:
+    """What onnx has against a node's attributes and lists, given only its operands' ranks.
+
+    Our shape functions take these to be valid, and judge the dims.
+    """
+    has_choices = node.attrs or node.kind in validity.LIST_OPERANDS or node.kind == "Trilu"
+    if not has_choices or node.schema is None or node.subgraphs or node.kind in _NEED_DIMS:
+        return ""
+    if node.attrs.get("keepdims", 0) not in (0, 1):
+        return "keepdims has to be 0 or 1"
+    operands = node.operands
+    if any(value.dtype not in dtypes.CODES or value.shape is None for value in operands):
+        return ""
+    ranks = [v and (v.const.key if v.const and _is_list(v) else v.rank) for v in node.inputs]
+    key = "objection", node.schema, signature.attributes(node), len(node.outputs), *ranks
+    known = node.graph.model.inferred
+    if key not in known:
+        known[key] = [""]
+        try:
+            if not validity.misshapen_lists(node):  # a rule repairs those
+                inference.infer_shapes(_alone(node, None).SerializeToString(), strict_mode=True)
+        except (inference.InferenceError, IndexError, ValueError) as error:
+            known[key] = [str(error).rpartition("Error] ")[2].strip().rstrip(".")]
+    return str(known[key][0])
+
+
+def _is_list(value: Value) -> bool:
+    return value.dtype == "int64" and value.const is not None and value.const.size <= MAX_SYMBOLIC
+
+
+def _alone(node: Node, symbols: dict[Dim, str] | None) -> ModelProto:
+    """A model of this one node, with untyped outputs. Without `symbols` it has no dims."""
     model = ModelProto(ir_version=max(node.graph.model.ir_version, 4))
     for domain, version in (node.graph.model.opsets | {node.domain: node.version}).items():
         model.opset_import.add(domain=domain, version=version)
@@ -47,7 +80,8 @@ def _alone(node: Node, symbols: dict[Dim, str]) -> ModelProto:
     proto.input[:] = [f"in{i}" if value else "" for i, value in enumerate(node.inputs)]
     proto.output[:] = [f"out{i}" for i in range(len(node.outputs))]
     for name, value in zip(proto.input, node.inputs, strict=True):
-        if value and value.const and value.const.nbytes <= SMALL_BYTES:
+        is_shown = value and (symbols is not None or _is_list(value))
+        if is_shown and value and value.const and value.const.nbytes <= SMALL_BYTES:
             graph.initializer.add(name=name).MergeFrom(value.const.to_proto())
         elif value:
             graph.input.add(name=name, type=_type_proto(value, symbols))
@@ -64,13 +98,15 @@ def _container(node: Node, index: int) -> str:
     return kinds.pop() if kinds in ({"seq"}, {"optional"}) else ""
 
 
-def _type_proto(value: Value, symbols: dict[Dim, str]) -> TypeProto:
+def _type_proto(value: Value, symbols: dict[Dim, str] | None) -> TypeProto:
     proto = TypeProto()
     proto.tensor_type.elem_type = dtypes.CODES[value.dtype]
     if value.shape is not None:
         proto.tensor_type.shape.SetInParent()
         for dim in value.shape:
             slot = proto.tensor_type.shape.dim.add()
+            if symbols is None:
+                continue
             if isinstance(dim, int):
                 slot.dim_value = dim
             else:

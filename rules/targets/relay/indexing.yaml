@@ -163,6 +163,6 @@ defects:
     example: (float[3,2] x) => (y) <int64[2] lengths = {3, 2}> { y = ReverseSequence(x, lengths) }
   trilu-fused:
     ops: Trilu
-    reason: the compiler fails where it fuses this op with a reader
-    unless: not is_read(y)
+    reason: the compiler fails where it fuses this op with another
+    unless: not is_read(y) and producer(x) == ''
     example: (float[3,3] x) => (y) { t = Trilu(x) y = Add(t, x) }

@@ -164,3 +164,16 @@ rules:
   - pass: microsoft.qlinear.lower-qlinear-op
   - pass: microsoft.qlinear.lower-qlinear-choice
   - pass: microsoft.qlinear.lower-qlinear-global-pool
+
+  - name: lower-cdist
+    doc: Sum the squared differences of each pair of rows.
+    stage: legalise
+    match: com.microsoft.CDist(a, b, metric=metric)
+    when: metric in ['euclidean', 'sqeuclidean']
+    replace: |
+      gaps = Unsqueeze(a, [1]) - Unsqueeze(b, [0])
+      squares = ReduceSum(gaps * gaps, [2], keepdims=0)
+      Sqrt(squares) if metric == 'euclidean' else squares
+    exactness: close
+    examples:
+      fires: ['(float[n,3] a, float[4,3] b) => (y) { y = com.microsoft.CDist<metric = "euclidean">(a, b) }']

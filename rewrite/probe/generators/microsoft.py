@@ -223,3 +223,9 @@ def _rotary_embedding(s: Sketch) -> None:
         rotary_embedding_dim=turned,
         interleaved=s.maybe(1),
     )
+
+
+@generates(named("CDist"), cases=4)
+def _distances(s: Sketch) -> None:
+    rows = s.input([s.dim(), 3])
+    s.node(rows, s.weight([4, 3]), metric=s.pick("euclidean", "sqeuclidean"))

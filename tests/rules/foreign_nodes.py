@@ -522,3 +522,24 @@ def _trees(d):
         **dict(zip(names, map(list, columns), strict=True)),
         **own,
     )
+
+
+@draws(ML, "SVMRegressor SVMClassifier")
+def _support_vectors(d):
+    x, sizes = d.floats(4, 2, dtype=d.pick("float32", "float64")), d.sizes(d.randint(2, 3), 2)
+    count, pairs = sum(sizes), len(sizes) * (len(sizes) - 1) // 2
+    attrs = {
+        "support_vectors": d.numbers(2 * count),
+        "kernel_type": d.maybe("LINEAR", "POLY", "RBF", "SIGMOID"),
+        "kernel_params": [0.5, d.pick(0.0, 1.0), d.pick(2.0, 3.0)],
+        "post_transform": d.maybe(*_TRANSFORMS),
+    }
+    if d.op == "SVMRegressor":
+        attrs |= {"n_supports": count, "one_class": d.maybe(1), "rho": d.numbers(1)}
+        return d.node(x, coefficients=d.numbers(count), **attrs)
+    weights = np.array(d.numbers(count * (len(sizes) - 1)))
+    if d.random() < 0.05:  # seldom, as probabilities take thousands of nodes
+        attrs |= {"prob_a": d.numbers(pairs), "prob_b": d.numbers(pairs)}
+    attrs |= {"vectors_per_class": sizes, "classlabels_ints": [4, 2, 9][: len(sizes)]}
+    coefficients = d.pick(weights, abs(weights)).tolist()
+    return d.node(x, outputs=2, coefficients=coefficients, rho=d.numbers(pairs), **attrs)

@@ -30,12 +30,13 @@ _MOST_SEEN = 24
 INDEX_DTYPES = ("int32", "int64")
 
 
-def reaches_step(value: Value) -> bool:
+def reaches_step(value: Value, also: Container[str] = ()) -> bool:
     """Whether it is rounded or compared, after plain arithmetic at most. Its last bit then decides
     whole units: `Floor(x / 7)` is one short at 21 where the quotient is a bit low."""
     todo = list(value.uses)
     for node in todo:
-        if node.kind in _STEPS or (node.kind == "Cast" and not dtypes.is_float(node.y.dtype)):
+        is_truncated = node.kind == "Cast" and not dtypes.is_float(node.y.dtype)
+        if node.kind in _STEPS or node.kind in also or is_truncated:
             return True
         if node.kind in _KEEP_WHOLE_NUMBERS and len(todo) < _MOST_SEEN:
             todo += (user for made in node.outputs for user in made.uses if user not in todo)
@@ -94,8 +95,10 @@ def _wraps(node: Node) -> bool:
     is_computed = any(value.producer and value.const is None for value in node.operands)
     if node.kind in ("Add", "Sub", "Mul"):
         return is_computed and node.y.dtype not in INDEX_DTYPES
-    if node.kind != "Cast" or {node.x.dtype, node.y.dtype} <= set(INDEX_DTYPES):
+    if node.kind != "Cast" or node.y.sym is not None:
         return False
+    if (node.x.dtype, node.y.dtype) == ("int64", "int32"):  # mostly of indices, which are small
+        return node.x.made_by("Abs", "Add", "Max", "Min", "Mul", "Relu", "Sub") is not None
     low, high = dtypes.int_range(node.x.dtype)
     lowest, highest = (0, 1) if node.y.dtype == "bool" else dtypes.int_range(node.y.dtype)
     if lowest <= low and high <= highest:

@@ -4,10 +4,10 @@
 - pass: dynamic.ranges.range-by-counting
 
 - name: sum-by-add
-  doc: Before 0.27, Relax has no Sum of dynamic dims.
+  doc: Before 0.27, Relax has no Sum of dynamic dims, and Relay merges the constants in one.
   stage: legalise
   match: y := Sum(a, b, *rest)
-  when: has_defect(y, 'variadic-dynamic-dims')
+  when: has_defect(y, 'variadic-dynamic-dims', 'merged-terms')
   replace: a + b if rest == [] else Sum(a + b, *rest)
   exactness: exact
   examples:

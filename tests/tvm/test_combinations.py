@@ -24,10 +24,22 @@ SIMPLIFIER = {
         "(int8[5] x) => (y) { u = Cast<to = 2>(x) y = Cast<to = 6>(u) }", BYTES),
     "wrapped and compared": ("""(int8[5] x) => (y) <int32 c = {127}> {
       u = Cast<to = 2>(x) w = Cast<to = 6>(u) y = Greater(w, c) }""", BYTES),
+    "widened, then read as unsigned": ("""(int8[5] x) => (y) {
+      w = Cast<to = 6>(x) u = Cast<to = 2>(w) y = Cast<to = 1>(u) }""", BYTES),
+    "clipped and wrapped twice": ("""(int32[3] x) => (y) <int32 a = {-100}, int32 b = {100}> {
+      c = Clip(x, a, b) u = Cast<to = 2>(c) s = Cast<to = 3>(u) y = Cast<to = 6>(s) }""",
+      {"x": np.array([-120, -1, 7], np.int32)}),
+    "quantised and widened": """(float[4] x) => (y) <float s = {0.037}, uint8 z = {9}> {
+      q = QuantizeLinear(x, s, z) y = Cast<to = 13>(q) }""",
     "integer through float": ("(int32[1] x) => (y) { f = Cast<to = 1>(x) y = Cast<to = 6>(f) }",
       {"x": np.array([2**24 + 1], np.int32)}),
     "rounded by adding": f"(float[9] x) => (y) {BIG} {{ up = Add(x, big) y = Add(up, back) }}",
     "rounded by subtracting": f"(float[9] x) => (y) {BIG} {{ up = Add(x, big) y = Sub(up, big) }}",
+    "rounded in a sum": f"(float[9] x) => (y) {BIG} {{ y = Sum(x, big, back) }}",
+    "log of a centred value": ("""(float[1] x) => (y) <float a = {-100.5}, float b = {1.1}> {
+      c = Add(x, a) m = Mul(c, b) y = Log(m) }""", {"x": np.array([100.5001], "f")}),
+    "narrowed and compared": """(int64[4] x) => (y) <int64 far = {3000000000}, int64 least = {0},
+      int32 none = {0}> { m = Max(x, least) a = Add(m, far) n = Cast<to = 6>(a) y = Less(n, none) }""",
     "quadratic form": """(int32[9] x, int32[9] z) => (y) <int32 c = {3}> { xx = Mul(x, x)
       xz = Mul(x, z) zz = Mul(z, z) m = Mul(xz, c) s = Add(xx, m) y = Add(s, zz) }""",
     "floor of a quotient": ("(float[1] x) => (y) <float c = {41}> { q = Div(x, c) y = Floor(q) }",

@@ -26,6 +26,7 @@ _NORMS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization")
 _SIGNIFICAND_BITS = {"float16": 11, "float32": 24, "float64": 53}
 # An offset up to this size moves a result by about 1e-5 at most, or 1e-2 in float16.
 _HARMLESS_OFFSET = {"float16": 8.0, "float32": 128.0, "float64": 2.0**36}
+_STEEP_AT_ZERO = ("Log", "Reciprocal", "Sqrt")  # they magnify what is left where terms cancel
 _DEPTH = 8
 
 
@@ -40,27 +41,40 @@ def _loses_nothing(source: str, target: str) -> bool:
     return lowest <= low and high <= highest
 
 
+def _seems_wider(source: str, target: str) -> bool:
+    """Relay takes signed, unsigned and float for ever wider, where the bits are no fewer."""
+    old, new = np.dtype(source), np.dtype(target)
+    if "b" in (old.kind, new.kind):
+        return old.kind == "b" and new.kind != "i"
+    return "iuf".index(old.kind) <= "iuf".index(new.kind) and old.itemsize <= new.itemsize
+
+
 def _skips_cast(reader: Node, index: int, value: Value) -> bool:
-    """It takes signed, unsigned and float for ever wider, where the bits are no fewer."""
-    cast = value.made_by("Cast")
-    if cast is None or not {cast.x.dtype, value.dtype} <= dtypes.PLAIN:
-        return False
-    source, middle = (np.dtype(v.dtype) for v in (cast.x, value))
-    is_skipped = source.kind + middle.kind in ("iu", "if", "uf")
-    is_skipped &= source.itemsize <= middle.itemsize
-    return is_skipped and not _loses_nothing(cast.x.dtype, value.dtype)
+    """It skips a Cast that seems to widen, also once it has skipped those before that one."""
+    cast = value.made_by("Cast") if value.dtype in dtypes.PLAIN else None
+    while cast and cast.x.dtype in dtypes.PLAIN:
+        source = cast.x.dtype
+        if cast.y is not value and not _seems_wider(source, cast.y.dtype):
+            break
+        if _seems_wider(source, value.dtype) and not _loses_nothing(source, value.dtype):
+            return True
+        cast = cast.x.made_by("Cast")
+    return False
 
 
 def _skips_cast_of_clip(reader: Node, index: int, value: Value) -> bool:
-    """It drops a Cast whose range holds the bounds, whatever that rounds, and fails on uint64."""
+    """It drops a Cast whose range holds the bounds, whatever that rounds and however the Casts
+    before it have wrapped, and fails on uint64."""
     source, target = value, reader.y.dtype
     while cast := source.made_by("Cast"):
         source = cast.x
-    if not source.made_by("Clip", "HardSigmoid") or not {source.dtype, target} <= dtypes.PLAIN:
+    if not {source.dtype, value.dtype, target} <= dtypes.PLAIN:
         return False
-    is_rounding = dtypes.is_float(source.dtype) or dtypes.is_float(target)
-    is_rounding &= not _loses_nothing(source.dtype, target)
-    return target == "uint64" or (is_rounding and bool(reader.y.uses))
+    if not source.made_by("Clip", "HardSigmoid", "QuantizeLinear"):
+        return False
+    may_change = source is not value or dtypes.is_float(source.dtype) or dtypes.is_float(target)
+    may_change &= not _loses_nothing(value.dtype, target)
+    return target == "uint64" or (may_change and bool(reader.y.uses))
 
 
 def _extent(constant: Value) -> tuple[float, float]:
@@ -107,7 +121,7 @@ def _merges_constants(reader: Node, index: int, value: Value) -> bool:
     limits = np.finfo(value.dtype)
     is_in_range = float(limits.tiny) <= least and most <= float(limits.max)
     is_harmless = is_in_range and sum(offsets) <= _HARMLESS_OFFSET[value.dtype]
-    return not is_harmless or reaches_step(reader.y)
+    return not is_harmless or reaches_step(reader.y, _STEEP_AT_ZERO if offsets else ())
 
 
 def _factors(value: Value, depth: int = _DEPTH) -> Counter[Value]:

@@ -29,6 +29,12 @@ defects:
     example: >
       (float[16] x) => (y) <float up = {12582912}, float down = {-12582912}>
       { big = Add(x, up) y = Add(big, down) }
+  merged-terms:
+    ops: Sum
+    reason: the simplifier adds up the constants first, which rounds otherwise
+    unless: not is_float(x) or len(inputs) < 3 or len([v for v in inputs if const(v)]) < 2
+    example: >
+      (float[16] x) => (y) <float up = {12582912}, float down = {-12582912}> { y = Sum(x, up, down) }
   quadratic:
     ops: Add Sum
     reason: the simplifier factors this quadratic form wrongly

@@ -34,6 +34,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from common import in_child, mismatch
+from onnx import helper
 
 from onnx_rewrite import rewrite
 
@@ -52,8 +53,26 @@ def run_rewrite(source: Path, result: Path, args) -> tuple[str, str]:
         rewritten.save(result)
     except Exception as error:
         return "error", f"{type(error).__name__}: {error}"
+    draw_random_inputs(result)
     blockers = [blocker for blocker in rewritten.blockers if args.importer in blocker.importers]
     return ("blocked", str(blockers[0])) if blockers else ("fit", "")
+
+
+def random_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """Those that the rule set random-as-inputs has added."""
+    keys = {entry.key for entry in model.metadata_props}
+    return [v for v in model.graph.input if f"onnx_rewrite.random.{v.name}" in keys]
+
+
+def draw_random_inputs(result: Path) -> None:
+    """A case has right answers only if it scales its noise to nothing, so any draw will do."""
+    drawn = {}
+    for value in random_inputs(onnx.load(result, load_external_data=False)):
+        declared = value.type.tensor_type
+        draw = np.random.default_rng(0).random([dim.dim_value or 16 for dim in declared.shape.dim])
+        drawn[f"in:{value.name}"] = draw.astype(helper.tensor_dtype_to_np_dtype(declared.elem_type))
+    if drawn:
+        np.savez(result.with_suffix(".npz"), **np.load(result.with_suffix(".npz")), **drawn)
 
 
 def answers(model: Path, feeds: dict[str, np.ndarray]) -> list[np.ndarray]:
@@ -74,9 +93,9 @@ def run_onnxruntime(model: Path, case: Path, args) -> tuple[str, str]:
 
 
 def interface(path: Path) -> list[list[tuple[str, int]]]:
-    graph = onnx.load(path, load_external_data=False).graph
-    weights = {tensor.name for tensor in graph.initializer}
-    sides = ([v for v in graph.input if v.name not in weights], graph.output)
+    model = onnx.load(path, load_external_data=False)
+    left_out = {each.name for each in (*model.graph.initializer, *random_inputs(model))}
+    sides = ([v for v in model.graph.input if v.name not in left_out], model.graph.output)
     return [[(v.name, v.type.tensor_type.elem_type) for v in side] for side in sides]
 
 
@@ -111,6 +130,8 @@ def change_in_values(source: Path, result: Path, case: Path, args) -> str:
     after, cause = in_child(lambda: run_onnxruntime(result, case, args), args.timeout)
     if after == "pass":
         return ""
+    if random_inputs(onnx.load(result, load_external_data=False)):
+        return cause
     before, _ = in_child(lambda: run_onnxruntime(source, case, args), args.timeout)
     return cause if before == "pass" or (after == "wrong" and before != "wrong") else ""
 

@@ -1,4 +1,4 @@
-"""Mend a Softmax from before opset 13, and keep the batch size dynamic.
+"""Legalise a Softmax from before opset 13, and keep the batch size dynamic.
 
 Such a Softmax flattens every axis from `axis` on. Relay fails on that when a dim is dynamic.
 

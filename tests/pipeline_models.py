@@ -32,7 +32,8 @@ SIZES = {
     "top k of survivors": f"(float[N] x) => (best, where) {{ {BEST} }}",
     "least k of survivors": f"""(float[N] x) => (y, z) {{ {SOME} count = Shape(some)
       k = Min(count, v3) y, z = TopK<largest = 0>(some, k) }}""",
-    "sort of survivors": f"(float[N] x) => (y, z) {{ {SOME} k = Shape(some) y, z = TopK(some, k) }}",
+    "sort of survivors": f"""(float[N] x) => (y, z) {{ {SOME}
+      k = Shape(some) y, z = TopK(some, k) }}""",
     "k from a sum": """(float[N] x) => (y, z) { mask = Greater(x, floor) ones = Cast<to = 7>(mask)
       count = ReduceSum(ones) k = Min(count, v3) y, z = TopK(x, k) }""",
     "compress then suppress": f"""{BOXES} => (y) {{ mask = Greater(x, floor)
@@ -85,12 +86,14 @@ LOOPS = {
       y = Loop(four, go, x) <{STEP}) {{ {GROW} again = Identity(is_low) }}> }}""",
     "counter in the condition": f"""(float[N] x) => (y) {{ y = Loop("", go, x) <{STEP}) {{ {GROW}
       early = Less(i, four) again = And(is_low, early) }}> }}""",
-    "counter in a test for the end": f"""(float[N] x) => (y) {{ y = Loop(endless, go, x) <{STEP}) {{
-      {GROW} late = GreaterOrEqual(i, four) done = Or(is_low, late) again = Not(done) }}> }}""",
+    "counter in a test for the end": f"""(float[N] x) => (y) {{
+      y = Loop(endless, go, x) <{STEP}) {{ {GROW}
+        late = GreaterOrEqual(i, four) done = Or(is_low, late) again = Not(done) }}> }}""",
     "length in the condition": f"""(float[N] x) => (y) <int64 full = {{16}}> {{
       y = Loop(endless, go, x) <{STEP}) {{ sum = ReduceSum(seen) next = Tanh(sum)
         longer = Concat<axis = 0>(seen, next) size = Size(longer) short = Less(size, full)
-        top = ReduceMax<keepdims = 0>(next) low_ = Less(top, floor) again = And(low_, short) }}> }}""",
+        top = ReduceMax<keepdims = 0>(next) is_low = Less(top, floor)
+        again = And(is_low, short) }}> }}""",
     "trip count that is capped": f"""(float[N] x, int64 wanted) => (y) {{ trips = Min(wanted, four)
       y = Loop(trips, go, x) <{STEP}) {{ {GROW} again = Identity(more) }}> }}""",
     "counter against a capped input": f"""(float[N] x, int64 wanted) => (y) {{
@@ -128,7 +131,8 @@ OVER_LENGTH = {
         item = Gather(x, i) next = Add(sum, item) row = Neg(next) }>
       z = Add(rows, x) }""",
     "counter against the length": f"""(float[length] x) => (y) {{ size = Size(x)
-      y = Loop("", go, x) <{STEP}) {{ {GROW} after = Add(i, one) again = Less(after, size) }}> }}""",
+      y = Loop("", go, x) <{STEP}) {{ {GROW}
+        after = Add(i, one) again = Less(after, size) }}> }}""",
 }
 
 
@@ -153,7 +157,7 @@ def feeds(built, sizes=(12, 12, 12, 12)):
             if info.type.tensor_type.elem_type == 7:
                 feed[info.name] = np.full(shape, number)
             elif info.name == "boxes":
-                feed["boxes"] = (random.random(shape) + [0, 0, 1, 1]).astype("f")
+                feed["boxes"] = (random.random(shape) + np.array([0, 0, 1, 1])).astype("f")
             else:
                 feed[info.name] = (random.normal(size=shape) + shift * (info.name == "x")).astype(
                     "f"

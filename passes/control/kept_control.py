@@ -1,4 +1,4 @@
-"""Spell the control flow that stays so that Relay imports it and its VM runs it."""
+"""Write the control flow that stays so that Relay imports it and its VM runs it."""
 
 from __future__ import annotations
 
@@ -62,14 +62,14 @@ def fence_loop_results(b: Site, node: Node) -> list[Value | None] | None:
     results = list(b.multi("Loop", len(node.outputs) + 1, *node.inputs, far, body=body))
     end = results.pop(carried)
 
-    def fenced(value: Value) -> Value:
+    def behind_barrier(value: Value) -> Value:
         shape = [dim if isinstance(dim, int) else -1 for dim in value.dims]
         if shape.count(-1) > 1 or 0 in shape:
             raise Unknown("a result is empty, or has several dynamic dims")
         return b.Reshape(b.Slice(value if shape else b.Unsqueeze(value, [0]), [0], end, [0]), shape)
 
     pairs = zip(node.outputs, results, strict=True)
-    return [fenced(new) if old.used else None for old, new in pairs]
+    return [behind_barrier(new) if old.used else None for old, new in pairs]
 
 
 @node_pass(
@@ -90,8 +90,8 @@ def fence_scan_rows(b: Site, node: Node) -> list[Value] | None:
     inner = Builder(body)
     for index in places:
         row = body.outputs[index]
-        body.outputs[index] = fenced = unfused(inner, row)
-        row.is_output, fenced.is_output = False, True
+        body.outputs[index] = apart = unfused(inner, row)
+        row.is_output, apart.is_output = False, True
     for made in inner.nodes:
         body.link(made)
     return b.multi("Loop", len(node.outputs), *node.inputs, body=body)

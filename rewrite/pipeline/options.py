@@ -1,4 +1,4 @@
-"""What the user asks of a rewrite, checked and in one spelling. Imports nothing heavy."""
+"""What the user asks of a rewrite, checked and normalised. Imports nothing heavy."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def size(given: Any, what: str) -> int:
 
 
 def dim(given: Any, name: str) -> int | str:
-    """A size, or a bound in the spelling "<=N"."""
+    """A size, or a bound as "<=N"."""
     if not (isinstance(given, str) and given.strip().startswith(_AT_MOST)):
         return size(given, f"the dim {name!r}")
     bound = size(given.strip().removeprefix(_AT_MOST), f"the bound of the dim {name!r}")

@@ -126,7 +126,8 @@ def _dim_names(model: Model, values: list[Value]) -> Iterator[tuple[Value, list[
     They are for the model as it came, which knows none of the names that we gave its dims.
     """
     wanted = {atom for value in values for dim in value.shape or () for atom in dims.symbols(dim)}
-    for value in model.graph.inputs:
+    given = {info.name for info in model.proto.graph.input}
+    for value in (value for value in model.graph.inputs if value.name in given):
         named = zip(interface.declared_names(value), value.shape or (), strict=False)
         deciding = (name for name, dim in named if not wanted.isdisjoint(dims.symbols(dim)))
         yield value, [model.first_dim_names.get(name, name) for name in deciding]

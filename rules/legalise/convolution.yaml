@@ -50,6 +50,7 @@ rules:
       stays: ['(float[n,1,3,3] x, float[1,1,2,2] w) => (y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }']
 
   - pass: nn.convolution.convolve-fewer-axes
+  - pass: nn.open_length.convolve-by-matmul
   - pass: nn.convolution.spell-out-transposed-padding
   - pass: nn.convolution.conv-transpose-as-conv
   - pass: nn.convolution.col2im-by-gather
@@ -92,7 +93,7 @@ rules:
   - pass: nn.padding.center-crop-as-pad
 
   # Channels and pads are settled before the op changes its rank or its kind.
-  - order: fix-channels > spell-out-conv-padding > pad-unevenly-first > convolve-fewer-axes > slide-in-two-dims
-  - order: fix-channels > spell-out-transposed-padding > conv-transpose-as-conv
+  - order: fix-channels > spell-out-conv-padding > pad-unevenly-first > convolve-fewer-axes > convolve-by-matmul > slide-in-two-dims
+  - order: fix-channels > spell-out-transposed-padding > convolve-by-matmul > conv-transpose-as-conv
   - order: find-max-pool-indices > spell-out-max-pool-padding spell-out-average-pool-padding > slide-in-two-dims
   - order: pad-every-axis > crop-before-padding > pad-by-concat > pad-by-gather > pad-by-given-widths

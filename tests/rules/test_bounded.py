@@ -54,13 +54,12 @@ def test_an_input_over_the_bound_fails_in_tvm(tvm):
 
 
 def test_the_steps_of_a_loop_share_its_weights():
-    original = parse(
-        """(float[1,64] x) => (y) <int64 most = {8}, bool go = {1}, float top = {9}> {
+    original = parse("""opset 13 (float[1,64] x) => (y)
+      <int64 most = {8}, bool go = {1}, float top = {9}> {
       y = Loop(most, go, x) <body = step (int64 i, bool more, float[n,64] seen)
-        => (bool again, float[m,64] longer) { next = MatMul(seen, w) row = ReduceMax<axes = [0]>(next)
-        longer = Concat<axis = 0>(seen, row) size = ReduceMax<keepdims = 0>(row)
-        again = Less(size, top) }> }""".replace("(float", "opset 13 (float", 1)
-    )
+        => (bool again, float[m,64] longer) { next = MatMul(seen, w)
+        row = ReduceMax<axes = [0]>(next) longer = Concat<axis = 0>(seen, row)
+        size = ReduceMax<keepdims = 0>(row) again = Less(size, top) }> }""")
     weight = np.random.default_rng(0).normal(size=(64, 64)).astype("f")
     body = original.graph.node[0].attribute[0].g
     body.initializer.add(name="w", data_type=1, dims=[64, 64], raw_data=weight.tobytes())

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from support import assert_same_answers, ops
@@ -35,7 +36,7 @@ def is_right(tvm, path, meaning):
     return not ran.stage and not any(map(oracle.mismatch, ran.outputs, wants))
 
 
-def test_expand_mends_what_relax_cannot_run(folder, tvm):
+def test_expand_legalises_what_relax_cannot_run(folder, tvm):
     original = onnx.load(folder / "expand.onnx")
     assert is_right(tvm, folder / "expand.onnx", original) == (tvm.importer == "relay")
     assert is_right(tvm, folder / "expand.tvm.onnx", original)
@@ -59,3 +60,20 @@ def test_large_model_keeps_its_weights_beside_it(tmp_path):
     assert "fuse-softmax" in run("large_model", tmp_path, "--megabytes", 13)
     assert (tmp_path / "large.tvm.onnx.data").stat().st_size > 12e6
     assert_same_answers(*(onnx.load(tmp_path / name) for name in ("large.onnx", "large.tvm.onnx")))
+
+
+def test_the_detector_finds_both_squares_and_then_nothing(tmp_path, relax):
+    said = run("detector", tmp_path)
+    assert "squares: boxes [[2.0, 4.0, 10.0, 12.0], [20.0, 16.0, 28.0, 24.0]]" in said
+    assert "night: boxes [], scores []" in said
+
+
+def test_the_decoder_says_what_onnxruntime_does(tmp_path, relax):
+    said = run("decoder", tmp_path)
+    feeds = [{"start": np.array([start])} for start in range(1, 8)]
+    wants = [
+        tokens.ravel().tolist()
+        for (tokens,) in oracle.answers(onnx.load(tmp_path / "decoder.onnx"), feeds)[0]
+    ]
+    assert {1, 6} < set(map(len, wants))
+    assert said.splitlines()[-7:] == [f"{start} -> {want}" for start, want in enumerate(wants, 1)]

@@ -1,4 +1,4 @@
-"""What cannot be mended is named, for the right importer, with something to do about it."""
+"""What cannot be legalised is named, for the right importer, with something to do about it."""
 
 import re
 import shlex

@@ -26,6 +26,7 @@ from onnx import TensorProto, helper, numpy_helper
 from support import assert_right_in_tvm, assert_same_answers, command, parse, rules_fired
 
 from onnx_rewrite import ModelError, SaveError, UsageError, rewrite
+from onnx_rewrite.graph.reader import read_model
 from onnx_rewrite.graph.runtime import session
 from onnx_rewrite.pipeline.options import parse_shape
 
@@ -207,7 +208,7 @@ def test_densify_weights_keeps_the_values(coordinates):
     assert "densify-weights" in rules_fired(result)
     assert not result.model.graph.sparse_initializer
     assert np.array_equal(numpy_helper.to_array(result.model.graph.initializer[0]), dense)
-    weight = next(iter(result._record.model.graph.initializers)).const
+    weight = next(iter(read_model(model).graph.initializers)).const
     assert b"".join(weight.chunks(7)) == dense.tobytes()
 
 

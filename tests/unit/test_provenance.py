@@ -4,9 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import parse
 
-from onnx_rewrite import Trace, rewrite
+from onnx_rewrite import Trace
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.explain.provenance import Provenance
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.verify import examples
 
 # Each takes the float[n,4] `{a}`, and perhaps `{b}`, to the float[n,4] `{v}`.
@@ -48,7 +50,7 @@ def test_in_random_graphs(blocks, softmax):
     model = parse(f"""(float[n,4] v0, bool c) => (float[n,4] v{len(lines)})
         <int64[2] flat = {{-1, 4}}, int64[1] one = {{1}}, float[4] w = {{1, 2, 3, 4}}>
         {{ {" ".join(lines)} }}""")
-    assert_traceable(rewrite(model, append_softmax=softmax)._record)
+    assert_traceable(rewrite_model(model, Options(append_softmax=softmax)))
 
 
 def test_in_an_example_of_every_rule():

@@ -13,6 +13,8 @@ from typing import Any, TypeAlias
 
 ENDLESS = 2**31 - 1  # no dim reaches this, so a slice that ends here runs to the end
 BIAS = 2**32  # larger than any difference of dims
+_MOST_DEPTH = 16  # of atoms within atoms
+_HUGE = 2**256  # a bound beyond this counts as none, so that bounds mix with floats
 _JUST_INT = frozenset({int})
 _serials = itertools.count()
 
@@ -20,7 +22,7 @@ _serials = itertools.count()
 class Atom:
     """A symbol, or an operation that a polynomial cannot express."""
 
-    __slots__ = ("_hash", "args", "high", "key", "kind", "low", "name", "sizes", "weight")
+    __slots__ = ("_hash", "args", "depth", "high", "key", "kind", "low", "name", "sizes", "weight")
 
     def __init__(self, kind: str, args: tuple[Dim, ...] = (), name: str = "") -> None:
         self.kind = kind  # symbol, div, max (with 0) or broadcast
@@ -29,6 +31,7 @@ class Atom:
         self.key: tuple[Any, ...] = (kind, *map(_key, args)) if args else (kind, next(_serials))
         self._hash = hash((kind, args)) if args else hash(self.key)
         self.weight: int = 1 + sum(arg.weight for arg in args if isinstance(arg, Expr))
+        self.depth: int = max((atom.depth + 1 for arg in args for atom in atoms(arg)), default=0)
         self.low, self.high = _atom_bounds(kind, args)
         self.sizes: list[Expr] = []  # expressions with this atom that are some tensor's dim
 
@@ -169,11 +172,37 @@ def is_static(shape: Iterable[Any] | None) -> bool:
     return shape is not None and _JUST_INT.issuperset(map(type, shape))
 
 
+def total(sizes: Iterable[Dim]) -> Dim:
+    """The sum, in one pass: `sum` would sort the terms again for each size."""
+    terms: Terms = {}
+    for size in sizes:
+        for monomial, factor in _terms(size):
+            terms[monomial] = terms.get(monomial, 0) + factor
+    return _dim(terms)
+
+
 def product(shape: Iterable[Dim]) -> Dim:
-    total: Dim = 1
+    result: Dim = 1
     for dim in shape:
-        total = total * dim
-    return total
+        left, result = result, result * dim
+        # Once it is multiplied out, nothing shows that (h - 2) * (w - 2) is a size.
+        if type(left) is Expr and type(dim) is Expr and nonnegative(left) and nonnegative(dim):
+            note_size(_primitive(result))
+    return result
+
+
+def _primitive(dim: Dim) -> Dim:
+    """Without the factor that all its terms have in common."""
+    common = math.gcd(*(factor for _, factor in _terms(dim)))
+    return dim if common < 2 else _dim({monomial: n // common for monomial, n in _terms(dim)})
+
+
+def is_intricate(dim: Expr, most_weight: int) -> bool:
+    """Too long, too deep or too large to be worth following. Along a chain it would only grow."""
+    return dim.weight > most_weight or any(
+        abs(factor) >= 2**63 or any(atom.depth > _MOST_DEPTH for atom in monomial)
+        for monomial, factor in dim.terms
+    )
 
 
 def bounds(dim: Dim) -> tuple[float, float]:
@@ -183,8 +212,15 @@ def bounds(dim: Dim) -> tuple[float, float]:
         ends: list[float] = [factor]
         for atom in monomial:
             ends = [a * b if a and b else 0 for a in ends for b in (atom.low, atom.high)]
+            ends = [_or_endless(min(ends), -1), _or_endless(max(ends), 1)]
         low, high = low + min(ends), high + max(ends)
     return low, high
+
+
+def _or_endless(bound: float, side: int) -> float:
+    if -_HUGE <= bound <= _HUGE:
+        return bound
+    return side * math.inf if bound * side > 0 else -side * _HUGE
 
 
 def _atom_bounds(kind: str, args: tuple[Dim, ...]) -> tuple[float, float]:
@@ -204,7 +240,7 @@ def note_size(dim: Dim) -> None:
     """Record that a tensor has this dim whenever the model runs, so it is not negative."""
     if isinstance(dim, Expr) and bounds(dim)[0] < 0:
         sizes = next(symbols(dim)).sizes
-        if dim not in sizes and len(sizes) < 16:
+        if dim not in sizes and len(sizes) < 32:
             sizes.append(dim)
 
 
@@ -215,7 +251,8 @@ def nonnegative(dim: Dim, depth: int = 3) -> bool:
     low, high = bounds(dim)
     if low >= 0 or high < 0:
         return low >= 0
-    if any(bounds(dim - size)[0] >= 0 for size in next(symbols(dim)).sizes):
+    sizes = next(symbols(dim)).sizes
+    if sizes and (_primitive(dim) in sizes or any(bounds(dim - size)[0] >= 0 for size in sizes)):
         return True
     for monomial, factor in dim.terms if depth else ():
         if len(monomial) != 1 or not (atom := monomial[0]).args:

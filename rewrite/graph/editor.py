@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from onnx_rewrite.base.records import NodeRecord, Step
 from onnx_rewrite.graph import schema
@@ -11,6 +11,7 @@ from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.model import Graph, Model, Node, Value
 
 REACH = 6  # how far downstream an edit can make a pattern match
+_LONG = 32  # inputs of a node, or outputs of a graph
 
 
 class Cause(Protocol):
@@ -34,6 +35,7 @@ class Editor:
         self.steps: list[Step] = []
         self.growth = 0  # nodes added, less those removed
         self._removed: list[Node] = []
+        self._places: dict[Node | Graph, tuple[list[Any], dict[Value, list[int]]]] = {}
 
     def log(self, cause: Cause, note: str) -> None:
         """Trace a change that is to no node: to an input, a weight or the opset."""
@@ -119,17 +121,23 @@ class Editor:
         self, nodes: list[Node], graph: Graph, before: Node | None, source: Node | None
     ) -> list[Node]:
         added: list[Node] = []
+        read: dict[str, list[Value]] = {}  # the source's operands, by the op that makes them
+        for value in source.operands if source and nodes else ():
+            if value.producer:
+                read.setdefault(value.producer.kind, []).append(value)
         for node in nodes:
             graph.link(node, before)
-            self._adopt(node, source, added)
+            self._adopt(node, source, read, added)
         return added
 
-    def _adopt(self, node: Node, source: Node | None, added: list[Node]) -> None:
+    def _adopt(
+        self, node: Node, source: Node | None, read: dict[str, list[Value]], added: list[Node]
+    ) -> None:
         """Give a new node, and those of its subgraphs, an id, names and uses."""
         model = self.model
         if source is not None:
             # A Conv that takes in the BatchNorm after it still stands for the Conv.
-            alike = (value.made_by(node.kind) for value in source.operands if value.used_once)
+            alike = (value.producer for value in read.get(node.kind, ()) if value.used_once)
             parent = source if node.kind == source.kind else next(filter(None, alike), source)
             node.origin, node.depth = node.origin or parent.origin or parent, source.depth + 1
         stem = node.origin.label if node.origin else node.label
@@ -149,7 +157,7 @@ class Editor:
             for value in subgraph.inputs:
                 value.name = model.fresh_name(f"{node.name}_in")
             for inner in subgraph:
-                self._adopt(inner, source, added)
+                self._adopt(inner, source, read, added)
 
     def _use(self, value: Value, node: Node, stem: str) -> None:
         value.uses[node] = None
@@ -159,15 +167,33 @@ class Editor:
 
     def _redirect(self, old: Value, new: Value) -> None:
         for user in old.uses:
-            user.inputs = [new if value is old else value for value in user.inputs]
+            user.inputs = self._substituted(user, user.inputs, old, new)
             self._use(new, user, old.name)
             user.stale, user.pending = True, REACH
         old.uses = {}
         if old.is_output:
-            old.graph.outputs = [new if value is old else value for value in old.graph.outputs]
+            old.graph.outputs = self._substituted(old.graph, old.graph.outputs, old, new)
             old.is_output, new.is_output = False, True
             if new.producer is not None:
                 new.producer.pending = REACH
+
+    def _substituted(
+        self, owner: Node | Graph, values: list[Any], old: Value, new: Value
+    ) -> list[Any]:
+        """A long list is indexed once and then changed in place, as each item may have its turn."""
+        if len(values) < _LONG:
+            return [new if value is old else value for value in values]
+        indexed, places = self._places.get(owner, ([], {}))
+        if indexed is not values or old not in places:
+            values, places = list(values), {}
+            for place, value in enumerate(values):
+                places.setdefault(value, []).append(place)
+            self._places[owner] = values, places
+        moved = places.pop(old, [])
+        for place in moved:
+            values[place] = new
+        places.setdefault(new, []).extend(moved)
+        return values
 
     def _remove(self, node: Node) -> None:
         self._release(self._detach(node))
@@ -197,7 +223,7 @@ class Editor:
                 value.graph.initializers.pop(value, None)
             elif not producer.removed:
                 producer.pending = REACH
-                if not any(output.used for output in producer.outputs):
+                if not any(output.used for output in reversed(producer.outputs)):
                     values += self._detach(producer)
 
     def _pass_on_notes(self, added: list[Node], heir: Node | None) -> None:

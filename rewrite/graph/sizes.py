@@ -7,12 +7,12 @@ Shape inference of any kind can follow that.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import BIAS, Atom, Dim, Expr
-from onnx_rewrite.graph.model import Graph, Unknown, Value
+from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 
 if TYPE_CHECKING:
     from onnx_rewrite.graph.builder import Builder
@@ -70,6 +70,10 @@ class Sizes:
     def __init__(self, builder: Builder) -> None:
         self.b = builder
         self._made: dict[Any, Value] = {}
+        # An index of the root's operands and the builder's values, which may be thousands.
+        self._inputs: dict[Any, Value] | None = None
+        self._holders: dict[Dim, Value] = {}
+        self._indexed: list[Node] = []
 
     def as_tensor(self, value: Value, dtype: str | None) -> Value:
         return value if dtype in (None, "int64") else self.b.Cast(value, to=dtype)
@@ -86,9 +90,8 @@ class Sizes:
     def vector(self, shape: Sequence[Dim]) -> Value:
         """An int64 vector that holds these dims."""
         b, shape = self.b, tuple(shape)
-        for value in self._nearby():
-            if value.shape == shape and not value.static and value.graph.inputs.count(value):
-                return b.Shape(value)
+        if alike := self._dynamic_inputs().get(shape):
+            return b.Shape(alike)
         parts: list[Any] = []
         for dim in shape:
             if isinstance(dim, Expr):
@@ -102,6 +105,8 @@ class Sizes:
 
     def scalar(self, dim: Dim) -> Value:
         if isinstance(dim, int):
+            if abs(dim) >= 2**63:
+                raise Unknown("a dim is too intricate to compute in int64")
             return self.b.const(dim)
         if dim not in self._made:
             self._made[dim] = self._read(dim) or self._computed(dim)
@@ -117,10 +122,27 @@ class Sizes:
         """A dim whose size is this int64 scalar. A Range is the op that makes one of data."""
         return self.b.Range(0, size, 1).dims[0]
 
-    def _nearby(self) -> Iterator[Value]:
-        b = self.b
-        yield from b.root.operands if b.root else ()
-        yield from (value for node in b.nodes for value in node.outputs)
+    def _dynamic_inputs(self) -> dict[Any, Value]:
+        """Those that the root reads, by shape."""
+        if self._inputs is None:
+            operands = reversed(self.b.root.operands if self.b.root else ())
+            self._inputs = {v.shape: v for v in operands if not v.producer and not v.static}
+        return self._inputs
+
+    def _holder(self, dim: Dim) -> Value | None:
+        """The first of the root's operands and the builder's values from which it can be read."""
+        b, count = self.b, len(self._indexed)
+        values: list[Value] = []
+        if not self._holders or b.nodes[count - 1 : count] != self._indexed[-1:]:
+            self._holders, self._indexed = {}, []  # nodes were taken back
+            values += b.root.operands if b.root else ()
+        fresh = b.nodes[len(self._indexed) :]
+        self._indexed += fresh
+        for value in (*values, *(value for node in fresh for value in node.outputs)):
+            for held in value.shape or ():
+                if _is_source(value, held):
+                    self._holders.setdefault(held, value)
+        return self._holders.get(dim)
 
     def _read(self, dim: Expr) -> Value | None:
         """The dim from the Shape of a tensor that has it, unless the inputs' dims give it."""
@@ -128,8 +150,8 @@ class Sizes:
             return None
         b, source = self.b, self.b.model.dim_sources.get(dim - dims.offset(dim))
         if source is None or not _holds(*source, dim, b.graph):
-            near = (v for v in self._nearby() if dim in (v.shape or ()) and _is_source(v, dim))
-            source = next(((value, value.dims.index(dim)) for value in near), None)
+            holder = self._holder(dim)
+            source = (holder, holder.dims.index(dim)) if holder else None
         if source is None:
             return None
         value, axis = source
@@ -162,7 +184,7 @@ class Sizes:
             raise Unknown("a dim is only known to the node itself")
         b, (p, q) = self.b, atom.args
         if atom.kind == "div":
-            if dims.bounds(p)[0] >= 0:
+            if dims.nonnegative(p):
                 return b.Div(self.scalar(p), self.scalar(q))
             return b.Sub(b.Div(self.scalar(p + q * BIAS), self.scalar(q)), BIAS)  # Div truncates
         if atom.kind == "max":

@@ -76,8 +76,9 @@ def _places(model: Model, name: str) -> list[tuple[Value, int]]:
 
 
 def refuse_pins_over(model: Model, bounds: Mapping[str, int]) -> None:
+    inputs = {value.name: value for value in model.graph.inputs}
     for before in model.proto.graph.input:
-        after = next((value for value in model.graph.inputs if value.name == before.name), None)
+        after = inputs.get(before.name)
         sizes = (after.shape or ()) if after else ()
         for slot, size in zip(before.type.tensor_type.shape.dim, sizes, strict=False):
             if isinstance(size, int) and size > bounds.get(slot.dim_param, size):

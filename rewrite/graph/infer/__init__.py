@@ -133,7 +133,7 @@ def _settled(shape: tuple[Any, ...], value: Value) -> Shape:
     equal = value.graph.model.equal_dims
     settled = []
     for axis, dim in enumerate(shape):
-        if dim is None or (isinstance(dim, Expr) and dim.weight > _MAX_WEIGHT):
+        if dim is None or (isinstance(dim, Expr) and dims.is_intricate(dim, _MAX_WEIGHT)):
             dim = value.unknown_dim(axis)
         settled.append(equal.get(dim, dim) if equal else dim)
     return tuple(settled)

@@ -72,7 +72,7 @@ def _exact_ratio(number: float) -> Ratio | None:
 def _each(function: Callable[..., Any], *arrays: Array) -> Array:
     def guarded(*items: Any) -> Any:
         result = None if any(item is None for item in items) else function(*items)
-        if isinstance(result, dims.Expr) and result.weight > _MAX_WEIGHT:
+        if isinstance(result, dims.Expr) and dims.is_intricate(result, _MAX_WEIGHT):
             return None
         return int(result) if isinstance(result, bool) else result
 
@@ -146,7 +146,7 @@ def _reduce(node: Node) -> Any:
     items = node.x.elements()
     if node.x.dtype == "float32" or dims.product(node.y.dims) != 1:
         raise Unknown("only whole integer tensors are followed")
-    return dims.product(items) if node.op == "ReduceProd" else sum(items)
+    return dims.product(items) if node.op == "ReduceProd" else dims.total(items)
 
 
 @contents_of("Cast")
@@ -199,7 +199,7 @@ def _product(a: Dim, b: Dim) -> Dim:
     """Also reads how `sizes.py` emits max(a, 0)."""
     if _has_division(b) and b == (a + dims.BIAS) // dims.BIAS:
         return dims.maximum(a, 0)
-    return a * b
+    return dims.product([a, b])
 
 
 def _float_div(a: Ratio, b: Ratio) -> Ratio | None:

@@ -23,6 +23,7 @@ from onnx_rewrite.graph.model import Node, Unknown
 
 SHAPES: dict[str, ShapeFunction] = {}
 shape_of = registrar(SHAPES)
+_MOST_INDICES = 1 << 22  # of a constant, that are read to see whether they are in range
 
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Clip Cos Cosh Elu Erf Exp
     Expm1 Floor Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Log1p Mish Neg Not
@@ -149,7 +150,9 @@ def _concat(node: Node) -> Shape:
     shape, axis = list(shapes[0]), axis_of(node.arg("axis", 1), len(shapes[0]))
     for other in shapes[1:]:
         for i, (a, b) in enumerate(zip(shape, other, strict=True)):
-            shape[i] = a + b if i == axis else merged(a, b, f"the operands' dims {i}")
+            if i != axis:
+                shape[i] = merged(a, b, f"the operands' dims {i}")
+    shape[axis] = dims.total(other[axis] for other in shapes)
     return tuple(shape)
 
 
@@ -167,7 +170,10 @@ def split_sizes(node: Node) -> list[Any]:
 def _split(node: Node) -> list[tuple[Any, ...]]:
     shape = node.x.dims
     axis = axis_of(node.arg("axis", 0), len(shape))
-    return [(*shape[:axis], size, *shape[axis + 1 :]) for size in split_sizes(node)]
+    sizes = split_sizes(node)
+    if node.id >= 0 and node.graph.owner is None and sizes[-1] is not None:
+        dims.note_size(sizes[-1])  # what is left for the last part, so the others lie within
+    return [(*shape[:axis], size, *shape[axis + 1 :]) for size in sizes]
 
 
 def slice_specs(node: Node) -> list[tuple[int, Any, Any, Any]]:
@@ -217,15 +223,27 @@ def _slice(node: Node) -> tuple[Any, ...]:
     return tuple(shape)
 
 
+def _check_indices(node: Node, axis: int) -> None:
+    size, indices = node.x.dims[axis], node.input(1).const
+    if isinstance(size, int) and indices is not None and 0 < indices.size <= _MOST_INDICES:
+        array = indices.numpy()
+        for index in (int(array.min()), int(array.max())):
+            if not -size <= index < size:
+                raise Mismatch(f"the index {index} is out of range for a dim of {size}")
+
+
 @shape_of("Gather")
 def _gather(node: Node) -> Shape:
     shape = node.x.dims
     axis = axis_of(node.arg("axis"), len(shape))
+    _check_indices(node, axis)
     return (*shape[:axis], *node.input(1).dims, *shape[axis + 1 :])
 
 
 @shape_of("GatherElements")
 def _gather_elements(node: Node) -> Shape:
+    if node.x.shape is not None:
+        _check_indices(node, axis_of(node.arg("axis"), node.x.rank))
     return node.input(1).dims
 
 

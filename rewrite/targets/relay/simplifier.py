@@ -230,5 +230,6 @@ def stops_rewrite(y: Value) -> bool:
     return identity is not None and any(
         value is y and _rewrite_at(reader, index, identity.x)
         for reader in y.uses
+        if reader.kind in READERS
         for index, value in enumerate(reader.inputs)
     )

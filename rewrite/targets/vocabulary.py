@@ -27,6 +27,8 @@ PART_OF_KEY: dict[str, Callable[[Node], Hashable]] = {
 
 _OF_FACTS: Functions = {
     "symbolic": lambda x: symbolic(x) if x else "",
+    "has_own_dim": lambda x: not set(x.own_dims).isdisjoint(x.dims),
+    "joins_alike": lambda y: quotients.joins_alike(node_of(y)),
     "provably_equal": lambda y: not quotients.clashes(node_of(y)),
     "fuses_safely": lambda y: not fusion.hazards(node_of(y)),
     "unsound_rewrites": lambda y: list(simplifier.unsound_rewrites(node_of(y)).values()),

@@ -63,6 +63,43 @@ rules:
   - pass: tensors.indexing.scatter-elements-into-flat
   - pass: tensors.indexing.wrap-coordinates
 
+  - name: count-scatter-coordinates
+    doc: The importers need the number of coordinates of a ScatterND, which follows from the ranks.
+    stage: legalise
+    match: y := ScatterND(x, indices, updates, **_)
+    when: not static(indices, -1) and 0 < rank(x) + rank(indices) - rank(updates) - 1 <= rank(x)
+    replace: |
+      count = rank(x) + rank(indices) - rank(updates) - 1
+      remake(y, x, reshape(indices, [*shape(indices)[:-1], count]))
+    exactness: exact
+    examples:
+      fires:
+        - '(float[3,3,3] x, int64[1,n] i, float[1] u) => (y) <int64[1] a = {0}, int64[1] b = {3}, int64[1] c = {1}> { j = Slice(i, a, b, c) y = ScatterND(x, j, u) }'
+
+  - name: align-scatter-updates
+    doc: Relax has to be shown that the updates of a ScatterND fit the indices and the data. Say so by a Reshape.
+    stage: legalise
+    match: y := ScatterND(x, indices, updates, **_)
+    when: has_defect(y, 'scatter-nd-unequal-dims')
+    replace: remake(y, x, indices, reshape(updates, shape(indices)[:-1] + shape(x)[dim(indices, -1):]))
+    exactness: exact
+    examples:
+      fires:
+        - '(float[?,?] x, int64[?,1] i, float[?,?] u) => (y) { y = ScatterND<reduction = "add">(x, i, u) }'
+      stays:
+        - '(float[n,m] x, int64[k,1] i, float[k,m] u) => (y) { y = ScatterND(x, i, u) }'
+
+  - name: align-gather-batches
+    doc: Relax has to be shown that the indices of a GatherND have the batch dims of the data.
+    stage: legalise
+    match: y := GatherND(x, indices, batch_dims=batches)
+    when: has_defect(y, 'gather-nd-unequal-batches')
+    replace: remake(y, x, reshape(indices, shape(x)[:batches] + shape(indices)[batches:]))
+    exactness: exact
+    examples:
+      fires:
+        - '(float[?,3,2] x, int64[?,2,1] i) => (y) { y = GatherND<batch_dims = 1>(x, i) }'
+
   - name: scatter-one-update-as-a-list
     doc: With dynamic dims, Relay's VM fails on a ScatterND whose one update is a scalar.
     stage: legalise
@@ -238,7 +275,8 @@ rules:
   # Each chain goes from the smallest change to the costliest.
   - order: count-gather-elements-axis-from-front > gather-elements-from-flat
   - order: >
-      add-missing-coordinate > drop-no-reduction > scatter-mean-as-sum > scatter-elements-into-flat wrap-coordinates
+      count-scatter-coordinates > align-scatter-updates align-gather-batches
+      > add-missing-coordinate > drop-no-reduction > scatter-mean-as-sum > scatter-elements-into-flat wrap-coordinates
       > scatter-one-update-as-a-list replace-scatter > reduce-booleans-as-integers
   - order: sort-top-k > top-k-of-keys
   - order: unique-of-plain-vector > unique-by-comparing-pairs

@@ -1,8 +1,10 @@
-"""Follow the quotients that Relax leaves standing in a dim.
+"""Follow the quotients and products that Relax leaves standing in a dim.
 
-Its Div of two dims truncates where its Conv rounds down, and it cannot cancel a sum in the -1 of a
-Reshape. So it may hold one size as two expressions that it cannot show to be equal, and then loses
-the shape of an op in which they meet.
+Its Div of two dims truncates where its Conv rounds down, it does not multiply out a product of
+sums, and so it cannot cancel one in the -1 of a Reshape. So it may hold one size as two
+expressions that it cannot show to be equal, and then loses the shape of an op in which they meet.
+Each such step leaves a mark on the dim; dims that we know to be equal are so for Relax if their
+marks are.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ Place = tuple[Value, int]  # an axis of a tensor
 MEETING_OPS = f"{BROADCASTING} PRelu MatMul Concat"
 _MEETING = frozenset(MEETING_OPS.split())
 _PASSING = ("Reshape", "Unsqueeze", "ReduceSum")  # as in a fusion barrier
+_MAKERS = frozenset({"Div", "Expand", "Flatten", "Mul", "Reshape"})
 _NONE: Quotients = frozenset()
 
 held: Fact[tuple[Quotients, ...]] = Fact("quotients", ())  # for each dim; empty if none has any
@@ -38,7 +41,7 @@ def _sizes(value: Value) -> Sequence[Dim]:
 
 
 def analyse(node: Node) -> bool:
-    table, can_make = held.table(node.graph.model), node.kind in ("Div", "Reshape", "Expand")
+    table, can_make = held.table(node.graph.model), node.kind in _MAKERS
     if not (table or can_make):
         return False
     has_any = not node.error and (can_make or any(value in table for value in node.inputs))
@@ -54,20 +57,49 @@ def _follow(node: Node, y: Value) -> tuple[Quotients, ...]:
 
 
 def _made(node: Node, y: Value, index: int) -> Quotients:
-    if node.kind == "Div" and symbolic(y) and y.sym is not None:
-        top, bottom = (value.elements()[0] for value in node.operands)
-        if isinstance(bottom, Expr) or dims.exact_div(top, bottom) is None:
-            return frozenset([(top, bottom)])
-    if node.kind == "Expand" and node.x.const and node.x.shape == (1,):
+    if node.kind in ("Div", "Mul") and symbolic(y) and y.sym is not None:
+        left, right = (value.elements()[0] for value in node.operands)
+        if node.kind == "Mul":
+            factors = [left, right]
+            return (
+                frozenset([("*", *factors)]) if _stands(factors) else _order(factors, left * right)
+            )
+        if isinstance(right, Expr) or dims.exact_div(left, right) is None or at(node.x, 0):
+            return frozenset([(left, right)])
+    elif node.kind == "Expand":
         count = node.input(1)
-        if count.sym is not None and not symbolic(count):  # it makes up a symbol for a tensor
-            return frozenset([y])
-    shape = node.operand("shape") if node.kind == "Reshape" and not symbolic(y) else None
-    if isinstance(shape, Value) and shape.const and shape.elements()[index] == -1:
+        if node.x.const and node.x.shape == (1,) and count.sym is not None and not symbolic(count):
+            return frozenset([y])  # it makes up a symbol for a size that it is given as a tensor
+    elif _is_worked_out(node, index):
         others = (dim for i, dim in enumerate(y.dims) if i != index and isinstance(dim, Expr))
-        if any(len(dim.terms) > 1 for dim in others):
-            return frozenset([(node.x.shape, y.dims, index)])
+        if any(len(dim.terms) > 1 for dim in others) or _stands(node.x.shape or ()):
+            return frozenset([(node.x.shape, held(node.x), y.dims, index)])
+        return _order(node.x.shape or (), y.dims[index])
     return _NONE
+
+
+def _is_worked_out(node: Node, index: int) -> bool:
+    """Whether the importer gets this dim of the result from the product of the operand's."""
+    if node.kind != "Reshape" or symbolic(node.y):
+        return node.kind == "Flatten"
+    shape = node.operand("shape")
+    return isinstance(shape, Value) and bool(shape.const) and shape.elements()[index] == -1
+
+
+def _stands(factors: Sequence[Dim]) -> bool:
+    """Whether Relax leaves their product as it is written."""
+    dynamic = [dim for dim in factors if isinstance(dim, Expr)]
+    return len(dynamic) > 1 and any(
+        len(dim.terms) > 1 or any(atom.args for atom in dims.atoms(dim)) for dim in dynamic
+    )
+
+
+def _order(factors: Sequence[Dim], product: Dim) -> Quotients:
+    """Within a sum, Relax tells h * w from w * h. The order that we emit has no mark."""
+    kept = set(dims.symbols(product))
+    parts = [part for dim in factors if (part := [s for s in dims.symbols(dim) if s in kept])]
+    order = [symbol for part in parts for symbol in part]
+    return _NONE if len(parts) < 2 or order == sorted(order) else frozenset([tuple(order)])
 
 
 def _inherited(node: Node, y: Value, index: int, dim: Expr) -> Quotients:
@@ -101,6 +133,16 @@ def clashes(node: Node) -> list[list[Place]]:
         if axis != joined
     )
     return [column for column in columns if len({at(*place) for place in column}) > 1]
+
+
+def joins_alike(concat: Node) -> bool:
+    """Whether each dynamic operand has the very dims of the result, but for the joined axis."""
+    whole, axis = concat.y.dims, concat.y.axis(concat.arg("axis"))
+    return all(
+        value.static
+        or (value.dims[:axis], value.dims[axis + 1 :]) == (whole[:axis], whole[axis + 1 :])
+        for value in concat.operands
+    )
 
 
 def is_met(value: Value) -> bool:

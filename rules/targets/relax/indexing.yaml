@@ -2,8 +2,7 @@ ops:
   GatherElements: {attrs: axis, dynamic: true}
   GatherND:
     attrs: batch_dims
-    dynamic: >
-      static(indices, -1) and shape(x)[:batch_dims] == shape(indices)[:batch_dims]
+    dynamic: static(indices, -1)
   Scatter ScatterElements:
     attrs: axis
     dynamic: true
@@ -13,8 +12,7 @@ ops:
   ScatterElements ScatterND:
     attrs: reduction
   ScatterND:
-    dynamic: >
-      static(indices, -1) and shape(updates) == shape(indices)[:-1] + shape(x)[dim(indices, -1):]
+    dynamic: static(indices, -1)
   TopK:
     attrs: axis k largest sorted
     dtypes: floats int32 int64
@@ -59,6 +57,11 @@ defects:
     reason: the importer needs a known number of coordinates, at least one
     unless: dim(indices, -1) != 0
     example: (float[3,3,3,3,3] x, int64[2,n] at) => (y) { y = GatherND(x, at) }
+  gather-nd-unequal-batches:
+    ops: GatherND
+    reason: the importer cannot show the batch dims of the data and the indices to be equal
+    unless: shape(x)[:batch_dims] == shape(indices)[:batch_dims]
+    example: (float[n,3] x, int64[m,1] at) => (y) { g = GatherND<batch_dims = 1>(x, at) y = Neg(g) }
   scatter-smaller-indices:
     ops: Scatter ScatterElements
     reason: the importer misplaces updates where the indices are smaller than the data
@@ -91,6 +94,11 @@ defects:
     reason: the importer needs a known number of coordinates, at least one
     unless: dim(indices, -1) != 0
     example: (float[3,3,3] x, int64[1,n] at, float[1] new) => (y) { y = ScatterND(x, at, new) }
+  scatter-nd-unequal-dims:
+    ops: ScatterND
+    reason: the importer cannot show that the updates fit the indices and the data
+    unless: shape(updates) == shape(indices)[:-1] + shape(x)[dim(indices, -1):]
+    example: (float[3,2] x, int64[n,1] at, float[m,2] new) => (y) { y = ScatterND(x, at, new) }
   top-k-unsorted:
     ops: TopK
     reason: the importer refuses sorted=0

@@ -53,7 +53,7 @@ ops:
     reads: start limit delta
     dynamic: true
     shapes: all(symbolic(v) != 'shape' and (const(v) or rank(v) == 0) for v in inputs)
-    erases: not all(const(v) for v in inputs) and all(const(v) or known(v) for v in inputs)
+    erases: not all(const(v) for v in inputs) and not has_own_dim(y)
 
 defects:
   reshape-to-data:
@@ -91,9 +91,7 @@ defects:
   concat-unequal-dims:
     ops: Concat
     reason: the importer cannot join tensors whose other dims it cannot show to be equal
-    unless: >-
-      all(static(v) or [d for i, d in enumerate(shape(v)) if i != axis(y, axis)]
-                    == [d for i, d in enumerate(shape(y)) if i != axis(y, axis)] for v in inputs)
+    unless: joins_alike(y)
     example: (float[n,2] x, float[m,3] z) => (y) { c = Concat<axis = 1>(x, z) y = Neg(c) }
   concat-divided-dim:
     ops: Concat
@@ -126,7 +124,7 @@ defects:
     ops: Slice
     reason: the importer takes computed bounds to lie within the tensor
     unless: >-
-      const(starts) and const(ends) or all(
+      const(starts) and const(ends) or known(starts) and known(ends) and all(
         step > 0 and start >= 0 and dim(y, i) == (end - start + step - 1) // step
         for i, start, end, step in slices(y))
     example: (float[2] x, float[n] z) => (y) <int64[1] a = {0}> { b = Shape(z) y = Slice(x, a, b) }

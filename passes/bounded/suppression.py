@@ -34,7 +34,8 @@ def _suppress(p: Padder, node: Node) -> Padded:
         ranked, least_score = p.filled(Padded(positive, scores.counts), 0), b.const([0.0])
     held, most = ranked.dims[2], largest(limit)
     each = least([int(most), held]) if most < dims.ENDLESS else held
-    if overlap is not None and (overlap.const is None or overlap.numpy() >= 1):
+    is_native = b.targets.have_op(node)
+    if overlap is not None and (not is_native or overlap.const is None or overlap.numpy() >= 1):
         rows, is_real = _by_steps(
             b, node, boxes.tensor, b.Where(ranked > least_score, ranked, 0), each
         )

@@ -133,7 +133,8 @@ def _is_needed(graph: Graph, targets: Legality) -> bool:
 
 def _gains(node: Node, made: set[dims.Atom], targets: Legality) -> bool:
     if node.kind == "NonMaxSuppression":
-        return not flow.is_padded_selection(node.y) and not _is_plain_suppression(node, made)
+        is_plain = targets.have_op(node) and _is_plain_suppression(node, made)
+        return not flow.is_padded_selection(node.y) and not is_plain
     has_open_k = node.kind == "TopK" and any(k.const is None for k in node.operands[1:])
     if has_open_k or _is_open(node):
         return bool(targets.defects(node))

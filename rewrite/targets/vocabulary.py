@@ -12,7 +12,7 @@ from onnx_rewrite.engine.vocabulary import Functions, node_of
 from onnx_rewrite.graph import flow
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.targets import arithmetic
-from onnx_rewrite.targets.relax import quotients
+from onnx_rewrite.targets.relax import dlight, quotients
 from onnx_rewrite.targets.relax.symbolic import is_constant, symbolic
 from onnx_rewrite.targets.relay import fusion, simplifier
 
@@ -21,6 +21,7 @@ from onnx_rewrite.targets.relay import fusion, simplifier
 PART_OF_KEY: dict[str, Callable[[Node], Hashable]] = {
     "fuses_safely": lambda node: not fusion.hazards(node),
     "unsound_rewrites": lambda node: tuple(simplifier.unsound_rewrites(node).values()),
+    "is_fit_epilogue": lambda node: not dlight.unfit_epilogue(node),
     "misused_scalar": arithmetic.misused_scalar,
     "cancels": arithmetic.cancels,
 }
@@ -32,6 +33,8 @@ _OF_FACTS: Functions = {
     "provably_equal": lambda y: not quotients.clashes(node_of(y)),
     "fuses_safely": lambda y: not fusion.hazards(node_of(y)),
     "unsound_rewrites": lambda y: list(simplifier.unsound_rewrites(node_of(y)).values()),
+    "is_fit_epilogue": lambda y: not dlight.unfit_epilogue(node_of(y)),
+    "is_fit_convolution": lambda y: dlight.is_fit_convolution(node_of(y)),
     "misused_scalar": lambda y: arithmetic.misused_scalar(node_of(y))[0],
     "cancels": lambda y: arithmetic.cancels(node_of(y)),
     "broadcasts_erased_dim": lambda y: fusion.broadcasts_erased_dim(node_of(y)),
@@ -41,6 +44,7 @@ FUNCTIONS: Functions = {
     **{name: f for name, f in vocabulary.FUNCTIONS.items() if name not in _OF_RULES},
     **_OF_FACTS,
     "risky_rows": lambda y: fusion.risky_rows(node_of(y)),
+    "reads_plainly": dlight.reads_plainly,
     "folded": is_constant,
     "readers": lambda x: [user.kind for user in x.uses],
     "is_padded_selection": flow.is_padded_selection,

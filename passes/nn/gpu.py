@@ -1,0 +1,119 @@
+"""Give dlight, which schedules Relax's kernels on a GPU, only kernels that it gets right."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from onnx_rewrite.engine.legality import Legality
+from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
+from onnx_rewrite.graph import dims
+from onnx_rewrite.graph.editor import Editor
+from onnx_rewrite.graph.infer.tensors import reduced_axes
+from onnx_rewrite.graph.infer.windows import windows
+from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.passes.nn.convolution import pad, widths_of
+from onnx_rewrite.targets.relax.dlight import EPILOGUE_OPS, unfit_epilogue
+
+
+def _has_defect(b: Site, node: Node, name: str) -> bool:
+    return any(defect.matches(name) for defect in b.defects(node))
+
+
+@node_pass(
+    " ".join(sorted(EPILOGUE_OPS)),
+    "legalise",
+    fires=[
+        "target relax-cuda (float[2,3] a, float[3,4] w, bool[2,4] keep, float[4] fill) => (y) "
+        "{ p = MatMul(a, w) y = Where(keep, p, fill) }",
+    ],
+)
+def end_product_kernel(b: Site, node: Node) -> list[Value] | None:
+    """On a GPU, TVM fails where it fuses a product or a convolution with an op that selects, or
+    that changes the shape. Put a Gather of the whole tensor between them, which ends the kernel."""
+    if not _has_defect(b, node, "cuda-epilogue"):
+        return None
+    apart = {value: b.Gather(b.Unsqueeze(value, [0]), 0) for value in unfit_epilogue(node)}
+    return b.remake(node, *(apart.get(value, value) if value else None for value in node.inputs))
+
+
+@node_pass(
+    "ReduceSum",
+    "legalise",
+    "close",
+    fires=[
+        "target relax-cuda (float[n,3,4] x, float[n,1,4] m) => (y) <int64[1] a = {1}> "
+        "{ d = Sub(x, m) y = ReduceSum(d, a) }",
+    ],
+)
+def sum_by_matmul(b: Site, node: Node) -> Value | None:
+    """On a GPU, TVM takes a sum over a fused broadcast for a product, and fails. It fuses nothing
+    into a real product, so multiply by ones."""
+    if not _has_defect(b, node, "cuda-sum-of-broadcast"):
+        return None
+    x, summed = node.x, reduced_axes(node)
+    kept = [axis for axis in range(x.rank) if axis not in summed]
+    rows, depth = (dims.product([x.dims[axis] for axis in axes]) for axes in (kept, summed))
+    if depth != 1:
+        matrix = b.reshape(b.transpose(x, [*kept, *summed]), [rows, depth])
+        x = b.MatMul(matrix, b.full([depth, 1], 1, x.dtype))
+    return b.reshape(x, node.y.dims)
+
+
+@node_pass(
+    "Conv",
+    "legalise",
+    "close",
+    fires=[
+        "target relax-cuda (float[n,4,7] x, float[6,2,3] w, float[6] bias) => (y) "
+        "{ y = Conv<group = 2, strides = [2], dilations = [2]>(x, w, bias) }",
+    ],
+)
+def conv_by_matmul(b: Site, node: Node) -> Value | None:
+    """On a GPU, TVM's schedules fail on some convolutions. Gather the windows, and multiply."""
+    if not _has_defect(b, node, "cuda-convolution"):
+        return None
+    axes, groups, weight = windows(node), node.arg("group"), node.input(1)
+    x = pad(b, node.x, widths_of(axes))
+    for axis, w in reversed(list(enumerate(axes, 2))):
+        taps = b.const(np.arange(w.kernel, dtype=np.int64)[:, None] * w.dilation)
+        x = b.Gather(x, taps + b.ramp(w.out) * w.stride, axis=axis)
+    x = b.transpose(x, [0, 1, *range(2, x.rank, 2), *range(3, x.rank, 2)])
+    batch, filters, *pixels = node.y.dims
+    depth = dims.product(weight.dims[1:])
+    columns = b.reshape(x, [batch, groups, depth, dims.product(pixels)])
+    y = b.reshape(
+        b.MatMul(b.reshape(weight, [groups, weight.size(0) // groups, depth]), columns), node.y.dims
+    )
+    bias = node.optional(2)
+    return y if bias is None else y + b.reshape(bias, [filters, *[1] * len(pixels)])
+
+
+@model_pass(
+    "tidy",
+    fires=[
+        "(float step, float end) => (y) <float zero = {0}, float one = {1}> "
+        "{ scale = Neg(step) r = Range(zero, end, one) y = Mul(r, scale) }",
+    ],
+)
+def compute_ranges_first(editor: Editor, rule: Rule, targets: Legality) -> None:
+    """Where Relax fuses, as it always does on a GPU, it runs a group in the place of its first op,
+    which may be before the length of a Range in it is known. So let such a Range come first."""
+    graph = editor.model.graph
+    ranges = [node for node in graph if node.kind == "Range" and not node.y.static]
+    if "relax" not in targets.families or not ranges:
+        return
+    nodes = [node for node in graph if node.kind != "Constant"]
+    turns: dict[Node, int] = {}
+    for turn, last in enumerate(ranges):
+        todo = [last]
+        while todo:
+            if (node := todo.pop()) not in turns:
+                turns[node] = turn
+                todo += (value.producer for value in node.operands if value.producer)
+    ordered = sorted(nodes, key=lambda node: turns.get(node, len(ranges)))
+    if ordered == nodes or any(node.subgraphs for node in turns):
+        return
+    for node in ordered:
+        graph.unlink(node)
+        graph.link(node)
+    editor.log(rule, "put the nodes that a Range needs before the others")

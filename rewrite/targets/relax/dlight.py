@@ -1,0 +1,104 @@
+"""What Relax fuses on a GPU, as far as dlight's schedules then fail."""
+
+from __future__ import annotations
+
+from onnx_rewrite.graph import dims
+from onnx_rewrite.graph.infer.tensors import BROADCASTING, UNARY
+from onnx_rewrite.graph.infer.windows import windows
+from onnx_rewrite.graph.model import Node, Value
+
+_PRODUCTS = frozenset({"MatMul", "MatMulInteger", "Gemm", "Conv", "ConvTranspose"})
+_BROADCASTING = frozenset({*BROADCASTING.split(), "PRelu"})
+_ELEMENTWISE = _BROADCASTING.union(
+    UNARY.split(), ("BatchNormalization", "QuantizeLinear", "DequantizeLinear", "Dropout", "Trilu")
+)
+_INJECTIVE = frozenset({
+    "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "OneHot",
+    "Pad", "Range", "Reshape", "Resize", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile",
+    "Transpose", "Unsqueeze",
+})  # fmt: skip
+_KEEP_AXES = frozenset({"Squeeze", "Transpose", "Unsqueeze"})
+# TVM writes these with a Select, and its CUDA C for a vector of those does not compile.
+_SELECTING = frozenset({
+    "Celu", "Elu", "LeakyRelu", "Mod", "PRelu", "Selu", "Shrink", "Sign", "Softplus", "Trilu",
+    "Where",
+})  # fmt: skip
+EPILOGUE_OPS = _BROADCASTING | _SELECTING | {"Expand", "Slice"}
+_MOST_FUSED = 256  # Relax's own limit on the ops of a group
+
+
+def _size(value: Value) -> dims.Dim:
+    return dims.product(value.dims)
+
+
+def _follows_product(value: Value) -> bool:
+    """Whether an elementwise reader may join the kernel of a product or a convolution."""
+    todo, seen = [value], {value}
+    while todo and len(seen) < _MOST_FUSED:
+        item = todo.pop()
+        if (node := item.producer) is None or item.is_output or item.shape is None:
+            continue
+        if node.kind in _PRODUCTS:
+            return True
+        if node.kind in _ELEMENTWISE:
+            fresh = [v for v in node.operands if v not in seen and v.const is None]
+            seen.update(fresh)
+            todo += fresh
+    return False
+
+
+def unfit_epilogue(node: Node) -> list[Value]:
+    """The operands with whose kernels the node must not be fused."""
+    if node.y.shape is None:
+        return []
+    if node.kind in ("Expand", "Slice"):
+        starts = node.optional(1) if node.kind == "Slice" else None
+        is_shifted = starts is not None and starts.const is not None and starts.numpy().any()
+        suspects = [] if is_shifted else [node.x]  # a Slice from 0 passes for elementwise
+    else:
+        ranked = (v for v in dict.fromkeys(node.operands) if v.shape is not None)
+        suspects = [v for v in ranked if node.kind in _SELECTING or _size(v) != _size(node.y)]
+    return [value for value in suspects if _follows_product(value)]
+
+
+def reads_plainly(value: Value) -> bool:
+    """Whether a sum of this value, with all that is fused into it, reads each tensor along all of
+    its axes. One that does not is taken for the product of a matrix and a vector."""
+    todo, seen = [value], {value}
+    while todo:
+        item = todo.pop()
+        node = item.producer
+        if node is None or node.kind not in _ELEMENTWISE | _INJECTIVE:
+            continue
+        if node.kind not in _ELEMENTWISE | _KEEP_AXES or len(seen) > _MOST_FUSED:
+            return False
+        for operand in node.operands[: 1 if node.kind in _KEEP_AXES else None]:
+            if operand.shape is None or item.shape is None or operand in seen:
+                continue
+            if _size(operand) not in (1, _size(item)):
+                return False
+            seen.add(operand)
+            todo.append(operand)
+    return True
+
+
+def is_fit_convolution(node: Node) -> bool:
+    """False where one of dlight's rules would take this Conv or ConvTranspose, and then fail."""
+    axes, groups, weight = windows(node), node.arg("group"), node.input(1)
+    is_transposed = node.kind == "ConvTranspose"
+    filters, pixels = node.y.dims[1], [node.y.dims[0], *node.y.dims[2:]]
+    depth = [weight.size(0) // groups if is_transposed else weight.size(1), *weight.dims[2:]]
+    dynamic = [w for w in axes if not isinstance(w.size, int)]
+    # TVM cannot split a loop over `6 * (w - 2)` pixels, though it can one over `(h - 2) * (w - 2)`.
+    is_shifted = any(
+        w.before + w.after != w.reach - w.stride or dims.offset(w.out) < 0 for w in dynamic
+    )
+    if groups == 1 and filters != 1 and set(pixels) != {1} and set(depth) != {1}:
+        return not is_shifted or len(dynamic) > 1  # the rule for matrix products
+    loops = sum(dim != 1 for dim in (filters, *pixels, *depth))
+    if loops <= 3:  # the rule for a matrix and a vector, which is right if they are just that
+        return groups == 1 and set(pixels) == {1} and set(depth[1:]) == {1}
+    is_unpadded = all(w.before == 0 for w in axes)  # then the rule for reductions takes it
+    if groups > 1 and filters != groups and (is_transposed or is_unpadded):
+        return False
+    return not is_shifted or (len(dynamic) > 1 and not is_transposed and not is_unpadded)

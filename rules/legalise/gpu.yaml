@@ -1,4 +1,4 @@
-# For `relax-cuda`. Each rule is for one defect of that target, and fires for no other.
+# Each rule is for one defect of `relax-cuda`. They come after an op's other rules: see sets/default.yaml.
 - pass: nn.gpu.end-product-kernel
 - pass: nn.gpu.sum-by-matmul
 - pass: nn.gpu.conv-by-matmul
@@ -125,6 +125,3 @@
   exactness: exact
   examples:
     fires: ['target relax-cuda (float16[3] a, float16[3] b) => (y) { y = Mod<fmod = 1>(a, b) }']
-
-- order: leaky-relu-by-max > end-product-kernel
-- order: multiply-out-float-power > power-in-float64

@@ -15,6 +15,7 @@ from onnx_rewrite.verify import examples, oracle
 RULES = list(rulesets.built_in_rules().values())
 EXAMPLES = [example for rule in RULES for example in examples.of(rule)]
 FIRING = [example for example in EXAMPLES if example.fires]
+FIRING = [example for example in FIRING if example.target != "relax-cuda"]  # see test_cuda.py
 
 
 def name(example):

@@ -39,7 +39,8 @@ SIMPLIFIER = {
     "log of a centred value": ("""(float[1] x) => (y) <float a = {-100.5}, float b = {1.1}> {
       c = Add(x, a) m = Mul(c, b) y = Log(m) }""", {"x": np.array([100.5001], "f")}),
     "narrowed and compared": """(int64[4] x) => (y) <int64 far = {3000000000}, int64 least = {0},
-      int32 none = {0}> { m = Max(x, least) a = Add(m, far) n = Cast<to = 6>(a) y = Less(n, none) }""",
+      int32 none = {0}> {
+      m = Max(x, least) a = Add(m, far) n = Cast<to = 6>(a) y = Less(n, none) }""",
     "quadratic form": """(int32[9] x, int32[9] z) => (y) <int32 c = {3}> { xx = Mul(x, x)
       xz = Mul(x, z) zz = Mul(z, z) m = Mul(xz, c) s = Add(xx, m) y = Add(s, zz) }""",
     "floor of a quotient": ("(float[1] x) => (y) <float c = {41}> { q = Div(x, c) y = Floor(q) }",
@@ -71,7 +72,8 @@ FUSION = {
     "triangle": "(float[3,3] x) => (y) { t = Trilu(x) y = Add(t, x) }",
     "long arithmetic": f"""(float[n] x) => (d12) <int64 two = {{2}}, int64 three = {{3}},
       int64 seven = {{7}}> {{ d0 = Shape(x) {LONG_ARITHMETIC} }}""",
-    "range backwards": f"(int64 n) => (y) <{COUNT}, int64 far = {{99}}> {{ y = Range(far, n, one) }}",
+    "range backwards": f"""(int64 n) => (y) <{COUNT}, int64 far = {{99}}> {{
+      y = Range(far, n, one) }}""",
     "range of floats": "(float a) => (y) <float b = {4.5}, float d = {0.7}> { y = Range(a, b, d) }",
     "dequantised batch": """(uint8[n,2] x) => (y) <float s = {0.5}, uint8 z = {3}> {
       y = DequantizeLinear(x, s, z) }""",
@@ -151,6 +153,10 @@ def test_a_barrier_goes_with_the_reader_that_needed_it():
 def test_what_each_importer_needs_of_a_dim_settles(source):
     result = rewrite(parse(source))
     assert (result.blockers, rules_fired(rewrite(result.model))) == ([], [])
+
+
+def test_a_drawing_ends_where_its_first_input_was_too_large_to_compute_with():
+    assert ops(combinations.draw(1115).model)
 
 
 def test_a_shared_build_blames_only_the_wrong_case(relay):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -70,7 +71,7 @@ class Growth(Sketch):
         dims = [(size, size) for size in sizes]
         for _ in range(self.pick(1, 1, 2) * self.dynamic):
             dims[self.between(0, len(dims) - 1)] = self.pick((2, 5), (4, 3), (3, 1))
-        return dims
+        return dims if math.prod(map(max, dims)) <= _MOST_ELEMENTS else self.draw_dims(rank)
 
     def input_of(self, dims: Sequence[Dim], dtype: str, *bounds: float) -> str:
         """Floats are mostly quarters, so that ties and whole numbers occur."""

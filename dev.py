@@ -4,6 +4,7 @@ python dev.py demo                   set up .venv, make a model that TVM gets wr
 python dev.py test [ARG...]          add Relax to .venv and Relay to .venv-relay, and run pytest
 python dev.py test --quick [ARG...]  run the tests that need no TVM, and install none
 python dev.py relay                  only set up .venv-relay
+python dev.py gpu [CHECK...]         run every check that needs an NVIDIA GPU; see docs/cuda.md
 """
 
 import hashlib
@@ -19,6 +20,11 @@ ROOT = Path(__file__).resolve().parent
 MAIN, RELAY = ROOT / ".venv", ROOT / ".venv-relay"
 RELAY_CONSTRAINTS = ROOT / ".ci" / "constraints-relay.txt"
 RELAY_PACKAGES = ("packaging", "tflite", "tqdm", "xgboost-cpu", "hhb-tvm")
+PEER = ROOT / ".venv-peer"  # onnxruntime-gpu cannot be installed beside onnxruntime
+PEER_PACKAGES = (
+    "huggingface_hub", "onnx", "onnxscript", "packaging", "pillow", "sympy", "torch",
+    "transformers", "onnxruntime-gpu[cuda,cudnn]",
+)  # fmt: skip
 IS_310 = "import ensurepip, sys; sys.exit(sys.version_info[:2] != (3, 10))"
 
 
@@ -90,6 +96,18 @@ def test(arguments: list[str]) -> int:
     return python(MAIN, "-m", "pytest", "-n", "auto", "--dist", "loadgroup", *arguments)
 
 
+def check_gpu(checks: list[str]) -> int:
+    if not shutil.which("nvidia-smi"):  # before several GB are installed
+        print("nothing was checked, as this machine has no NVIDIA driver", file=sys.stderr)
+        return 2
+    if not PEER.exists():
+        venv.create(PEER, with_pip=True)
+    if code := set_up(".[test]") or install(PEER, *PEER_PACKAGES):
+        return code
+    peer = str(PEER / "bin" / "python")
+    return python(MAIN, "benchmarks/gpu.py", "build/gpu", *checks, "--peer-python", peer)
+
+
 def main() -> int:
     if sys.version_info < (3, 10):  # noqa: UP036 - this script is what tells the user
         sys.exit("onnx-rewrite needs Python 3.10 or newer")
@@ -97,6 +115,8 @@ def main() -> int:
         return set_up(".") or python(MAIN, "examples/expand.py")
     if sys.argv[1:] == ["relay"]:
         return set_up_relay()
+    if sys.argv[1:2] == ["gpu"]:
+        return check_gpu(sys.argv[2:])
     if sys.argv[1:2] == ["test"]:
         return test(sys.argv[2:])
     sys.exit(__doc__)

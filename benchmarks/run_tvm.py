@@ -1,13 +1,15 @@
 """Import, compile and run models in stock TVM, and compare with the right outputs.
 
 usage: PYTHON run_tvm.py MODEL_DIR [--data DIR] [--only FILE] [--timeout S] [--rtol X] [--atol X]
-                        [--relay-mode vm|build|unfrozen]
+                        [--relay-mode vm|build|unfrozen] [--relax-mode plain|fused|cuda|cuda-build]
 
 PYTHON needs only tvm, onnx and numpy: Relay is used where that TVM has it, else Relax.
 Nothing of onnx-rewrite is imported, so a pass means that the file itself is fit for TVM.
 Each NAME.onnx needs a NAME.npz with keys `in:<input>` and `out:<output>`, and
 perhaps `rtol` and `atol`.
 Relay runs in its VM; `build` is relay.build at level 3, and `unfrozen` is freeze_params=False.
+Relax runs as `tvm.compile` has it for llvm; `fused` is its `get_default_pipeline` for the CPU,
+`cuda` runs on a GPU, and `cuda-build` only builds for one.
 Prints NAME, a verdict (pass, import, compile, run, wrong, crash) and the cause, tab-separated.
 """
 
@@ -37,15 +39,27 @@ except ImportError:
 HOST = f"llvm -mtriple={platform.machine()}-linux-gnu"
 
 
-def through_relax(model, feeds):
+def relax_target(mode):
+    if mode == "cuda":
+        return tvm.target.Target.from_device(tvm.cuda()).with_host("llvm")
+    return tvm.target.Target("nvidia/nvidia-h100" if mode == "cuda-build" else "llvm", host="llvm")
+
+
+def through_relax(model, feeds, mode):
     """Yield the name of each stage as it starts, then the outputs."""
     yield "import"
     mod = from_onnx(model)
     yield "compile"
-    executable = tvm.compile(relax.transform.DecomposeOpsForInference()(mod), target="llvm")
+    mod, target = relax.transform.DecomposeOpsForInference()(mod), relax_target(mode)
+    pipeline = relax.get_default_pipeline(target) if mode == "fused" else "default"
+    executable = tvm.compile(mod, target=target, relax_pipeline=pipeline)
+    if mode == "cuda-build":
+        yield None
+        return
     yield "run"
-    machine = relax.VirtualMachine(executable, tvm.cpu())
-    yield machine["main"](*(tvm.runtime.tensor(a) for a in feeds.values()))
+    device = tvm.cuda() if mode == "cuda" else tvm.cpu()
+    machine = relax.VirtualMachine(executable, device)
+    yield machine["main"](*(tvm.runtime.tensor(a, device) for a in feeds.values()))
 
 
 def through_relay(model, feeds, mode):
@@ -74,10 +88,14 @@ def judge(path, args):
         model, data = onnx.load(str(path)), np.load(args.data / f"{path.stem}.npz")
         feeds = {i.name: data[f"in:{i.name}"] for i in model.graph.input if f"in:{i.name}" in data}
         steps = (
-            through_relay(model, feeds, args.relay_mode) if relay else through_relax(model, feeds)
+            through_relay(model, feeds, args.relay_mode)
+            if relay
+            else through_relax(model, feeds, args.relax_mode)
         )
         for step in steps:
             stage = step if isinstance(step, str) else stage
+        if step is None:
+            return "pass", "compiled, not run"
         gots = flatten(step)
     except Exception as error:
         lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
@@ -93,6 +111,9 @@ def main():
     parser.add_argument("--data", type=Path, help="folder of the .npz files (default: MODEL_DIR)")
     parser.add_argument("--only", type=Path, help="file of case names, one a line")
     parser.add_argument("--relay-mode", choices=["vm", "build", "unfrozen"], default="vm")
+    parser.add_argument(
+        "--relax-mode", choices=["plain", "fused", "cuda", "cuda-build"], default="plain"
+    )
     parser.add_argument("--timeout", type=int, default=120)
     parser.add_argument("--rtol", type=float, default=1e-3)
     parser.add_argument("--atol", type=float, default=1e-5)

@@ -1,7 +1,8 @@
 """Rewrite a suite of cases, then judge each result in onnxruntime and in stock TVM.
 
 usage: score.py SUITE_DIR... --tvm-python PYTHON [--target tvm] [--rules default] [--pin]
-                [--relay-mode vm|build|unfrozen] [--only FILE] [--keep DIR]
+                [--relay-mode vm|build|unfrozen] [--relax-mode plain|fused|cuda|cuda-build]
+                [--only FILE] [--keep DIR]
 
 Run it where onnx_rewrite is installed. A case is NAME.onnx or NAME.onnxtxt, beside NAME.npz.
 `--pin` passes the shapes of the case's inputs to rewrite(); without it dynamic dims stay dynamic.
@@ -158,7 +159,7 @@ def damage(source: Path, result: Path, args) -> str:
 def run_tvm(folder: Path, args) -> dict[str, tuple[str, str]]:
     command = [args.tvm_python, Path(__file__).with_name("run_tvm.py"), folder]
     command += [f"--{flag}={getattr(args, flag)}" for flag in ("timeout", "rtol", "atol")]
-    command += [f"--relay-mode={args.relay_mode}"]
+    command += [f"--relay-mode={args.relay_mode}", f"--relax-mode={args.relax_mode}"]
     rows = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     fields = (row.split("\t") for row in rows.splitlines() if row.count("\t") == 2)
     return {name: (verdict, cause) for name, verdict, cause in fields}
@@ -204,6 +205,7 @@ def main() -> None:
     parser.add_argument("--target", default="tvm")
     parser.add_argument("--rules", default="default")
     parser.add_argument("--relay-mode", default="vm")
+    parser.add_argument("--relax-mode", default="plain")
     parser.add_argument("--pin", action="store_true")
     parser.add_argument("--only", type=Path, help="file of case names, one a line")
     parser.add_argument("--keep", type=Path, help="new folder for the rewritten models")

@@ -111,6 +111,8 @@ def _show(compiled: Compiled, is_remote: bool) -> None:
             remark += f", {seconds / peer:.2f} of onnxruntime's time"
         if is_remote and name == "onnxruntime":
             remark = "  on this machine, not on the device"
+        elif name == "onnxruntime" and "cuda" in compiled.tvm_target:
+            remark = "  on the CPU"
         say(f"  {name:12}{seconds * 1000:10.3f} ms{remark}")
     if compiled.verified:
         say("Verified in onnxruntime", "green")

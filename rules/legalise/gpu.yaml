@@ -35,7 +35,7 @@
     Gather(MatMul(a, Concat(column, column, axis=-1)), [1] if rank(b) > 1 else 1, axis=-1)
   exactness: close
   examples:
-    fires: ['target relax-cuda (float[4,5,3] a, float[3] b) => (y) { y = MatMul(a, b) }']
+    fires: ['target relax-cuda (float[4,5,3] a, float[4,3,1] b) => (y) { y = MatMul(a, b) }']
 
 - name: keep-axes-of-whole-mean
   doc: On a GPU, TVM fails on a mean that is a scalar.

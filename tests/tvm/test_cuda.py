@@ -34,6 +34,7 @@ DEFECTS = [
     for name, defect in targetfile.built_in(TARGET).defects.items()
     if name not in targetfile.built_in("relax").defects
 ]
+NO_TUNING = {"trials": 0, "log": None}
 RELU = "(float[3] x) => (y) { y = Relu(x) }"
 LAYER = """(float[2,3,8,8] x, float[4,3,3,3] w) => (y) <float two = {2}> {
   c = Conv<pads = [1, 1, 1, 1]>(x, w) y = Pow(c, two) }"""
@@ -44,7 +45,8 @@ KERNELS = {
     "products": (
         """(float[2,n,50] a, float[50,70] b, float[70] c, float[5,700] d, float[700,20] e,
             float[130,70,3] f, float[130,3,70] g) => (fused, sliced, large) {
-          p = MatMul(a, b) q = Add(p, c) fused = Relu(q) sliced = MatMul(d, e) large = MatMul(f, g) }""",
+          p = MatMul(a, b) q = Add(p, c) fused = Relu(q)
+          sliced = MatMul(d, e) large = MatMul(f, g) }""",
         "__shared__",
     ),
     "windows": (
@@ -53,12 +55,13 @@ KERNELS = {
           c = Conv<pads = [1, 0, 1, 1], strides = [2, 2]>(x, dense, bias) y = Relu(c)
           depthwise = Conv<pads = [1, 1, 1, 1], group = 6>(x, each)
           mean = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)
-          most = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x) whole = GlobalAveragePool(x) }""",
+          most = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
+          whole = GlobalAveragePool(x) }""",
         "fused_conv2d_add_relu_kernel",
     ),
     "tensor cores": (
-        """(float16[2,32,9,9] x, float16[20,32,3,3] w, float16[n,40] a, float16[40,70] b) => (y, z) {
-          y = Conv<pads = [1, 1, 1, 1]>(x, w) p = MatMul(a, b) z = Relu(p) }""",
+        """(float16[2,32,9,9] x, float16[20,32,3,3] w, float16[n,40] a, float16[40,70] b)
+          => (y, z) { y = Conv<pads = [1, 1, 1, 1]>(x, w) p = MatMul(a, b) z = Relu(p) }""",
         "mma_sync",
     ),
     "attention": (
@@ -96,7 +99,7 @@ def assert_close(run, model, feeds):
 
 @pytest.fixture(scope="module")
 def why_no_gpu(relax):
-    job = {"do": "survey", "target": "cuda", "library": "m.tar", "trials": 0, "log": None}
+    job = {"do": "survey", "target": "cuda", "library": "m.tar", **NO_TUNING}
     try:
         return relax.do(job)["out_of_reach"]
     except UsageError as error:
@@ -225,10 +228,12 @@ def test_what_cannot_be_done_is_refused(no_gpu):
     with pytest.raises(UsageError, match="no NVIDIA driver"):
         no_gpu.run(model, [], "cuda")
     with pytest.raises(UsageError, match="does not know sm_35; it has sm_"):
-        no_gpu.do({"do": "survey", "target": "cuda -arch=sm_35", "library": "m.tar"})
+        no_gpu.do({"do": "survey", "target": "cuda -arch=sm_35", "library": "m.tar", **NO_TUNING})
 
 
-def test_compile_checks_and_profiles_and_the_manual_runs_the_library(gpu, tmp_path):
+def test_compile_checks_and_profiles_and_the_manual_runs_the_library(gpu, tmp_path, monkeypatch):
+    if "emulator" in gpu.python:  # its kernels cannot be stored, but it loads their source
+        monkeypatch.setenv("TVM_COMPILE_FORCE_FALLBACK", "1")
     library, model = tmp_path / "m.so", parse(LAYER)
     made = rewrite(model).compile(library, tvm_target="cuda", tvm_python=gpu.python, profile=True)
     assert (made.pipeline, made.verified, made.notes) == ("fast", True, [])

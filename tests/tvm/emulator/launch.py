@@ -48,11 +48,12 @@ def as_cpp(name, parameters, body, tags):
     ]
     given = ", ".join(f"({t})arguments[{i}].{fields[i]}" for i, t in enumerate(types))
     sizes = (f"a[{len(types) + tags.index(tag)}].integer" if tag in tags else "1" for tag in SIZES)
+    has_barriers, sizes = int("sync" in body), ", ".join(sizes)
     return f"""
         static void kernel_{name}({parameters}) {{ {body} }}
         extern "C" int __tvm_ffi_{name}(void*, const Argument* a, int, Argument*) {{
           arguments = a;
-          return launch([] {{ kernel_{name}({given}); }}, {int("sync" in body)}, {{{", ".join(sizes)}}});
+          return launch([] {{ kernel_{name}({given}); }}, {has_barriers}, {{{sizes}}});
         }}"""
 
 

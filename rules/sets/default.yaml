@@ -35,10 +35,10 @@ rules:
       > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
       > ...
       > separate-by-identity > hide-scalar
-      > leaky-relu-by-max outer-product-by-mul keep-axes-of-whole-mean spell-out-log-sum-exp sum-by-matmul
+      > outer-product-by-mul keep-axes-of-whole-mean spell-out-log-sum-exp sum-by-matmul
       conv-by-matmul multiply-out-float-power divide-exactly-before-rounding tanh-by-exp gelu-by-sigmoid
       remainder-in-float32
-      > double-single-column power-in-float64 > end-product-kernel
+      > double-single-column power-in-float64
       > compute-in-wider-dtype > expand-function-body > use-later-version
   - order: shrink-by-where mish-by-one-exp > widen-around-scalars
   - order: tile-by-expand > repeat-by-joining

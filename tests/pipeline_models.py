@@ -97,7 +97,8 @@ LOOPS = {
     "trip count that is capped": f"""(float[N] x, int64 wanted) => (y) {{ trips = Min(wanted, four)
       y = Loop(trips, go, x) <{STEP}) {{ {GROW} again = Identity(more) }}> }}""",
     "counter against a capped input": f"""(float[N] x, int64 wanted) => (y) {{
-      most = Min(wanted, four) y = Loop("", go, x) <{STEP}) {{ {GROW} again = Less(i, most) }}> }}""",
+      most = Min(wanted, four)
+      y = Loop("", go, x) <{STEP}) {{ {GROW} again = Less(i, most) }}> }}""",
     "rows that are read afterwards": f"""(float[N] x) => (y, z) {{
       grown, rows = Loop(four, go, x) <{STEP}, float[1] row) {{ {GROW} again = Identity(is_low)
         row = Neg(next) }}>

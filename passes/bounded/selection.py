@@ -30,6 +30,7 @@ def _non_zero(p: Padder, node: Node) -> Padded:
 @lowers("Compress")
 def _compress(p: Padder, node: Node) -> Padded:
     b, x, condition, axis = p.b, p[node.x], p[node.input(1)], node.attrs.get("axis")
+    condition = as_vector(p, condition)  # onnxruntime takes one of any rank
     x, axis = (as_vector(p, x), 0) if axis is None else (x, node.x.axis(axis))
     held = x.tensor.dims[axis]
     mask = p.resized(p.filled(condition, 0), 0, held)

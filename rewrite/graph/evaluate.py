@@ -93,7 +93,7 @@ def _unpacks_quantised(node: Node) -> bool:
 
 
 def _is_worth_it(node: Node, copy_shared: bool) -> bool:
-    if node.op == "ConstantOfShape" and 0 in (node.y.shape or ())[1:]:
+    if node.op in ("ConstantOfShape", "Tile") and 0 in (node.y.shape or ())[1:]:
         return False  # not every importer can store such a constant
     held = {value: _tensor(value).nbytes for value in node.operands}
     if not all(value.static for value in node.outputs):  # NonZero and the like

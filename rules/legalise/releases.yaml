@@ -65,6 +65,16 @@
   examples:
     fires: ['target relax-0.25 (float[n] x, float[1,n] z) => (y) { s = Shape(z) y = Expand(x, s) }']
 
+- name: tile-to-nothing
+  doc: Relax 0.25 fails to fill a tensor with no elements, but repeats a number 0 times.
+  stage: legalise
+  match: y := ConstantOfShape(to, **_)
+  when: has_defect(y, 'fill-empty') and static(y)
+  replace: Tile(constant([1] * rank(y), 0, y), shape(y))
+  exactness: exact
+  examples:
+    fires: ['target relax-0.25 (float[2,3,4] x) => (y) <int64[1] a = {1}> { y = Slice(x, a, a, a) }']
+
 - name: widen-top-k-indices
   doc: Relax 0.25 gives the indices of a TopK as int32. Say that they are, and cast them back.
   stage: legalise
@@ -91,4 +101,4 @@
         <int64[1] most = {2}, float[1] iou = {0.4321}, float[1] least = {0}> {
         y = NonMaxSuppression(boxes, scores, most, iou, least) }
 
-- order: keep-constants-from-importer > make-dims-by-expand > sum-by-add min-by-where max-by-where unsqueeze-before-expand
+- order: keep-constants-from-importer > make-dims-by-expand > sum-by-add min-by-where max-by-where unsqueeze-before-expand tile-to-nothing

@@ -30,7 +30,7 @@ rules:
       > replace-empty-result > restate-dims > make-tensor-of-shape
       > keep-constants-from-importer > range-of-scalars > make-dims-by-expand
       > range-by-counting sum-by-add min-by-where max-by-where wrap-element-indices
-        unsqueeze-before-expand widen-top-k-indices give-suppression-scalar-limits
+        unsqueeze-before-expand tile-to-nothing widen-top-k-indices give-suppression-scalar-limits
       > spell-out-reshape > expand-to-full-shape
       > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
       > ...

@@ -8,6 +8,7 @@ without_defects: pad-axes  # restated below
 ops:
   Add Sub Mul Div: {shapes: false}
   Gather: {shapes: symbolic(y)}
+  Tile: {empty: static(y) and size(x) == 1 and rank(x) == rank(y)}
   Squeeze: {since: 13}
 
 defects:
@@ -22,6 +23,17 @@ defects:
     reason: the importer does not add the leading axes where it has nothing to repeat
     unless: not symbolic(shape) or rank(x) == rank(y)
     example: (float[n] x, float[1,n] z) => (y) { to = Shape(z) y = Expand(x, to) }
+  fill-empty:
+    ops: ConstantOfShape
+    reason: the compiler divides by a dim of 0, unless that is the first
+    unless: all(not is_number(d) or d != 0 for d in shape(y)[1:])
+    example: (float[1] x) => (y) <int64[3] to = {2, 4, 0}> { y = ConstantOfShape(to) }
+  conv-transpose-dilation:
+    ops: ConvTranspose
+    reason: TVM cannot dilate a transposed convolution
+    unless: max(window(y, 'dilation')) == 1
+    example: >-
+      (float[1,1,3,3] x, float[1,1,2,2] w) => (y) { y = ConvTranspose<dilations = [2, 2]>(x, w) }
   pad-axes:
     ops: Pad
     reason: the importer ignores the axes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from onnx_rewrite.targets import targetfile
+from onnx_rewrite.targets.description import KnownDefect, TargetData
 
 
 def names() -> list[str]:
@@ -17,11 +18,11 @@ def for_tvm(importer: str, version: str, device_kind: str = "llvm") -> str | Non
     )
 
 
-def defect_ids() -> set[str]:
-    return {defect for name in names() for defect in targetfile.built_in(name).defects}
-
-
-def affected_by(importer: str, defect: str) -> list[str]:
-    """The importer's targets, and so the releases and devices, that have the defect of this id."""
-    found = ((name, targetfile.built_in(name)) for name in names())
-    return [name for name, data in found if data.importer == importer and defect in data.defects]
+def having(importer: str, defect: KnownDefect) -> list[TargetData]:
+    """The importer's targets, and so the releases and devices, that have the defect."""
+    every = map(targetfile.built_in, names())
+    return [
+        data
+        for data in every
+        if data.importer == importer and data.defects.get(defect.id) == defect
+    ]

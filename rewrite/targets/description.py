@@ -40,6 +40,7 @@ class KnownDefect:
     unless: Text  # holds for a node that is not affected
     example: str = ""  # a model that shows it, in ONNX's text syntax
     issue: str = ""  # the address of the report upstream
+    releases: tuple[str, ...] = ()  # where only some of the target's have it
 
 
 @dataclass

@@ -158,7 +158,7 @@ def _read_ops(names: Text, table: Table, data: TargetData) -> None:
 
 
 def _read_defect(name: Text, table: Table, data: TargetData) -> None:
-    table.allow("ops", "reason", "unless", "example", "issue")
+    table.allow("ops", "reason", "unless", "example", "issue", "releases")
     if name in data.defects or name in KINDS:
         raise name.error(f"the id {name!r} is taken; to restate a defect, see `without_defects`")
     data.defects[str(name)] = KnownDefect(
@@ -168,4 +168,5 @@ def _read_defect(name: Text, table: Table, data: TargetData) -> None:
         table.text("unless"),
         str(table.maybe("example") or ""),
         str(table.maybe("issue") or ""),
+        tuple(map(release_of, (table.maybe("releases") or "").split())),
     )

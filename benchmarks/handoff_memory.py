@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from onnx_rewrite.backends.jobs import importer_of
+from onnx_rewrite.backends.process import TVMProcess
 
 WAYS = {
     "TVM alone, onnx.load and from_onnx": """
@@ -34,7 +34,9 @@ UNIT = 1 if sys.platform == "darwin" else 1024
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--megabytes", type=int, default=2200)
-    megabytes, importer = parser.parse_args().megabytes, importer_of(sys.executable)
+    megabytes = parser.parse_args().megabytes
+    with TVMProcess(sys.executable) as tvm:
+        importer = tvm.importer
     example = runpy.run_path(str(Path(__file__).parent.parent / "examples/large_model.py"))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "large.onnx")

@@ -10,7 +10,7 @@ from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.infer.tensors import BROADCASTING, REDUCTIONS, UNARY, reduced_axes
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.bounded.padded import Padded, Padder, extreme, greatest, lowers
+from onnx_rewrite.passes.parts.padded import Padded, Padder, extreme, greatest, lowers
 
 
 def only_first(p: Padder, node: Node) -> Padded:
@@ -43,7 +43,7 @@ def _stretched(p: Padder, parts: list[Padded], axes: list[int]) -> list[Padded]:
     b, pairs = p.b, list(zip(parts, axes, strict=True))
     sizes = [p.size(x, axis) for x, axis in pairs]
     held = [x.tensor.dims[axis] for x, axis in pairs]
-    fixed = [size.const and size.numpy().item() for size in sizes if size.const is not None]
+    fixed = [size.numpy().item() for size in sizes if size.const is not None]
     bound = fixed[0] if fixed else greatest(held)
     count = functools.reduce(lambda a, c: b.Where(b.Equal(a, 1), c, a), sizes)
     stretched = []

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from onnx_rewrite.graph import dims, signs
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.bounded.padded import Padded, Padder, lowers
+from onnx_rewrite.passes.parts.padded import Padded, Padder, lowers
 from onnx_rewrite.passes.parts.shaping import stack
 
 

@@ -11,9 +11,9 @@ from onnx_rewrite.graph.infer.common import ints, partial
 from onnx_rewrite.graph.infer.tensors import pad_widths, permutation, shape_span, slice_specs
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.bounded.arithmetic import broadcast, only_first
-from onnx_rewrite.passes.bounded.padded import Padded, Padder, least, lowers
 from onnx_rewrite.passes.parts.bounds import largest
 from onnx_rewrite.passes.parts.indices import clamp, positions
+from onnx_rewrite.passes.parts.padded import Padded, Padder, least, lowers
 from onnx_rewrite.passes.parts.shaping import concat, flattened, stack
 
 
@@ -80,8 +80,8 @@ def _reshape(p: Padder, node: Node) -> Padded:
         return Padded(b.reshape(x.tensor, shape), counts)
     padded = [i for i, dim in enumerate(target) if p.depends(dim) or dim in node.y.own_dims]
     if not padded:
-        vector = as_vector(p, x).tensor
-        return Padded.whole(b.reshape(p.resized(vector, 0, dims.product(target)), target))
+        flat = as_vector(p, x).tensor
+        return Padded.whole(b.reshape(p.resized(flat, 0, dims.product(target)), target))
     axis, *more = padded
     before, after = dims.product(target[:axis]), dims.product(target[axis + 1 :])
     if more or not isinstance(before * after, int) or before * after == 0:

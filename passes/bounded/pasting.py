@@ -15,8 +15,8 @@ from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.infer.common import ints
 from onnx_rewrite.graph.infer.tensors import shape_span, slice_specs
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.bounded.padded import Padded, Padder
 from onnx_rewrite.passes.parts.indices import clamp
+from onnx_rewrite.passes.parts.padded import Padded, Padder
 
 _COPIES = ("Cast", "Expand", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _MODES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")

@@ -7,10 +7,10 @@ import math
 from onnx_rewrite.graph import dims, flow
 from onnx_rewrite.graph.model import Node, Unknown
 from onnx_rewrite.passes.bounded.movement import as_vector
-from onnx_rewrite.passes.bounded.padded import Padded, Padder, extreme, lowers
 from onnx_rewrite.passes.bounded.pasting import pasted
 from onnx_rewrite.passes.control.loops import unrolled
 from onnx_rewrite.passes.parts.bounds import largest, upper
+from onnx_rewrite.passes.parts.padded import Padded, Padder, extreme, lowers
 from onnx_rewrite.passes.parts.shaping import flattened, stack
 
 
@@ -50,8 +50,8 @@ def _top_k(p: Padder, node: Node) -> list[Padded]:
         raise Unknown("nothing bounds its k")
     most = max(int(most), 1)
     if not dims.at_most(most, held):
-        count = p.size(x, axis)
-        x = x.along(axis, p.resized(x.tensor, axis, held + most), count)
+        size = p.size(x, axis)
+        x = x.along(axis, p.resized(x.tensor, axis, held + most), size)
     # The sort is stable, so padding stays behind a real element that is as low.
     keys = p.filled(x, extreme(node.x.dtype, bool(node.arg("largest", 1))), [axis])
     count = None if k.const is not None else b.Min(b.reshape(k, []), most)

@@ -9,10 +9,10 @@ from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.model import Node, Unknown, Value
-from onnx_rewrite.passes.bounded.padded import Padded, Padder, least, lowers
 from onnx_rewrite.passes.nn.suppression import positive_scores
 from onnx_rewrite.passes.parts.bounds import largest, upper
 from onnx_rewrite.passes.parts.indices import positions
+from onnx_rewrite.passes.parts.padded import Padded, Padder, least, lowers
 from onnx_rewrite.passes.parts.shaping import concat, flattened, split, stack
 
 _MOST_PAIRS = 1 << 22  # of boxes, whose overlaps are worked out all at once

@@ -14,7 +14,7 @@ from onnx_rewrite.graph.infer.tensors import REDUCTIONS
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.graph.sizes import note_sources
 from onnx_rewrite.passes.bounded import indexing, selection, suppression  # noqa: F401 - register
-from onnx_rewrite.passes.bounded.padded import LOWERINGS, Padder, is_read
+from onnx_rewrite.passes.parts.padded import LOWERINGS, Padder, is_read
 
 _SOURCES = ("NonZero", "Compress", "NonMaxSuppression")
 _SHAPED_BY_OPERAND = ("ConstantOfShape", "Expand", "Range", "Slice", "Tile")

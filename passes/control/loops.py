@@ -13,12 +13,13 @@ from onnx_rewrite.graph import dims, flow
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
-from onnx_rewrite.passes.bounded.padded import Padded, Padder, is_read
 from onnx_rewrite.passes.control import conditions
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget, unrolled_size
-from onnx_rewrite.passes.control.speculation import chosen, inlined, speculated
+from onnx_rewrite.passes.control.speculation import chosen, speculated
 from onnx_rewrite.passes.parts.bounds import largest, upper
+from onnx_rewrite.passes.parts.padded import Padded, Padder, is_read
 from onnx_rewrite.passes.parts.shaping import stack, unstack
+from onnx_rewrite.passes.parts.subgraphs import inlined
 
 _NODES_PER_MASK = 2
 

@@ -12,10 +12,10 @@ from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
-from onnx_rewrite.passes.bounded.padded import Padder
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget
 from onnx_rewrite.passes.control.cells import Cell
 from onnx_rewrite.passes.parts.bounds import upper
+from onnx_rewrite.passes.parts.padded import Padder
 from onnx_rewrite.passes.parts.shaping import concat, split, stack, unstack
 
 # Runs one direction from a state, backwards or not. Gives all of h, and then the last state.

@@ -10,8 +10,8 @@ from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.copying import copy_graph
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget
-from onnx_rewrite.passes.control.speculation import inlined
 from onnx_rewrite.passes.parts.shaping import concat, split, stack, unstack
+from onnx_rewrite.passes.parts.subgraphs import inlined
 
 
 def _source(value: Value) -> Value:

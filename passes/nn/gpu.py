@@ -11,7 +11,8 @@ from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.infer.tensors import reduced_axes
 from onnx_rewrite.graph.infer.windows import windows
 from onnx_rewrite.graph.model import Node, Value
-from onnx_rewrite.passes.nn.convolution import pad, widths_of
+from onnx_rewrite.passes.nn.convolution import widths_of
+from onnx_rewrite.passes.parts.shaping import pad
 from onnx_rewrite.targets.relax.dlight import EPILOGUE_OPS, unfit_epilogue
 
 

@@ -31,8 +31,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--tvm-python", metavar="PYTHON", help="the Python that has TVM (default: this one)")
     add("--tvm-target", metavar="TARGET", help="such as 'llvm -mcpu=native' (default: llvm)")
     add("--cc", metavar="COMMAND", help="the compiler that links, for a cross build")
-    add("--pipeline", choices=("fast", "stock"),
-        help="our passes and schedules, or TVM's own (default: fast, where there is one)")  # fmt: skip
+    add(
+        "--pipeline",
+        choices=("fast", "stock"),
+        help="our passes and schedules, or TVM's own (default: fast, where there is one)",
+    )
     add("--profile", action="store_true", help="list the slowest kernels, and their nodes")
     add("--force", action="store_true", help="build in spite of blockers")
     add = parser.add_argument_group("tuning").add_argument

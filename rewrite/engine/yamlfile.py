@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from onnx_rewrite import rules
 from onnx_rewrite.base import limits, text
 from onnx_rewrite.base.errors import RuleError
 
 FORMAT_VERSION = 1
-BUILT_IN = Path(rules.__file__).parent
+BUILT_IN = Path(import_module("onnx_rewrite.rules").__path__[0])
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 

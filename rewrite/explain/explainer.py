@@ -14,10 +14,10 @@ from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.driver import Progress
 from onnx_rewrite.engine.rule import ANY_OP, Rule
 from onnx_rewrite.engine.rulefile import Mismatch
-from onnx_rewrite.explain.provenance import Provenance
 from onnx_rewrite.graph.editor import record
 from onnx_rewrite.graph.model import Node, Unknown
 from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.provenance import Provenance
 from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.targets.blockers import location
 

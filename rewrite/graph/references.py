@@ -10,7 +10,7 @@ from onnx_rewrite.graph.model import Graph, Model
 from onnx_rewrite.graph.protos import AttributeProto, NodeProto
 
 
-def annotations(graph: Graph) -> list[Any]:
+def quantisation_notes(graph: Graph) -> list[Any]:
     return list(graph.proto.quantization_annotation) if graph.proto else []
 
 
@@ -34,5 +34,5 @@ def _of_training(model: Model) -> Iterator[str]:
 
 def held(model: Model) -> set[str]:
     """The weights that are needed though no node may read them."""
-    listed = (each for graph in model.graph.graphs() for each in annotations(graph))
+    listed = (each for graph in model.graph.graphs() for each in quantisation_notes(graph))
     return of_training(model) | {name for each in listed for name in parameters(each)}

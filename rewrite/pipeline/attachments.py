@@ -39,7 +39,9 @@ class Attachments:
 
     def settle(self, editor: Editor) -> None:
         model = self._model
-        annotated = [graph for graph in model.graph.graphs() if references.annotations(graph)]
+        annotated = [
+            graph for graph in model.graph.graphs() if references.quantisation_notes(graph)
+        ]
         if not annotated and not model.proto.training_info:
             return
         now = _by_name(model)
@@ -64,7 +66,7 @@ class Attachments:
 
     def _settle_annotations(self, editor: Editor, graph: Graph, now: dict[str, Value]) -> None:
         kept, dropped = [], []
-        for annotation in references.annotations(graph):
+        for annotation in references.quantisation_notes(graph):
             missing = [name for name in references.parameters(annotation) if name not in now]
             old = [self._values.get(name) for name in missing]
             if annotation.tensor_name not in now or not all(v and v.const for v in old):

@@ -55,7 +55,7 @@ def save(case: Case, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(case.model, folder / f"{stem}.onnx")
     for index, feeds in enumerate(case.feeds):
-        np.savez(folder / f"{stem}_{index}.npz", **feeds)
+        np.savez(folder / f"{stem}_{index}.npz", **feeds)  # type: ignore[arg-type]
 
 
 def describe(case: Case) -> str:

@@ -224,7 +224,7 @@ def _check_cpu(config: Mapping[str, Any]) -> None:
 
     def has_cpu(triple: str) -> bool:
         known = codegen.llvm_get_cpu_archlist(Target({"kind": "llvm", "mtriple": triple}))
-        return cpu in map(str, known)
+        return cpu in set(map(str, known))
 
     cpu, triple = config.get("mcpu"), config.get("mtriple") or codegen.llvm_get_system_triple()
     if cpu in (None, "generic") or not hasattr(codegen, _FEATURES) or has_cpu(triple):

@@ -16,7 +16,7 @@ _MOST_TRIALS = 12
 def suspects(steps: Sequence[Step], nodes: Iterable[Node]) -> list[Step]:
     """The last step of each rule that touched these nodes of the input, or what became of them.
     The latest comes first."""
-    from onnx_rewrite.explain.provenance import Provenance
+    from onnx_rewrite.pipeline.provenance import Provenance
 
     ids = [node.id for node in pieces.with_inner(nodes)]
     touching = [steps[index] for index in Provenance(steps).fate(ids)]

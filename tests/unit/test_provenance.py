@@ -6,8 +6,8 @@ from support import parse
 
 from onnx_rewrite import Trace
 from onnx_rewrite.engine import rulesets
-from onnx_rewrite.explain.provenance import Provenance
 from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.provenance import Provenance
 from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.verify import examples
 

@@ -156,7 +156,7 @@ class Growth(Sketch):
     def case(self, also: str) -> Case:
         """The outputs are the results that no other one depends on, and `also`."""
         feeds = [{name: self._runs[name][i] for name in self.feeds} for i in (0, 1)]
-        outputs, needed = [], set()
+        outputs, needed = [], set[str]()
         for node in reversed(self.nodes):
             for name in node.output:
                 if name == also or (name in self.results and name not in needed):

@@ -220,7 +220,7 @@ def cut(g: Growth, x: str) -> str:
     axis = _axis(g, x)
     if g.chance(0.25):
         g.node(x, op="Split", axis=axis, split=[1, _size(g.dims(x)[axis]) - 1], outputs=2)
-        return g.pick(*g.nodes[-1].output)
+        return str(g.pick(*g.nodes[-1].output))
     start, end, stride = g.pick((0, 1, 1), (1, _END, 1), (0, -1, 1), (0, _END, 2), (-1, -_END, -1))
     return g.node(x, op="Slice", starts=[start], ends=[end], axes=[axis], steps=[stride])
 

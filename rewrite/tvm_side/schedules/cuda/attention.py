@@ -43,7 +43,9 @@ class _Fusion(relax.PyExprMutator):  # type: ignore[misc]
         """Only if nothing else needs the value, as it will not be stored."""
         is_private = isinstance(expr, relax.DataflowVar) and self.readers[expr] == 1
         call = self.values.get(expr) if is_private else None
-        is_op = isinstance(call, tvm.ir.Call) and getattr(call.op, "name", "") in ops
+        if call is None or not isinstance(call, tvm.ir.Call):
+            return None
+        is_op = getattr(call.op, "name", "") in ops
         return call if is_op and all(map(_has_dims, (call, *call.args))) else None
 
     def _chain(self, scores: relax.Expr, room: int) -> tuple[relax.Call, list[Step]] | None:

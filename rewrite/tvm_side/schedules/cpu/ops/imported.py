@@ -97,10 +97,9 @@ def _bind(function: tirx.PrimFunc, args: Sequence[Any]) -> tuple[list[Any], dict
 def reduce_or_combine(graph: Graph, call: relax.Call) -> View | None:
     """A Max, a Min or a Sum comes as a reduction of the stack of its operands."""
     stack = graph.call_of(call.args[0], "relax.stack")
-    is_over_stack = (
-        stack is not None and not stack.attrs.axis and list(call.attrs.axis or ()) == [0]
-    )
-    if not is_over_stack or call.attrs.keepdims or not isinstance(stack.args[0], tvm.ir.Tuple):
+    if stack is None or stack.attrs.axis or list(call.attrs.axis or ()) != [0]:
+        return layout.reduce(graph, call)
+    if call.attrs.keepdims or not isinstance(stack.args[0], tvm.ir.Tuple):
         return layout.reduce(graph, call)
 
     def combine(left: relax.Expr, right: relax.Expr) -> relax.Expr:

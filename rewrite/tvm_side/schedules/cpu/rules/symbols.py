@@ -1,6 +1,6 @@
 """Give each compound dynamic dim of a kernel, such as batch * ((width - 1) // 2 + 1), one symbol.
 
-TVM's schedule primitives cannot prove their conditions on such dims, and its passes are slow on them.
+TVM's schedule primitives cannot prove their conditions on such dims, and its passes crawl on them.
 """
 
 from __future__ import annotations

@@ -12,10 +12,10 @@ from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.dims import Dim, Expr
 from onnx_rewrite.graph.infer import infer
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
-from onnx_rewrite.passes.control.speculation import guard, inlined
 from onnx_rewrite.passes.parts.bounds import upper
 from onnx_rewrite.passes.parts.indices import positions
 from onnx_rewrite.passes.parts.precision import select
+from onnx_rewrite.passes.parts.subgraphs import guard, inlined
 
 Counts = Sequence[Value | None]
 

@@ -15,6 +15,7 @@ from onnx_rewrite.compile.build import Build
 from onnx_rewrite.compile.jobs import Jobs
 from onnx_rewrite.compile.outputs import Compiled, Files
 from onnx_rewrite.compile.settings import Settings
+from onnx_rewrite.engine import rulesets
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.record import Record
 
@@ -37,7 +38,11 @@ def compile_model(
         try:
             jobs = Jobs(tvm, settings, files, Path(scratch), status)
             release = Release(tvm.importer, tvm.version, jobs.machine.device_kind)
-            record = rewrite(dataclasses.replace(options, target=release.refine(options.target)))
+            options = dataclasses.replace(options, target=release.refine(options.target))
+            is_fast = settings.pipeline != "stock" and jobs.machine.has_schedules
+            record = rewrite(
+                _with_fusions(options) if is_fast and tvm.importer == "relax" else options
+            )
             files.refuse_input(record)
             if not settings.force:
                 gate.refuse_blockers(record, release, _FORCE)
@@ -47,6 +52,15 @@ def compile_model(
             raise SaveError(f"cannot work in {scratch}: {error.strerror or error}") from None
     compiled.blockers = gate.blockers(record, release) if settings.force else []
     return compiled
+
+
+def _with_fusions(options: Options) -> Options:
+    """Our schedules know the standard ops. Whoever leaves the default rules out gets no more."""
+    rules = rulesets.split(options.rules)
+    if "default" not in rules or "fuse" in rules:
+        return options
+    rules.insert(rules.index("default"), "fuse")
+    return dataclasses.replace(options, rules=rules)
 
 
 def _refuse_what_no_tvm_takes(record: Record, settings: Settings) -> None:

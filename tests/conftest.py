@@ -10,6 +10,7 @@ os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay downloads tuning logs as it b
 
 import pytest
 from hypothesis import settings
+from inprocess import cli  # noqa: F401 - a fixture
 
 from onnx_rewrite import TVMError
 from onnx_rewrite.backends.process import TVMProcess

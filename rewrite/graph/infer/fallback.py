@@ -13,6 +13,8 @@ from onnx_rewrite.graph.tensor import SMALL_BYTES
 from onnx_rewrite.graph.writer import write_node
 
 _NEED_DIMS = ("Resize", "Upsample")  # an empty operand of theirs stands for none
+# Rules lower a Gemm of any rank, and a training BatchNormalization that lacks its statistics.
+_NOT_ASKED = (*_NEED_DIMS, "Gemm", "BatchNormalization")
 
 
 def types(node: Node) -> list[tuple[str, Any]]:
@@ -46,7 +48,7 @@ def objection(node: Node) -> str:
     Our shape functions take these to be valid, and judge the dims.
     """
     has_choices = node.attrs or node.kind in validity.LIST_OPERANDS or node.kind == "Trilu"
-    if not has_choices or node.schema is None or node.subgraphs or node.kind in _NEED_DIMS:
+    if not has_choices or node.schema is None or node.subgraphs or node.kind in _NOT_ASKED:
         return ""
     if node.attrs.get("keepdims", 0) not in (0, 1):
         return "keepdims has to be 0 or 1"

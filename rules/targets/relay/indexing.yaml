@@ -67,7 +67,7 @@ defects:
     ops: GatherND
     reason: the importer needs a known number of coordinates, at least one
     unless: dim(indices, -1) != 0
-    example: (float[3,3,3,3,3] x, int64[2,n] at) => (y) { y = GatherND(x, at) }
+    example: (float[3,3,3,3,3] x, int64[2,n] i) => (y) { at = Abs(i) y = GatherND(x, at) }
   scatter-smaller-indices:
     ops: Scatter ScatterElements
     reason: the importer misplaces updates where the indices are smaller than the data
@@ -96,11 +96,6 @@ defects:
     example: >-
       (bool[3] x, int64[6] at, bool[6] new) => (y) {
       y = ScatterElements<reduction = "add">(x, at, new) }
-  scatter-nd-narrow-indices:
-    ops: ScatterND
-    reason: the importer takes int64 indices only
-    unless: dtype(indices) == 'int64'
-    example: (float[3] x, int32[1,1] at, float[1] new) => (y) { y = ScatterND(x, at, new) }
   scatter-nd-negative-index:
     ops: ScatterND
     reason: the importer reads a negative index as it stands
@@ -110,7 +105,8 @@ defects:
     ops: ScatterND
     reason: the importer needs a known number of coordinates, at least one
     unless: dim(indices, -1) != 0
-    example: (float[3,3,3] x, int64[1,n] at, float[1] new) => (y) { y = ScatterND(x, at, new) }
+    example: >-
+      (float[3,3,3] x, int64[1,n] i, float[1] new) => (y) { at = Abs(i) y = ScatterND(x, at, new) }
   top-k-smallest:
     ops: TopK
     reason: the importer fails on largest=0

@@ -127,7 +127,7 @@ def write_doubled(source: Path, case: Path, doubled: Path) -> tuple[str, str]:
 
 
 def change_in_values(source: Path, result: Path, case: Path, args) -> str:
-    """onnxruntime's own gaps and faults are not held against the rewrite."""
+    """onnxruntime's own gaps and errors are not held against the rewrite."""
     after, cause = in_child(lambda: run_onnxruntime(result, case, args), args.timeout)
     if after == "pass":
         return ""

@@ -16,10 +16,10 @@ class Finding:
     reason: str
     importers: tuple[str, ...] = ()  # none for a hazard, which goes wrong in any runtime
     location: str = ""
-    mendable: bool = False  # by `--fix`, with the settings as they are
+    fixable: bool = False  # by `--fix`, with the settings as they are
     rule: str = ""  # that fixes it, where one can be named
-    needs_accept: tuple[str, ...] = ()  # assumed rules with which it would be mendable
-    hint: str = ""  # if it is not mendable
+    needs_accept: tuple[str, ...] = ()  # assumed rules with which it would be fixable
+    hint: str = ""  # if it is not fixable
 
 
 @dataclass

@@ -12,11 +12,16 @@ from onnx_rewrite.base import text
 from onnx_rewrite.check.findings import Finding, Report
 
 JSON_VERSION = 1
+_STORED_KEYS = {"fixable": "mendable"}
 Line = tuple[str, str]  # and its style
 
 
 def as_json(reports: Sequence[Report]) -> str:
-    return json.dumps({"version": JSON_VERSION, "models": list(map(asdict, reports))}, indent=1)
+    def stored(fields: list[tuple[str, object]]) -> dict[str, object]:
+        return {_STORED_KEYS.get(name, name): content for name, content in fields}
+
+    models = [asdict(report, dict_factory=stored) for report in reports]
+    return json.dumps({"version": JSON_VERSION, "models": models}, indent=1)
 
 
 def error_of(report: Report) -> str:
@@ -40,7 +45,7 @@ def _title(finding: Finding) -> str:
 
 
 def _remedy(finding: Finding, report: Report) -> str:
-    if finding.mendable:
+    if finding.fixable:
         by = f" ({finding.rule})" if finding.rule else ""
         return f"{'fixed' if report.status == 'fixed' else 'a rewrite fixes it'}{by}"
     if finding.needs_accept:
@@ -77,10 +82,8 @@ def summary(reports: Sequence[Report]) -> str:
     words = {"fit": "ok", "findings": "with findings", "fixed": "rewritten", "error": "refused"}
     parts = ", ".join(f"{count} {words.get(status, status)}" for status, count in counts.items())
     waiting = (f for r in reports if r.status == "findings" for f in r.findings)
-    mendable = sum(finding.mendable for finding in waiting)
-    advice = f" `onnx-rewrite check --fix` fixes {text.plural(mendable, 'finding')}." * bool(
-        mendable
-    )
+    fixable = sum(finding.fixable for finding in waiting)
+    advice = f" `onnx-rewrite check --fix` fixes {text.plural(fixable, 'finding')}." * bool(fixable)
     return f"{text.plural(len(reports), 'model')}{': ' * bool(parts)}{parts}.{advice}"
 
 
@@ -92,7 +95,7 @@ def as_annotations(report: Report) -> Iterator[str]:
             "notice", report, report.status, "; ".join([_headline(report), *_notes(report)])
         )
     for finding, places in _groups(report):
-        level = "warning" if finding.mendable and report.status == "fixed" else "error"
+        level = "warning" if finding.fixable and report.status == "fixed" else "error"
         message = f"At {places}: {finding.reason}; {_remedy(finding, report)}"
         yield _annotation(level, report, _title(finding), message)
 

@@ -45,13 +45,13 @@ def judge(path: Path, options: Options, accepted: Collection[str], fix: bool) ->
     findings += _hazards(before, after, hopeful, rules, guesses)
     for blocker, rule in as_stored.flaws(before):
         before.blockers.append(blocker)
-        findings.append(replace(_finding(blocker), mendable=True, rule=rule))
+        findings.append(replace(_finding(blocker), fixable=True, rule=rule))
     taken = {step.rule for step in after.record.trace} - set(accepted)
     if forced := tuple(name for name in UNLISTED_GUESSES if name in taken):
-        findings = [_on_acceptance(f, after, forced) if f.mendable else f for f in findings]
+        findings = [_on_acceptance(f, after, forced) if f.fixable else f for f in findings]
     if not findings:
         return Report(str(path), "fit", _verdicts(before))
-    if not fix or not any(finding.mendable for finding in findings):
+    if not fix or not any(finding.fixable for finding in findings):
         return Report(str(path), "findings", _verdicts(before), findings)
     old = {ownership.entry(data) for data in before.loaded.data.files}
     written = [str(file) for file in after.record.save(path) if ownership.entry(file) not in old]
@@ -121,7 +121,7 @@ def _blockers(
         finding = _finding(blocker)
         obstacle = next(filter(None, (after.obstacle(blocker, p) for p in places)), None)
         if obstacle is None:
-            yield replace(finding, mendable=True, rule=after.fixer(places[0]), hint="")
+            yield replace(finding, fixable=True, rule=after.fixer(places[0]), hint="")
         elif not any(hopeful.obstacle(blocker, place) for place in places):
             fixer = hopeful.fixer(places[0])
             yield _on_acceptance(finding, hopeful, (fixer,) if fixer in guesses else guesses)
@@ -144,7 +144,7 @@ def _on_acceptance(finding: Finding, hopeful: _Rewrite, rules: tuple[str, ...]) 
     flag = f"--accept {shlex.quote(','.join(rules))}"
     what = f"it means {meaning}" if meaning else "what these rules assume is right"
     hint = f"if {what}{f' ({notes})' * bool(notes)}, pass {flag}"
-    return replace(finding, mendable=False, needs_accept=rules, hint=hint)
+    return replace(finding, fixable=False, needs_accept=rules, hint=hint)
 
 
 def _hazards(
@@ -165,7 +165,7 @@ def _hazards(
         elif harm:
             yield replace(finding, hint=f"a rewrite would bring a blocker: {harm}")
         else:
-            yield replace(finding, mendable=True)
+            yield replace(finding, fixable=True)
 
 
 def _hazard_steps(record: Record, rules: dict[str, Rule]) -> Iterator[tuple[tuple[str, str], Rule]]:

@@ -25,7 +25,8 @@ def add_rewriting_flags(parser: argparse.ArgumentParser) -> None:
     add("--rules", action="append", metavar="NAME|PATH,...",
         help="rule sets, rules and your own YAML files (default: default)")
     add("--skip", action="append", metavar="RULE", help="leave out a rule")
-    add("--target", metavar="TARGET", help="tvm (default), relay, relax, onnx, or a target file")
+    add("--target", metavar="TARGET",
+        help="tvm (default), relay, relax, relax-0.25, relax-0.26, relax-cuda, onnx, or a file")
     add("--shape", action="append", metavar="INPUT=1,3,224,224", help="pin an input's shape")
     add("--dim", action="append", metavar="NAME=1",
         help="pin a named dim in all inputs; 'NAME<=16' keeps it dynamic, up to that size")

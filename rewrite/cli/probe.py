@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> Exit:
     planned = sweep.plan(options.names(args.only), args.cases, args.seed, args.sample)
     rules = [] if args.rules == "none" else rulesets.select(args.rules)
     importers = [target.importer for target in Targets.named(args.target)]
-    shown, counts = (*grading.FAULTY, *options.names(args.show)), Counter[str]()
+    shown, counts = (*grading.FAILING, *options.names(args.show)), Counter[str]()
     with TVMProcess(args.tvm_python) as tvm, terminal.progress("probing") as status:
         if tvm.importer not in importers:
             raise UsageError(
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> Exit:
             drawn = list(map(neighbours.surround, drawn)) if args.neighbours else drawn
             for case, grade in zip(drawn, grader.grade_together(drawn), strict=True):
                 counts[grade.mark] += 1
-                if grade.mark in grading.FAULTY and not args.no_shrink:
+                if grade.mark in grading.FAILING and not args.no_shrink:
                     status(f"shrinking {case.name}")
                     case, grade = grader.shrink(case, grade)
                 if grade.mark in shown:
@@ -94,4 +94,4 @@ def run(args: argparse.Namespace) -> Exit:
                     terminal.say(f"    {sweep.describe(case)}", "dim")
     totals = " ".join(f"{mark}={counts[mark]}" for mark in grading.GRADES)
     terminal.say(f"{tvm.importer} {tvm.version}: cases={len(planned)} {totals}")
-    return Exit.FINDINGS if any(counts[mark] for mark in grading.FAULTY) else Exit.FIT
+    return Exit.FINDINGS if any(counts[mark] for mark in grading.FAILING) else Exit.FIT

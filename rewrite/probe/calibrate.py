@@ -17,13 +17,13 @@ from onnx_rewrite.probe.grading import Grader
 from onnx_rewrite.probe.sketch import Case
 from onnx_rewrite.targets.target import NAMED_TARGETS, Targets
 
-_LEAST_CASES = 4  # that must pass before we vouch for an op that the base target lacks
+_LEAST_CASES = 4  # that must pass before we list an op that the base target lacks
 
 
 @dataclass
 class Trial:
     node: Node
-    vouched: bool  # by the base target
+    supported: bool  # by the base target
     right: bool
 
 
@@ -41,13 +41,13 @@ def calibrate(grader: Grader, cases: Iterable[Case], status: Callable[[str], Non
         if mark in ("pass", "missed", "silent", "false-alarm", "flagged"):
             graph = rewrite_model(case.model, stock.options_for(case)).model.graph
             node = next(node for node in graph if node.kind != "Constant")
-            vouched, right = mark in ("pass", "missed", "silent"), mark in ("pass", "false-alarm")
-            trials[node.kind].append(Trial(node, vouched, right))
+            supported, right = mark in ("pass", "missed", "silent"), mark in ("pass", "false-alarm")
+            trials[node.kind].append(Trial(node, supported, right))
     known = Targets.named(base)[0].data.ops
     entries: dict[str, Any] = {}
     for kind, tried in sorted(trials.items()):
-        if kind in known and any(trial.vouched and not trial.right for trial in tried):
-            entries[kind] = _narrowed([trial for trial in tried if trial.vouched])
+        if kind in known and any(trial.supported and not trial.right for trial in tried):
+            entries[kind] = _narrowed([trial for trial in tried if trial.supported])
         elif kind not in known and len(tried) >= _LEAST_CASES and all(t.right for t in tried):
             entries[kind] = _as_seen([trial.node for trial in tried])
     document = {
@@ -90,7 +90,7 @@ def _narrowed(trials: list[Trial]) -> dict[str, Any] | None:
 
 
 def _as_seen(nodes: list[Node]) -> dict[str, Any]:
-    """An entry that vouches for no more kinds of node than were seen to be right."""
+    """An entry that supports no more kinds of node than were seen to be right."""
     formals = nodes[0].schema.inputs[1:] if nodes[0].schema else []
     operands = {name: [node.operand(name) for node in nodes] for name in formals}
     fed = {

@@ -23,8 +23,8 @@ from onnx_rewrite.probe import sharing, shrinking
 from onnx_rewrite.probe.sketch import Case
 from onnx_rewrite.verify import oracle
 
-FAULTY = ("missed", "silent", "broken", "error")
-GRADES = ("pass", "false-alarm", "flagged", "blocked", "skipped", *FAULTY)
+FAILING = ("missed", "silent", "broken", "error")
+GRADES = ("pass", "false-alarm", "flagged", "blocked", "skipped", *FAILING)
 _TIMEOUT = 60
 _MOST_SHARING = 12
 

@@ -166,15 +166,15 @@ class Sketch:
         domain, _, op_type = (op or self.kind).rpartition(".")
         formal, names, attrs = self._formal(op or self.kind), [name or "" for name in inputs], {}
         for key, content in operands.items():
-            spelled = formal.own_name(key) if formal else key
-            if content is None or spelled is None:
+            own_name = formal.own_name(key) if formal else key
+            if content is None or own_name is None:
                 continue
-            if formal and spelled in formal.inputs:
-                index = formal.inputs.index(spelled)
+            if formal and own_name in formal.inputs:
+                index = formal.inputs.index(own_name)
                 names += [""] * (index + 1 - len(names))
                 names[index] = content if isinstance(content, str) else self.const(content)
             else:
-                attrs[spelled] = content.tolist() if isinstance(content, np.ndarray) else content
+                attrs[own_name] = content.tolist() if isinstance(content, np.ndarray) else content
         while names and not names[-1]:
             names.pop()
         made = [self.name("y") for _ in range(outputs)]

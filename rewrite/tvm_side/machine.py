@@ -58,7 +58,7 @@ def chip(target: str | Mapping[str, Any]) -> tuple[str, ...]:
     return given["kind"], _arch(given.get("mtriple") or ""), model, *features
 
 
-def spelled(target: str | Mapping[str, Any]) -> str:
+def as_flags(target: str | Mapping[str, Any]) -> str:
     """What `chip` goes by, as --tvm-target takes it."""
     given = settings(target)
     given["mattr"] = ",".join(given.get("mattr") or ())
@@ -109,7 +109,7 @@ class Machine:
 
     def check_reach(self) -> None:
         if why := self.out_of_reach():
-            raise Refusal(f"nothing can be run for {spelled(str(self.target))}, as {why}")
+            raise Refusal(f"nothing can be run for {as_flags(str(self.target))}, as {why}")
 
     @property
     def device_kind(self) -> str:

@@ -47,7 +47,7 @@
   examples:
     fires: ['target relax-cuda (float[3,2] x) => (y) { y = ReduceMean<keepdims = 0>(x) }']
 
-- name: spell-out-log-sum-exp
+- name: lower-log-sum-exp
   doc: On a GPU, TVM fails on the sum inside its ReduceLogSumExp, which no rule could reach there.
   stage: legalise
   match: y := ReduceLogSumExp(x, **_)

@@ -35,7 +35,7 @@ rules:
       > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
       > ...
       > separate-by-identity > hide-scalar
-      > outer-product-by-mul keep-axes-of-whole-mean spell-out-log-sum-exp sum-by-matmul
+      > outer-product-by-mul keep-axes-of-whole-mean lower-log-sum-exp sum-by-matmul
       conv-by-matmul multiply-out-float-power divide-exactly-before-rounding tanh-by-exp gelu-by-sigmoid
       remainder-in-float32
       > double-single-column power-in-float64

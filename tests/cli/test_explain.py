@@ -3,10 +3,8 @@
 from pathlib import Path
 
 import pytest
-from inprocess import cli, rules  # noqa: F401
+from inprocess import rules
 from support import saved
-
-# ruff: noqa: F811
 
 MODEL = """opset 11 (float[3,3] x) => (y, z) <float[3] c = {1, 4, 9}> {
     e = Exp(x) s = ReduceSum<axes = [1]>(e) soft = Div(e, s)

@@ -9,13 +9,10 @@ import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from inprocess import cli  # noqa: F401
 from support import parse, saved
 
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.report import layout, reference
-
-# ruff: noqa: F811
 
 MODEL = """opset 11 (float[2,3] x) => (float[2,3] z) {
     i = Identity(x) e = Exp(i) s = ReduceSum<axes = [1]>(e) p = Div(e, s)

@@ -6,14 +6,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from inprocess import cli, rules  # noqa: F401
+from inprocess import rules
 from onnx import numpy_helper
 from support import command, parse, saved
 
 from onnx_rewrite.verify import oracle
 from onnx_rewrite.verify.scratch import Scratch
-
-# ruff: noqa: F811
 
 CHAIN = "(float[n,4] x) => (y) { a = Sin(x) b = Erf(a) c = Cos(b) y = Mul(c, x) }"
 SOFTMAX = "opset 11 (float[2,3] x) => (y) { e = Exp(x) s = ReduceSum<axes = [1]>(e) y = Div(e, s) }"
@@ -75,7 +73,7 @@ def test_a_small_error_that_grows_is_traced_to_its_rule(cli):
     assert ran.code == 3 and "small errors grow" in ran.out and "the rule nearly" in ran.out
 
 
-def test_rounding_that_tips_a_step_is_no_mismatch_but_a_fault_behind_it_is(cli):
+def test_rounding_that_tips_a_step_is_no_mismatch_but_an_error_behind_it_is(cli):
     source = "(float[3] x) => (y) { a = Abs(x) f = Floor(a) y = Erf(f) }"
     np.savez("in.npz", x=np.array([1, 2, 0.5], np.float32))
     rounded = ("rounded", "Abs(x)", "Max(x, -x) * 0.9999999")
@@ -276,7 +274,7 @@ def test_an_opset_newer_than_onnxruntime_is_no_matter_for_ops_that_did_not_chang
     assert cli(model(source), "out.onnx", "--verify", "--target=onnx").code == 0
 
 
-def test_a_fault_of_onnxruntime_is_not_laid_on_the_rewrite(cli):
+def test_an_error_of_onnxruntime_is_not_laid_on_the_rewrite(cli):
     """It leaves the dilations out of SAME padding, at least up to 1.32."""
     pool = "opset 19 (float[1,1,5] x) => (y) {{ y = AveragePool<kernel_shape = [2], {}>(x) }}"
     same = model(pool.format('dilations = [2], auto_pad = "SAME_UPPER"'))
@@ -286,7 +284,7 @@ def test_a_fault_of_onnxruntime_is_not_laid_on_the_rewrite(cli):
     )
     ((opinion,),) = oracle.in_reference(onnx.load(same), [{"x": np.ones((1, 1, 5), np.float32)}])
     if opinion.shape != (1, 1, 5):
-        pytest.skip("the reference of this onnx has the same fault")
+        pytest.skip("the reference of this onnx has the same error")
     ran = cli("verify", same, right)
     assert ran.code == 0 or (ran.code == 4 and "follows the reference" in ran.out)
     assert cli("verify", same, wrong).code == 3

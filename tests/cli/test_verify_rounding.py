@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from inprocess import cli, rules  # noqa: F401
+from inprocess import rules
 from rounding_models import FOUR_BITS, SPEECH, quantised_layers
 from support import parse, saved
 
@@ -13,8 +13,6 @@ from onnx_rewrite.compile.reference import Reference
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.verify import oracle
-
-# ruff: noqa: F811
 
 SOUND = ("in-two", "Mul(a, b)", "Div(a, Reciprocal(b))")
 

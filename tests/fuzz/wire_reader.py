@@ -88,7 +88,7 @@ def _raw(model):
 
 
 def seed_models():
-    """A big tensor in each place and spelling that the reader knows."""
+    """A big tensor in each place and encoding that the reader knows."""
     values = np.arange(260, dtype=np.float32)
     tensors = [
         numpy_helper.from_array(values, "w"),

@@ -44,7 +44,7 @@ HALVED_TWICE = """(float[b,2,n] x) => (y)
   met = Add(pooled, front) y = Reshape(met, flat) }"""
 
 
-def test_a_size_that_relax_spells_in_two_ways(relax):
+def test_a_size_for_which_relax_has_two_expressions(relax):
     model = parse(HALVED_TWICE)
     result = rewrite(model)
     assert_right_in_tvm(relax, result, model, feeds_of((1, 2, 7), (3, 2, 10)))

@@ -15,7 +15,7 @@ SAMPLE = sweep.plan(sample=120)
 def test_a_case_is_right_or_blocked(tvm, kind, seed):
     case = sweep.draw(kind, seed)
     grade = grading.Grader(tvm).grade(neighbours.surround(case) if seed % 2 else case)
-    assert grade.mark not in grading.FAULTY, grade.cause
+    assert grade.mark not in grading.FAILING, grade.cause
 
 
 @pytest.mark.parametrize(
@@ -24,10 +24,10 @@ def test_a_case_is_right_or_blocked(tvm, kind, seed):
 )
 def test_what_the_other_importers_lowering_would_hide_is_right_too(tvm, kind, seed):
     grade = grading.Grader(tvm, Options(target=tvm.importer)).grade(sketch.draw(kind, seed))
-    assert grade.mark not in grading.FAULTY, grade.cause
+    assert grade.mark not in grading.FAILING, grade.cause
 
 
-def test_neighbours_show_a_fault_that_the_op_alone_does_not(relay, tmp_path):
+def test_neighbours_show_a_defect_that_the_op_alone_does_not(relay, tmp_path):
     flags = ["ArgMax#6", "--tvm-python", relay.python, "--target", tmp_path / "trusting.yaml"]
     flags[-1].write_text("extends: relay\nwithout: ArgMax\nops: {ArgMax: {dynamic: true}}")
     assert command("probe", *flags).returncode == 0
@@ -35,7 +35,7 @@ def test_neighbours_show_a_fault_that_the_op_alone_does_not(relay, tmp_path):
 
 
 @pytest.mark.parametrize("importer", targetfile.IMPORTERS)
-def test_every_op_that_a_target_vouches_for_has_a_generator(importer):
+def test_every_op_that_a_target_supports_has_a_generator(importer):
     assert set(targetfile.built_in(importer).ops) <= set(sketch.GENERATORS)
 
 

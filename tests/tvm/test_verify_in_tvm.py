@@ -5,13 +5,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from inprocess import cli  # noqa: F401
 from rounding_models import SPEECH
 from support import saved
 
 from onnx_rewrite.verify import run
-
-# ruff: noqa: F811
 
 RESIZE = (
     'Resize<mode = "linear">(%s, roi, scales)',

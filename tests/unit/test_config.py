@@ -136,7 +136,7 @@ def test_patterns_match_as_in_gitignore(pattern, hits):
         ("dims = { batch = true }", "not a whole number"),
         ("[models]\nshapes = {}", "a table for each pattern"),
         ("[[models]]", "must be a table"),
-        ("[tool.onnx_rewrite]", "must be spelled"),
+        ("[tool.onnx_rewrite]", "must be written"),
     ],
 )
 def test_a_mistake_is_one_line(repo, text, cause):

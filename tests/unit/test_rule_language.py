@@ -3,15 +3,12 @@
 import re
 
 import pytest
-from inprocess import cli  # noqa: F401
 from support import ops, parse, rules_fired
 
 from onnx_rewrite import RuleError, rewrite
 from onnx_rewrite.engine import overlaps, rulesets
 from onnx_rewrite.engine.legality import KINDS
 from onnx_rewrite.targets import targetfile
-
-# ruff: noqa: F811
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ..machine import chip, spelled
+from ..machine import as_flags, chip
 from ..messages import Refusal
 
 AUTOTVM, AUTO_SCHEDULER, META_SCHEDULE = "AutoTVM", "auto_scheduler", "MetaSchedule"
@@ -39,7 +39,7 @@ class Log:
         if others := [made_for for _, _, made_for in found if chip(made_for) != chip(target)]:
             self.notes.append(
                 f"{len(others)} of the {len(found)} records in {self.path} were made for another "
-                f"target, and are left out: '{spelled(others[0])}', not '{spelled(target)}'; "
+                f"target, and are left out: '{as_flags(others[0])}', not '{as_flags(target)}'; "
                 "--tvm-target sets the target"
             )
 

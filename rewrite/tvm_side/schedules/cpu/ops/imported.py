@@ -1,4 +1,4 @@
-"""What the ONNX importer spells in a way that would cost a copy: its own kernels, and stacks."""
+"""What the ONNX importer emits in a way that would cost a copy: its own kernels, and stacks."""
 
 from __future__ import annotations
 

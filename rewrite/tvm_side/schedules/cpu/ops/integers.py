@@ -1,4 +1,4 @@
-"""Matmuls of 8-bit integers, which the importer spells as int32(x) - zero point, times a weight."""
+"""Matmuls of 8-bit integers, which the importer emits as int32(x) - zero point, times a weight."""
 
 from __future__ import annotations
 

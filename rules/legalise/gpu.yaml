@@ -1,4 +1,4 @@
-# Each rule is for one defect of `relax-cuda`. They come after an op's other rules: see sets/default.yaml.
+# Each rule is for one defect of `relax-cuda`. Their order is in sets/default.yaml.
 - pass: nn.gpu.end-product-kernel
 - pass: nn.gpu.sum-by-matmul
 - pass: nn.gpu.conv-by-matmul

@@ -41,11 +41,13 @@ defects:
     example: >-
       opset 19 (float[2,3] x) => (y) <int64[2] p = {2, 1}, int64[1] a = {1}> {
       y = Pad(x, p, "", a) }
+    issue: https://github.com/apache/tvm/issues/20150
   pad-wrap:
     ops: Pad
     reason: the importer has no mode wrap
     unless: mode != 'wrap'
     example: opset 19 (float[4] x) => (y) <int64[2] p = {2, 1}> { y = Pad<mode = "wrap">(x, p) }
+    issue: https://github.com/apache/tvm/issues/20150
   top-k-narrow-indices:
     ops: TopK
     reason: the importer gives int32 indices

@@ -20,6 +20,7 @@ defects:
     example: >-
       (float[2] x) => (y) <float[2] a = {1, 4}, float[2] b = {3, 2}> {
       m = Min(a, b) y = Add(x, m) }
+    issue: https://github.com/apache/tvm/issues/20117
   divide-constants-as-floats:
     ops: Div
     reason: the importer divides constant integers in float64
@@ -45,6 +46,7 @@ defects:
     unless: nonnegative(indices)
     example: >-
       (float[2,3] x) => (y) <int64[2,1] at = {-1, -2}> { y = GatherElements<axis = 1>(x, at) }
+    issue: https://github.com/apache/tvm/issues/20217
   prelu-slope-shape:
     ops: PRelu
     reason: the importer takes a slope along one axis, as a vector or with the rank of the input
@@ -52,11 +54,13 @@ defects:
       rank(slope) >= 1 and size(slope) == 1
       or rank(slope) in (1, rank(x)) and len([d for d in shape(slope) if not is_number(d) or d != 1]) == 1
     example: (float[1,3,2,2] x, float[3,1,1] slope) => (y) { y = PRelu(x, slope) }
+    issue: https://github.com/apache/tvm/issues/20148
   pad-axes:
     ops: Pad
     reason: the importer ignores the axes
     unless: axes is None or version >= 19
     example: (float[2,3] x) => (y) <int64[2] p = {2, 1}, int64[1] a = {1}> { y = Pad(x, p, "", a) }
+    issue: https://github.com/apache/tvm/issues/20150
   range-operands:
     ops: Range
     reason: the importer needs constant operands, or a count from 0 up to a dim
@@ -80,3 +84,4 @@ defects:
       shape(x) == [1] and shape(shape) == [1]
       or aligned(x, elements(shape)) and (const(shape) or elements(shape) == shape(y))
     example: (float[n,3] x, float[n,1] z) => (y) { to = Shape(z) y = Expand(x, to) }
+    issue: https://github.com/apache/tvm/issues/17769

@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-import sysconfig
 import zipfile
 
 from conftest import ROOT
@@ -37,7 +36,7 @@ def test_the_wheel_is_whole_and_rewrites_a_model(tmp_path):
 
     model = saved(tmp_path, "(float[2] x) => (y) { y = Softplus(x) }")
     # With -S the editable install is not seen, so only the wheel can supply our code.
-    paths = [str(unpacked), sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
+    paths = [str(unpacked), *(path for path in sys.path if path.endswith("site-packages"))]
     code = f"import sys; sys.path[:0] = {paths}; import onnx_rewrite.__main__"
     line = [sys.executable, "-S", "-c", code, model, tmp_path / "out.onnx"]
     run = subprocess.run(line, capture_output=True, text=True, cwd=tmp_path)

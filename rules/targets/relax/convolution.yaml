@@ -42,6 +42,7 @@ defects:
     example: >-
       (float[1,1,6,6] x, float[1,1,2,2] w) => (y) {
       y = Conv<auto_pad = "SAME_LOWER", strides = [3, 3]>(x, w) }
+    issue: https://github.com/apache/tvm/pull/20404
   large-output-padding:
     ops: ConvTranspose
     reason: TVM needs output_padding to be less than the stride

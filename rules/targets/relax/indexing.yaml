@@ -64,6 +64,7 @@ defects:
     example: >-
       (float[3,3,3] x, float[2,1,2] new) => (y) <int64[2,1,2] at = {0, 1, 2, 1}> {
       y = ScatterElements<axis = 1>(x, at, new) }
+    issue: https://github.com/apache/tvm/issues/20182
   scatter-negative-index:
     ops: Scatter
     reason: the importer reads a negative index as it stands

@@ -63,6 +63,7 @@ defects:
     example: >-
       (float[2,3] x, bool[1] c) => (y) <int64[2] a = {3, 2}, int64[2] b = {1, 6}> {
       to = Where(c, a, b) r = Reshape(x, to) y = Transpose(r) }
+    issue: https://github.com/apache/tvm/issues/20174
   reshape-computed-placeholders:
     ops: Reshape
     reason: the importer may lose track of what 0 and -1 stand for in a computed shape
@@ -140,6 +141,7 @@ defects:
     reason: the importer broadcasts one way only
     unless: aligned(x, elements(shape)) and (const(shape) or elements(shape) == shape(y))
     example: (float[n,3] x, float[n,1] z) => (y) { to = Shape(z) y = Expand(x, to) }
+    issue: https://github.com/apache/tvm/issues/17769
   fill-shape-from-data:
     ops: ConstantOfShape
     reason: the importer needs a constant shape, or one computed plainly from Shape nodes

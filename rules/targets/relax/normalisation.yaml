@@ -54,11 +54,13 @@ defects:
     reason: the importer takes the normalised axes from the rank of the scale
     unless: shape(Scale) == shape(x)[axis:] and (B is None or shape(B) == shape(Scale))
     example: (float[2,3,4] x, float[4] g) => (y) { y = LayerNormalization<axis = 1>(x, g) }
+    issue: https://github.com/apache/tvm/issues/18136
   layer-norm-all-axes:
     ops: LayerNormalization
     reason: TVM cannot reduce all axes here
     unless: rank(Scale) < rank(x)
     example: (float[4] x, float[4] g) => (y) { y = LayerNormalization(x, g) }
+    issue: https://github.com/apache/tvm/issues/18002
   layer-norm-double:
     ops: LayerNormalization
     reason: TVM computes this op in float32 at most

@@ -48,6 +48,7 @@ defects:
     example: >-
       (float[1,1,3,3] x) => (y) <float[4] by = {1, 1, 1.5, 1.5}> {
       y = Resize<mode = "linear">(x, "", by) }
+    issue: https://github.com/apache/tvm/issues/19570
   resize-one-pixel:
     ops: Resize
     reason: TVM divides by zero for align_corners on one pixel

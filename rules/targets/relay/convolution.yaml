@@ -94,6 +94,7 @@ defects:
     example: >-
       (float[1,1,3,3] x) => (y) {
       y = MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(x) }
+    issue: https://github.com/apache/tvm/issues/14998
   max-pool-storage-order:
     ops: MaxPool
     reason: the importer reads storage_order as a layout

@@ -29,6 +29,7 @@ defects:
     example: >
       (float[16] x) => (y) <float up = {12582912}, float down = {-12582912}>
       { big = Add(x, up) y = Add(big, down) }
+    issue: https://github.com/apache/tvm/issues/16211
   merged-terms:
     ops: Sum
     reason: the simplifier adds up the constants first, which rounds otherwise
@@ -48,6 +49,7 @@ defects:
     unless: "'reciprocal-root' not in unsound_rewrites(y)"
     example: >
       (float[256] x) => (y) { a = Abs(x) s = Mul(a, a) r = Sqrt(s) q = Div(a, r) y = Floor(q) }
+    issue: https://github.com/apache/tvm/issues/16211
   reciprocal:
     ops: Div
     reason: the simplifier multiplies by the divisor's reciprocal, which overflows or is rounded on

@@ -47,6 +47,7 @@ defects:
     example: >-
       (float[1,1,3,3] x) => (y) <float[4] by = {1, 1, 1.5, 1.5}> {
       y = Resize<mode = "linear">(x, "", by) }
+    issue: https://github.com/apache/tvm/issues/19500
   resize-one-pixel:
     ops: Resize
     reason: TVM divides by zero for align_corners on one pixel
@@ -88,6 +89,7 @@ defects:
       (float[1,1,2,2] x) => (y) <float[4] by = {1, 1, 3, 3}> {
       y = Resize<mode = "nearest", coordinate_transformation_mode = "asymmetric",
       nearest_mode = "ceil">(x, "", by) }
+    issue: https://github.com/apache/tvm/pull/16137
   resize-old-rounding:
     ops: Resize
     reason: the importer rounds down where this version rounds up

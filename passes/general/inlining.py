@@ -22,7 +22,7 @@ g (float[2,3] x) => (y) { y = local.CustomSoftmax<a = 0>(x) }
 CustomSoftmax <a> (p) => (q) { q = LogSoftmax<axis: int = @a>(p) }"""
 
 
-@node_pass("*", fires=[_CALL])
+@node_pass("*", fires=[_CALL], may_match=lambda node: node.schema is None)
 def inline_functions(b: Site, node: Node) -> list[Value | None] | None:
     """Replace a call of one of the model's own functions by its body. TVM never reads them."""
     function = b.model.functions.get(function_key(node)) if node.schema is None else None

@@ -13,6 +13,7 @@ _NAMES = ("softmax", "customsoftmax", "mysoftmax")
 @node_pass(
     "*",
     exactness="assumed",
+    may_match=lambda node: node.schema is None,
     fires=[
         "(float[2,3] x) => (y) { y = MyDomain.CustomSoftmax(x) }",
         "opset 11 (float[2,3,4] x) => (y) { y = acme.my_softmax<dim = 1>(x) }",

@@ -78,7 +78,7 @@ def _check_fit(rule: Rule, b: Site, node: Node) -> None:
 
 def _check_gain(b: Site, node: Node) -> None:
     """Where only pinning helps, a lowering would cost the native op and gain nothing."""
-    defects = b.targets.defects(node)
+    defects = b.root_defects or b.targets.defects(node)
     if defects and all(defect.kind == "dynamic" for defect in defects):
         after = lasting_defects(b, b.nodes)
         stuck = {defect.importer for defect in after if defect.kind == "dynamic"}

@@ -168,6 +168,7 @@ class Driver:
                     break
             if b is None or b.nodes or b.note:
                 b = Site(node, self.targets, self._memory, self._legalisers)
+            b.root_defects = defects
             results = self._try(rule, b, node)
             if results is not None:
                 self._check_budget(node)

@@ -36,6 +36,7 @@ class Site(Builder):
         self.memory = memory  # lasts for the whole rewrite
         self.legalisers = legalisers  # the legalising rules for an op
         self.lowering = lowering  # in a look ahead, the ops whose replacements led to the root
+        self.root_defects: list[Defect] | None = None  # where the caller has judged it already
 
     def is_only_for(self, importer: str) -> bool:
         return list(self.targets.families) == [importer]
@@ -44,6 +45,8 @@ class Site(Builder):
         """What the targets have against a node of the graph or of this builder."""
         for built in self.nodes:
             self.targets.note(built)
+        if node is self.root and self.root_defects is not None:
+            return self.root_defects
         return self.targets.defects(node)
 
 

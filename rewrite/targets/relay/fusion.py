@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from operator import attrgetter
 
 from onnx_rewrite.graph.infer.tensors import BROADCASTING, UNARY
 from onnx_rewrite.graph.model import Node, Value
@@ -10,6 +10,7 @@ from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.erasure import erased
 from onnx_rewrite.targets.relax.symbolic import symbolic
 
+_KIND = attrgetter("kind")
 INLINED_DTYPES = ("float32", "float64", "int32", "int64", "bool")
 _MOST_FUSED = 256  # Relay's own limit on the ops of a group
 _UNARY = frozenset(UNARY.split())
@@ -113,6 +114,10 @@ def meets_dynamic_dims(value: Value) -> bool:
     return False
 
 
+def _has_fusable_readers(value: Value) -> bool:
+    return _FUSED.issuperset(map(_KIND, value.uses))
+
+
 def fuses_reshape(value: Value, seen: set[Value]) -> bool:
     """Whether a reader may be fused with a Reshape, which gives its dynamic dims new variables.
 
@@ -124,7 +129,7 @@ def fuses_reshape(value: Value, seen: set[Value]) -> bool:
     seen.add(value)
     if value.static and not erased(value):
         return False
-    if any(reader.kind not in _FUSED for reader in value.uses):  # then it is stored anyway
+    if not _has_fusable_readers(value):  # then it is stored anyway
         return False
     if node.kind in ("Reshape", "Flatten"):
         return all(operand.const for operand in node.operands[1:])
@@ -136,7 +141,7 @@ def _may_fuse(value: Value) -> bool:
     node = value.producer
     if node is None or node.kind not in _FUSED or value.is_output:
         return False
-    return not symbolic(value) and all(reader.kind in _FUSED for reader in value.uses)
+    return not symbolic(value) and _has_fusable_readers(value)
 
 
 def _readings(node: Node) -> tuple[int, ...]:
@@ -144,17 +149,19 @@ def _readings(node: Node) -> tuple[int, ...]:
     return (_INTEGER_READINGS if is_index else _READINGS).get(node.kind, (1,))
 
 
-def _shares(node: Node, known: dict[Value, int]) -> Counter[Value]:
+def _shares(node: Node, known: dict[Value, int]) -> dict[Value, int]:
     """How many readings of stored values each operand brings into the node's expression."""
-    factors, shares = _readings(node), Counter[Value]()
+    factors = _readings(node)
+    shares: dict[Value, int] = {}
     for index, value in enumerate(node.inputs):
         if value is None or value.const is not None:
             continue
         if value not in known:
             known[value] = 1
             if value.producer and len(known) < _MOST_FUSED and _may_fuse(value):
-                known[value] = _shares(value.producer, known).total() or 1
-        shares[value] += factors[min(index, len(factors) - 1)] * known[value]
+                known[value] = sum(_shares(value.producer, known).values()) or 1
+        factor = factors[index] if index < len(factors) else factors[-1]
+        shares[value] = shares.get(value, 0) + factor * known[value]
     return shares
 
 
@@ -165,7 +172,7 @@ def _too_deep(node: Node) -> list[Value]:
         return []
     known: dict[Value, int] = {}
     shares = _shares(node, known)
-    if shares.total() <= _MOST_READINGS:
+    if sum(shares.values()) <= _MOST_READINGS:
         return []
     heavy = (value for value, count in shares.items() if count * len(shares) > _MOST_READINGS)
     return [value for value in heavy if known[value] > _FEW_READINGS]

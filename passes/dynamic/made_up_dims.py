@@ -85,7 +85,10 @@ def _binding_first(graph: Graph) -> list[Node]:
 @model_pass(
     "tidy",
     fires=[
-        f"(int64[n] x) => (y) {_NUMBERS} {{ e = Neg(x) s = Shape({of}) {_LENGTH} }}" for of in "xe"
+        f"(int64[n] x) => (y) {_NUMBERS} {{ e = Neg(x) s = Shape(x) {_LENGTH} }}",
+        f"(int64[n] x) => (y) {_NUMBERS} {{ e = Neg(x) s = Shape(e) {_LENGTH} }}",
+        "(float step, float end) => (y) <float zero = {0}, float one = {1}> "
+        "{ scale = Neg(step) r = Range(zero, end, one) y = Mul(r, scale) }",
     ],
     stays=[
         f"""(int64[n] x) => (y) {_NUMBERS} {{

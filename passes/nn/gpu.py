@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnx_rewrite.engine.legality import Legality
-from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
+from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims
-from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.infer.tensors import reduced_axes
 from onnx_rewrite.graph.infer.windows import windows
 from onnx_rewrite.graph.model import Node, Value
@@ -87,34 +85,3 @@ def conv_by_matmul(b: Site, node: Node) -> Value | None:
     )
     bias = node.optional(2)
     return y if bias is None else y + b.reshape(bias, [filters, *[1] * len(pixels)])
-
-
-@model_pass(
-    "tidy",
-    fires=[
-        "(float step, float end) => (y) <float zero = {0}, float one = {1}> "
-        "{ scale = Neg(step) r = Range(zero, end, one) y = Mul(r, scale) }",
-    ],
-)
-def compute_ranges_first(editor: Editor, rule: Rule, targets: Legality) -> None:
-    """Where Relax fuses, as it always does on a GPU, it runs a group in the place of its first op,
-    which may be before the length of a Range in it is known. So let such a Range come first."""
-    graph = editor.model.graph
-    ranges = [node for node in graph if node.kind == "Range" and not node.y.static]
-    if "relax" not in targets.families or not ranges:
-        return
-    nodes = [node for node in graph if node.kind != "Constant"]
-    turns: dict[Node, int] = {}
-    for turn, last in enumerate(ranges):
-        todo = [last]
-        while todo:
-            if (node := todo.pop()) not in turns:
-                turns[node] = turn
-                todo += (value.producer for value in node.operands if value.producer)
-    ordered = sorted(nodes, key=lambda node: turns.get(node, len(ranges)))
-    if ordered == nodes or any(node.subgraphs for node in turns):
-        return
-    for node in ordered:
-        graph.unlink(node)
-        graph.link(node)
-    editor.log(rule, "put the nodes that a Range needs before the others")

@@ -2,7 +2,6 @@
 - pass: nn.gpu.end-product-kernel
 - pass: nn.gpu.sum-by-matmul
 - pass: nn.gpu.conv-by-matmul
-- pass: nn.gpu.compute-ranges-first
 
 - name: leaky-relu-by-max
   doc: A Max can stay in the kernel of a convolution on a GPU, where LeakyRelu cannot.

@@ -543,3 +543,10 @@ def _support_vectors(d):
     attrs |= {"vectors_per_class": sizes, "classlabels_ints": [4, 2, 9][: len(sizes)]}
     coefficients = d.pick(weights, abs(weights)).tolist()
     return d.node(x, outputs=2, coefficients=coefficients, rho=d.numbers(pairs), **attrs)
+
+
+@draws(MICROSOFT, "CDist")
+def _distances(d):
+    rows, others, width = d.sizes(3)
+    metric = d.pick("euclidean", "sqeuclidean")
+    return d.node(d.floats(rows, width), d.floats(others, width), metric=metric)

@@ -27,7 +27,7 @@ EXAMPLES = [
     example
     for rule in rulesets.built_in_rules().values()
     for example in examples.of(rule)
-    if example.fires and (example.target == TARGET or rule.name == "compute-ranges-first")
+    if example.fires and (example.target == TARGET or rule.name == "bind-dims-first")
 ]
 DEFECTS = [
     defect

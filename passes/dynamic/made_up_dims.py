@@ -38,7 +38,7 @@ def _reads_computed_tensor(size: Value) -> bool:
     return False
 
 
-def _size_by_inputs(editor: Editor, rule: Rule, node: Node) -> None:
+def _size_by_inputs(editor: Editor, rule: Rule, node: Node, targets: Legality) -> None:
     """Relax reads a Shape without its tensor, which is then free to fuse with the Range's readers.
     So the Range cannot wait for that tensor."""
     b = Builder(node.graph, node)
@@ -51,6 +51,9 @@ def _size_by_inputs(editor: Editor, rule: Rule, node: Node) -> None:
                     rebuilt = b.cast(sizes.scalar(size), value.dtype)
                     if rebuilt.elements() == [size] and not _reads_computed_tensor(rebuilt):
                         operands[index] = rebuilt
+    arithmetic = (made for made in b.nodes if made.kind in ("Add", "Sub", "Mul", "Div"))
+    if any(defect.kind == "symbolic" for made in arithmetic for defect in targets.defects(made)):
+        return  # Relax 0.25 cannot compute with dims
     if operands != node.operands:
         editor.replace(node, b.remake(node, *operands), b, rule)
 
@@ -102,7 +105,7 @@ def bind_dims_first(editor: Editor, rule: Rule, targets: Legality) -> None:
         return
     for node in list(editor.model.graph):
         if node.kind == "Range" and not node.y.static and not node.removed:
-            _size_by_inputs(editor, rule, node)
+            _size_by_inputs(editor, rule, node, targets)
     for graph in editor.model.graph.graphs():
         if order := _binding_first(graph):
             for node in order:

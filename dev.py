@@ -1,9 +1,10 @@
 """Work on a fresh clone with nothing but Python and pip.
 
 python dev.py demo                   set up .venv, make a model that TVM gets wrong, and rewrite it
-python dev.py test [ARG...]          add Relax to .venv and Relay to .venv-relay, and run pytest
+python dev.py test [ARG...]          add Relax to .venv, the other TVMs beside it, and run pytest
 python dev.py test --quick [ARG...]  run the tests that need no TVM, and install none
 python dev.py relay                  only set up .venv-relay
+python dev.py releases               only set up .venv-relax-0.25 and .venv-relax-0.26
 python dev.py gpu [CHECK...]         run every check that needs an NVIDIA GPU; see docs/cuda.md
 """
 
@@ -20,6 +21,11 @@ ROOT = Path(__file__).resolve().parent
 MAIN, RELAY = ROOT / ".venv", ROOT / ".venv-relay"
 RELAY_CONSTRAINTS = ROOT / ".ci" / "constraints-relay.txt"
 RELAY_PACKAGES = ("packaging", "tflite", "tqdm", "xgboost-cpu", "hhb-tvm")
+OLDER_RELAX = {
+    "0.25": ("apache-tvm-ffi==0.1.12", "apache-tvm==0.25.0.post1"),
+    "0.26": ("apache-tvm-ffi==0.1.16", "apache-tvm==0.26.0"),
+}
+OLDER_RELAX_PACKAGES = ("onnx==1.24.0", "packaging")
 PEER = ROOT / ".venv-peer"  # onnxruntime-gpu cannot be installed beside onnxruntime
 PEER_PACKAGES = (
     "huggingface_hub", "onnx", "onnxscript", "packaging", "pillow", "sympy", "torch",
@@ -87,12 +93,23 @@ def set_up_relay() -> int:
     return install(RELAY, "-c", str(RELAY_CONSTRAINTS), "--editable", ".", *RELAY_PACKAGES)
 
 
+def set_up_older_relax() -> int:
+    for release, packages in OLDER_RELAX.items():
+        if not (environment := ROOT / f".venv-relax-{release}").exists():
+            venv.create(environment, with_pip=True)
+        if code := install(environment, "--no-compile", *OLDER_RELAX_PACKAGES, *packages):
+            return code
+    return 0
+
+
 def test(arguments: list[str]) -> int:
     is_quick = "--quick" in arguments
     if code := set_up(".[test-quick]" if is_quick else ".[test]"):
         return code
     if not is_quick and "ONNX_REWRITE_RELAY_PYTHON" not in os.environ and set_up_relay():
         print("Going on without Relay", flush=True)
+    if not is_quick and set_up_older_relax():
+        print("Going on without the older releases of Relax", flush=True)
     return python(MAIN, "-m", "pytest", "-n", "auto", "--dist", "loadgroup", *arguments)
 
 
@@ -115,6 +132,8 @@ def main() -> int:
         return set_up(".") or python(MAIN, "examples/expand.py")
     if sys.argv[1:] == ["relay"]:
         return set_up_relay()
+    if sys.argv[1:] == ["releases"]:
+        return set_up_older_relax()
     if sys.argv[1:2] == ["gpu"]:
         return check_gpu(sys.argv[2:])
     if sys.argv[1:2] == ["test"]:

@@ -26,7 +26,7 @@ NO_RELAY = (
     "Relay needs Python 3.10: run `python dev.py relay`, or set ONNX_REWRITE_RELAY_PYTHON to a "
     "Python that has it"
 )
-NEED_TVM = {"tvm", "relax", "relay", "importer"}
+NEED_TVM = {"tvm", "relax", "relay", "importer", "older_relax"}
 NO_RELAX = "Relax needs the extra `tvm`: pip install '.[tvm]'"
 
 
@@ -70,6 +70,27 @@ def relay():
     """A running Relay; `relay.python` is its interpreter, which has onnx-rewrite too."""
     python = os.environ.get("ONNX_REWRITE_RELAY_PYTHON", ROOT / ".venv-relay/bin/python")
     yield from _start(python, "relay", NO_RELAY)
+
+
+def _older_relax(release):
+    python = ROOT / f".venv-relax-{release}/bin/python"
+    yield from _start(python, "relax", f"Relax {release} needs `python dev.py releases`")
+
+
+@pytest.fixture(scope="session", name="relax-0.25")
+def _relax_0_25():
+    yield from _older_relax("0.25")
+
+
+@pytest.fixture(scope="session", name="relax-0.26")
+def _relax_0_26():
+    yield from _older_relax("0.26")
+
+
+@pytest.fixture(params=["relax-0.25", "relax-0.26"])
+def older_relax(request):
+    """Each in turn, with the name of its target."""
+    return request.getfixturevalue(request.param), request.param
 
 
 @pytest.fixture(params=["relax", "relay"])

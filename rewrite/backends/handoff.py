@@ -50,6 +50,8 @@ def to_relax(record: Record, force: bool, options: Mapping[str, Any]) -> Any:
 
 def relax_pipeline(target: Any) -> Any:
     _frontend("relax", force=False)
+    if not compat.has_shared_expressions():
+        raise TVMError(f"the fast pipeline needs TVM 0.27, and this is {_version()}")
     from onnx_rewrite.tvm_side import machine, pipelines
     from onnx_rewrite.tvm_side.messages import Refusal
 

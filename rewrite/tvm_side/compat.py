@@ -13,6 +13,13 @@ def importer() -> str:
     return "relay" if find_spec("tvm.relay") else "relax"
 
 
+def has_shared_expressions() -> bool:
+    """Whether Relax's expressions are in `tvm.ir`, as from 0.27 on. Our schedules need that."""
+    import tvm
+
+    return hasattr(tvm.ir, "GenericConst")
+
+
 def host_target() -> str:
     """A vendor's build may default to its own chip, so name this machine's."""
     return f"llvm -mtriple={platform.machine()}-linux-gnu" if sys.platform == "linux" else "llvm"

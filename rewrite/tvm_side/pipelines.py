@@ -5,6 +5,7 @@ from __future__ import annotations
 import tvm
 from tvm.target import Target
 
+from . import compat
 from .schedules.cpu import pipeline as cpu
 from .schedules.cpu.processor import Processor
 from .schedules.cuda import pipeline as cuda
@@ -13,7 +14,7 @@ _DEVICES = {"llvm": cpu, "cuda": cuda}
 
 
 def has_schedules(target: Target) -> bool:
-    return target.kind.name in _DEVICES
+    return compat.has_shared_expressions() and target.kind.name in _DEVICES
 
 
 def vector_bits(target: Target) -> int:

@@ -66,6 +66,11 @@ seen["option"] = refusal(result, opst=13)
 seen["shape"] = refusal(result, **{"shape" if is_relay else "shape_dict": {"input1": (2, 256)}})
 seen["forced"] = refusal(rewrite(parse("(float[2] x) => (y) { y = acme.Relu(x) }")), force=True)
 seen["failed"] = refusal(rewrite(parse("(float[2] x) => (y) { y = acme.Odd(x) }")), force=True)
+tvm.__version__ = "0.99.0"
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    hand(result)
+seen["unknown release"] = " ".join(str(w.message) for w in caught)
 print(json.dumps(seen))
 """
 LAYERS = 16
@@ -119,6 +124,11 @@ def test_tvms_options_pass_through_and_mistakes_in_them_are_named(seen):
 def test_the_wrong_tvm_says_how_to_get_the_right_one(seen):
     assert seen["other"].startswith("TVMError")
     assert ("v0.19.0" if seen["importer"] == "relax" else "apache-tvm") in seen["other"]
+
+
+def test_a_release_that_no_target_describes_gets_a_warning(seen):
+    assert "no target describes" in seen["unknown release"]
+    assert "onnx-rewrite probe" in seen["unknown release"]
 
 
 def test_force_leaves_it_to_the_importer(seen):

@@ -115,11 +115,7 @@ def test_relax_runs_the_fast_pipeline_too_and_is_judged_by_its_own_target(verify
     assert "as the target relax\n" in ran.out and "probe" not in ran.out
 
 
-def test_a_release_picks_its_target_or_gets_a_warning(verify, relax, monkeypatch):
-    source = "(float[2,3] x, int64[2,3] i) => (y) { y = GatherElements(x, i) }"
-    monkeypatch.setattr(relax, "version", "0.26.0")
-    ran = verify(relax, saved(Path(), source))
-    assert "1 blocker there" in ran.out and "--target relax-0.26" in ran.out
+def test_a_release_that_no_target_describes_gets_a_warning(verify, relax, monkeypatch):
     monkeypatch.setattr(relax, "version", "0.99.0")
     ran = verify(relax, saved(Path(), SINE))
     assert ran.code == 0 and "no target describes" in ran.out and "onnx-rewrite probe" in ran.out

@@ -45,6 +45,8 @@ def test_in_tvm(example, importer, request):
     if blockers and tvm.importer == "relay":  # it takes few dynamic models, and has to say so
         assert all("pin" in blocker.hint for blocker in blockers)
         return
+    if example.rule.exactness == "requested":  # it has another interface; see test_interface_sets
+        original = result.model
     try:
         oracle.answers(original, [examples.feeds_for(original)])
     except oracle.NoAnswer:  # a custom op, which only the rule gives a meaning

@@ -57,6 +57,14 @@ def round_up(dim: Dim, step: int) -> Dim:
 
 def unravel(index: Any, dims: Sequence[Dim]) -> list[Any]:
     """The indices into these dims of a flat index."""
+    if not is_static(*dims[1:]):
+        # Unsigned, it needs no correction for the sign, and TVM's simplifier does not dwell on it.
+        rest, places = index.astype("uint64"), []
+        for dim in reversed(dims[1:]):
+            size = tirx.const(dim, "uint64") if isinstance(dim, int) else dim.astype("uint64")
+            places.append(tirx.truncmod(rest, size))
+            rest = tirx.truncdiv(rest, size)
+        return [place.astype("int64") for place in (rest, *reversed(places))]
     indices = []
     for dim in reversed(dims[1:]):
         indices.append(index % dim)

@@ -27,7 +27,9 @@ def uses(expr: Any, var: tirx.Var) -> bool:
 def substitute(node: Any, values: Mapping[tirx.Var, Any]) -> Any:
     def replace(var: tirx.Var) -> Any:
         value = values.get(var, var)
-        return tirx.IntImm(var.ty.dtype, value) if isinstance(value, int) else value
+        if isinstance(value, int):
+            return tirx.IntImm(var.ty.dtype, value)
+        return value if value is var or value.ty == var.ty else value.astype(str(var.ty.dtype))
 
     return tvm_ffi.structural_map(node, (tirx.Var, replace))
 

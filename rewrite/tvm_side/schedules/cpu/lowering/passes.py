@@ -7,12 +7,15 @@ from tvm import s_tir, tirx
 
 from ..marks import RULES
 from .branches import hoist_guard, keep_vector_whole, skip_padding
+from .divisions import divide_once
 from .instructions import approximate, prefetch_next_panel, use_dot_product
 from .partial_sums import reduce_in_lanes
 from .statements import rewrite
+from .temporaries import store_lets
 
 _LOOP_PASSES = (
     hoist_guard,
+    divide_once,
     skip_padding,
     prefetch_next_panel,
     use_dot_product,
@@ -40,6 +43,8 @@ def lower_kernel(function: tirx.PrimFunc) -> tirx.PrimFunc:
         body = function.body
         for step in _LOOP_PASSES:
             body = rewrite(body, tirx.For, step)
+        body = store_lets(rewrite(body, tvm.ir.Call, approximate))
         function = function.with_body(body)
-    function = function.with_body(rewrite(function.body, tvm.ir.Call, approximate))
+    else:
+        function = function.with_body(rewrite(function.body, tvm.ir.Call, approximate))
     return tirx.transform.ConvertSSA()(tvm.IRModule({"main": function}))["main"]

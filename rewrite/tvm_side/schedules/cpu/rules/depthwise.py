@@ -16,7 +16,7 @@ def depthwise(stage: Stage, _: Processor) -> list[Stage]:
     count, lanes = map(int, stage.mark(WINDOW_TILE))
     final, loops = epilogue_of(stage), stage.loops
     (*outer, pixels, channels), taps = loops[:rank], loops[rank:]
-    runs, pixel = sch.split(pixels, [None, count])
+    runs, pixel = sch.split(pixels, [None, count], disable_predication=True)
     vectors, vector = sch.split(channels, [None, lanes])
     sch.reorder(runs, vectors, *taps, pixel, vector)
     if final:

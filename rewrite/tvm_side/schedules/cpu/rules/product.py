@@ -33,7 +33,7 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
     tiles_in_block = _tiles_in_block(stage, height, width, is_packed=unpacked is not None)
     loops = stage.loops
     (*batch, rows, columns), depths = loops[:rank], loops[rank:]
-    tiles, row = sch.split(rows, [None, height])
+    tiles, row = sch.split(rows, [None, height], disable_predication=True)
     panels, column = sch.split(columns, [None, width])
     if tiles_in_block:
         blocks, tiles = sch.split(tiles, [None, tiles_in_block])

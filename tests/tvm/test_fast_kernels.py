@@ -1,0 +1,142 @@
+"""Each kind of kernel of the fast pipeline, against onnxruntime."""
+
+import math
+
+import numpy as np
+import onnx.reference
+import onnxruntime
+import pytest
+from fast_models import CASES
+
+from onnx_rewrite import rewrite
+
+tvm = pytest.importorskip("tvm")
+pytest.importorskip("tvm.s_tir")
+
+from onnx_rewrite.tvm_side import pipelines  # noqa: E402
+from onnx_rewrite.tvm_side.machine import parse_target  # noqa: E402
+from onnx_rewrite.tvm_side.schedules.cpu import marks, processor  # noqa: E402
+
+NATIVE = parse_target("llvm -mcpu=native")
+
+
+def scheduled(case, target, is_pinned=True):
+    shapes = {name: x.shape for name, x in case.feeds().items() if x.ndim and is_pinned}
+    mod = rewrite(case.model(), shapes, target="relax").to_relax()
+    return pipelines.schedule(pipelines.kernels(mod, target), target)
+
+
+def built(mod, target):
+    return tvm.compile(mod, target, relax_pipeline=pipelines.lower(target))
+
+
+def answers(library, feeds):
+    machine = tvm.relax.VirtualMachine(library, tvm.cpu())
+    results = machine["main"](*map(tvm.runtime.tensor, feeds.values()))
+    return [each.numpy() for each in ([results] if hasattr(results, "numpy") else results)]
+
+
+def expected(case, feeds):
+    if case.dtypes:  # onnxruntime's products of bytes saturate on some CPUs
+        return onnx.reference.ReferenceEvaluator(case.model()).run(None, feeds)
+    return onnxruntime.InferenceSession(case.model().SerializeToString()).run(None, feeds)
+
+
+def assert_close(results, wanted):
+    for got, want in zip(results, wanted, strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        slack = 1e-5 * np.abs(want).max() if want.dtype.kind == "f" else 0
+        np.testing.assert_allclose(got, want, rtol=0, atol=slack)
+
+
+def rules_of(mod):
+    kernels = {n.name_hint: f for n, f in mod.functions_items() if isinstance(f, tvm.tirx.PrimFunc)}
+    return {name: list(kernel.attrs.get(marks.RULES, ())) for name, kernel in kernels.items()}
+
+
+@pytest.mark.parametrize("is_pinned", [True, False], ids=["pinned", "dynamic"])
+@pytest.mark.parametrize("name", CASES)
+def test_is_scheduled_and_right(name, is_pinned):
+    case = CASES[name]
+    mod = scheduled(case, NATIVE, is_pinned)
+    assert [k for k, rules in rules_of(mod).items() if not rules or "fallback" in rules] == []
+    library = built(mod, NATIVE)
+    for grown in [0] if is_pinned else [-1, 0, 3]:
+        feeds = case.feeds(grown)
+        assert_close(answers(library, feeds), expected(case, feeds))
+
+
+@pytest.mark.parametrize("name", ["matmul", "depthwise", "int8"])
+def test_plain_llvm_is_right(name):
+    case, target = CASES[name], parse_target("llvm")
+    library = built(scheduled(case, target), target)
+    assert_close(answers(library, case.feeds()), expected(case, case.feeds()))
+
+
+@pytest.mark.parametrize("name", ["matmul", "attention", "depthwise", "rows"])
+def test_the_tiles_of_avx512_are_right_on_any_cpu(name, monkeypatch):
+    """LLVM cuts vectors that are too wide for the CPU."""
+    wide = processor.Processor(512, 32, None, is_arm=False)
+    monkeypatch.setattr(processor.Processor, "of", lambda _: wide)
+    case = CASES[name]
+    library = built(scheduled(case, NATIVE), NATIVE)
+    assert_close(answers(library, case.feeds()), expected(case, case.feeds()))
+
+
+@pytest.mark.parametrize(
+    ("cpu", "instruction"),
+    [
+        ("-mtriple=x86_64-linux-gnu -mcpu=cascadelake", "vpdpbusd"),
+        ("-mtriple=x86_64-linux-gnu -mcpu=alderlake", "vpdpbusd"),
+        ("-mtriple=x86_64-linux-gnu -mcpu=skylake-avx512", "vpmaddwd"),
+        ("-mtriple=aarch64-linux-gnu -mcpu=cortex-a76", "sdot"),
+    ],
+)
+def test_int8_uses_the_dot_product(cpu, instruction):
+    target = parse_target(f"llvm {cpu}")
+    library = built(scheduled(CASES["int8"], target), target)
+    assert instruction in library.mod.imports[0].inspect_source("asm")
+
+
+def test_four_bit_weights_stay_packed():
+    mod, sizes = scheduled(CASES["four_bits"], NATIVE), []
+
+    def measure(expr):
+        if isinstance(expr, tvm.ir.GenericConst):
+            sizes.append(expr.value.numpy().nbytes)
+
+    tvm.relax.analysis.post_order_visit(mod["main"], measure)
+    assert 0.5 <= max(sizes) / (256 * 300) < 0.6
+
+
+def test_a_tuned_kernel_is_left_alone():
+    mod = rewrite(CASES["matmul"].model(), target="relax").to_relax()
+    mod = pipelines.kernels(mod, NATIVE)
+    name = next(name for name in rules_of(mod) if "gelu" in name)
+    mod[name] = tuned = mod[name].with_attr("tirx.is_scheduled", True)
+    assert pipelines.schedule(mod, NATIVE)[name].same_as(tuned)
+
+
+@pytest.mark.parametrize("target", ["llvm", "llvm -mcpu=native"])
+def test_vectorised_functions_are_accurate_everywhere(target):
+    rng, target = np.random.default_rng(0), parse_target(target)
+    edges = [0, -0.0, np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-30, 88.72, 88.73, -87.4, -103, -200]
+    anywhere = rng.integers(0, 1 << 32, 20_000, "uint32").view("float32")
+    x = np.concatenate([edges, np.linspace(-12, 12, 50_000), np.linspace(-110, 95, 20_000)])
+    x = np.concatenate([x.astype("float32"), anywhere])
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": 21]> g (float[{len(x)}] x) => (a, b, c, d)'
+        "{ a = Exp(x)  b = Erf(x)  c = Tanh(x)  d = Sigmoid(x) }"
+    )
+    mod = rewrite(model, target="relax").to_relax()
+    library = tvm.compile(mod, target, relax_pipeline=pipelines.relax_pipeline(target))
+    results = answers(library, {"x": x})
+    with np.errstate(all="ignore"):
+        exact = x.astype("float64")
+        wanted = np.exp(exact), np.vectorize(math.erf)(exact), np.tanh(exact)
+        wanted = [each.astype("float32") for each in (*wanted, 1 / (1 + np.exp(-exact)))]
+    for got, want in zip(results, wanted, strict=True):
+        np.testing.assert_allclose(got, want, rtol=5e-7, atol=1e-38)
+    for saturating in results[1:3]:
+        assert (saturating[np.abs(x) > 10] == np.sign(x[np.abs(x) > 10])).all()
+        assert np.nanmax(np.abs(saturating)) == 1

@@ -115,6 +115,17 @@ def test_in_relax(relax):
     assert failures(relax, ["vm", "fused"], cases) == {}
 
 
+FAST = {
+    "mish": "(float[n,20] x) => (y) { s = Softplus(x) t = Tanh(s) y = Mul(x, t) }",
+    "nested activations": """(float[3,20] x) => (y) {
+      s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
+}
+
+
+def test_in_the_fast_pipeline(relax):
+    assert failures(relax, ["fast"], [case_of(*item) for item in FAST.items()]) == {}
+
+
 def test_drawn_combinations_are_right_or_blocked(tvm):
     found = failures(tvm, ["vm"], [combinations.draw(seed) for seed in range(12)])
     assert {grade.mark for grade in found.values()} <= {"blocked"}

@@ -23,6 +23,8 @@ MODES = {
         "vm": Mode("relay_vm"),
         "build": Mode("graph"),
         "unfrozen": Mode("relay_vm", unfrozen=True),
+        "fast": Mode("relay_vm", "fast", NATIVE),
+        "fast-build": Mode("graph", "fast", NATIVE),
     },
     "relax": {
         "vm": Mode("relax_vm"),

@@ -37,10 +37,10 @@ def lower(target: Target) -> tvm.transform.Pass:
     return _DEVICES[target.kind.name].lower(target)
 
 
-def relax_pipeline(target: Target) -> tvm.transform.Pass:
+def relax_pipeline(target: Target, has_kernels: bool = False) -> tvm.transform.Pass:
     """The three steps as one pass, for `tvm.compile(mod, target, relax_pipeline=...)`."""
 
     def run(mod: tvm.IRModule, _: tvm.transform.PassContext) -> tvm.IRModule:
-        return lower(target)(schedule(kernels(mod, target), target))
+        return lower(target)(schedule(mod if has_kernels else kernels(mod, target), target))
 
     return tvm.transform.module_pass(run, opt_level=0, name="OnnxRewritePipeline")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from . import compat, gpu, profiling
@@ -13,13 +14,11 @@ from .messages import send
 
 def has_schedules(machine: Machine) -> bool:
     """Whether the fast pipeline serves this machine in this TVM."""
-    if compat.importer() == "relay":
-        return False
+    name = ".relay_pipeline" if compat.importer() == "relay" else ".pipelines"
     try:
-        from . import pipelines
+        return bool(import_module(name, __package__).has_schedules(machine.target))
     except (ImportError, AttributeError):  # a release whose modules we do not know
         return False
-    return pipelines.has_schedules(machine.target)
 
 
 class Imported:
@@ -35,6 +34,7 @@ class Imported:
         self.executor, self.pipeline = job["executor"], job["pipeline"]
         self.machine, self.target = machine, machine.target
         self._compiles_cuda = machine.is_cuda and not gpu.find_compiler()
+        self._has_kernels = False
         # These are the levels at which the targets were found to be right.
         self.opt_level = 3 if self.executor == "graph" else 1
         send(stage="import", status="importing into TVM")
@@ -73,17 +73,29 @@ class Imported:
             return built
         from tvm import relay
 
+        mod, target = self.mod, self.target
+        if self.pipeline == "fast":
+            from .relay_pipeline import prepare
+
+            mod, target, config = prepare(mod, target)
         recorders = [] if self._origins is None else [profiling.origin_recorder(self._origins)]
         with tvm.transform.PassContext(self.opt_level, config=config, instruments=recorders):
             if self.executor == "graph":
-                return relay.build(self.mod, target=self.target)
-            return relay.vm.compile(self.mod, target=self.target)
+                return relay.build(mod, target=target)
+            return relay.vm.compile(mod, target=target)
+
+    def fast_kernels(self) -> Any:
+        """The module as Relax's fast pipeline fuses it, for a tuner. `build` goes on from there."""
+        from . import pipelines
+
+        self._has_kernels = True
+        return pipelines.kernels(self.mod, self.target)
 
     def _relax_pipeline(self) -> Any:
         if self.pipeline == "fast":
-            from .pipelines import relax_pipeline
+            from . import pipelines
 
-            return relax_pipeline(self.target)
+            return pipelines.relax_pipeline(self.target, self._has_kernels)
         from tvm import relax
 
         return relax.get_default_pipeline(self.target) if self.pipeline == "fused" else "default"

@@ -13,6 +13,7 @@ from ..messages import Refusal
 
 AUTOTVM, AUTO_SCHEDULER, META_SCHEDULE = "AutoTVM", "auto_scheduler", "MetaSchedule"
 WORKLOADS, RECORDS = "database_workload.json", "database_tuning_record.json"
+BASELINES = "untuned_seconds.json"  # of the fast pipeline's own kernels, a line for each
 FAILED = 1e10  # the time that MetaSchedule records for a trial that failed
 
 
@@ -77,6 +78,27 @@ class Log:
 
     def _is_orphan(self, row: Any) -> bool:
         return isinstance(row, list) and row[0] not in range(len(self.workloads))
+
+    @property
+    def is_of_stock_kernels(self) -> bool:
+        return bool(self.workloads) and not (self.path / BASELINES).exists()
+
+    def baselines(self, target: str) -> dict[str, float]:
+        """By the kernel's hash."""
+        return {
+            row["kernel"]: row["seconds"]
+            for row in map(_parsed, _lines(self.path / BASELINES))
+            if isinstance(row, dict)
+            and row.keys() == {"kernel", "chip", "seconds"}
+            and row["chip"] == list(chip(target))
+        }
+
+    def add_baseline(self, kernel: str, target: str, seconds: float) -> None:
+        _end_on_whole_line(self.path / BASELINES)
+        with (self.path / BASELINES).open("a") as file:
+            print(
+                json.dumps({"kernel": kernel, "chip": chip(target), "seconds": seconds}), file=file
+            )
 
     def drop_fastest(self, count: int) -> None:
         """Leave out so many schedules of each task, but never its last."""

@@ -17,6 +17,7 @@ from .budget import Search, Task
 from .logs import FAILED, RECORDS, WORKLOADS, Log
 
 _ALL = 1 << 30
+_MARGIN = 0.95  # the best of many timings is lucky by about this much
 
 
 def _package() -> Any:
@@ -35,7 +36,7 @@ class MetaSchedule:
         self.model, self.log, self.folder = model, log, log.copy_to(scratch)
         self.database = ms.database.JSONDatabase(work_dir=str(self.folder))
         if model.executor == "relax_vm":
-            model.mod = _fused(model)
+            model.mod = model.fast_kernels() if model.pipeline == "fast" else _fused(model)
             self._found = ms.relax_integration.extract_tasks(model.mod, model.target)
         else:
             self._found = ms.relay_integration.extract_tasks(
@@ -71,17 +72,44 @@ class MetaSchedule:
             context = contexts[index]
             if index not in started:
                 started.add(index)
+                if self.model.pipeline == "fast":
+                    self._time_ours(self._found[index].dispatched[0], builder, runner)
                 context.pre_tuning(_ALL, size, database=self.database, cost_model=cost_model)
             candidates = list(context.generate_measure_candidates() or ())[:count]
             if not candidates:
                 return []
-            results = self._measure(candidates, builder, runner)
+            kernels = [candidate.sch.mod for candidate in candidates]
+            results = self._measure(kernels, candidates[0].args_info, builder, runner)
             self._record(context.mod, candidates, results)
             context.notify_runner_results(candidates, results)
             cost_model.update(context, candidates, results)
             return [str(result.error_msg or "") or _seconds(result) for result in results]
 
         return search
+
+    def _time_ours(self, kernel: Any, builder: Any, runner: Any) -> None:
+        """As the trials are timed. It goes into the log, for builds that cannot run anything."""
+        from .. import pipelines
+
+        target = self.model.target
+        if _hash(kernel) not in self.log.baselines(str(target)):
+            ours = pipelines.lower(target)(pipelines.schedule(kernel, target))
+            args = _package().arg_info.ArgInfo.from_prim_func(kernel["main"])
+            (result,) = self._measure([ours], args, builder, runner)
+            self.log.add_baseline(_hash(kernel), str(target), _seconds(result))
+
+    def keep_winners(self) -> int:
+        """Leave only the schedules that beat ours to build with. Gives their number."""
+        baselines = self.log.baselines(str(self.model.target))
+        winners = _package().database.MemoryDatabase()
+        for kernel in (task.dispatched[0] for task in self._found):
+            best = min(self._recorded(kernel), key=_seconds, default=None)
+            ours = baselines.get(_hash(kernel), FAILED)
+            if best is not None and _seconds(best) < _MARGIN * ours and ours < FAILED:
+                winners.commit_workload(kernel)
+                winners.commit_tuning_record(best)
+        self.database = winners
+        return len(winners)
 
     def _context(self, task: Any, size: int, jobs: int) -> Any:
         ms = _package()
@@ -128,13 +156,13 @@ class MetaSchedule:
         config = runners.RPCConfig(*tracker, session_timeout_sec=budget.RUN_SECONDS)
         return runners.RPCRunner(config, max_workers=max(1, config.count_num_servers()))
 
-    def _measure(self, candidates: list[Any], builder: Any, runner: Any) -> list[Any]:
+    def _measure(self, kernels: list[Any], args: Any, builder: Any, runner: Any) -> list[Any]:
         ms, target = _package(), self.model.target
-        built = builder.build([ms.builder.BuilderInput(c.sch.mod, target) for c in candidates])
+        built = builder.build([ms.builder.BuilderInput(kernel, target) for kernel in kernels])
         device = self.model.machine.device_kind  # the runners do not know the target's name, llvm
         inputs = [
-            ms.runner.RunnerInput(each.artifact_path, device, candidates[i].args_info)
-            for i, each in enumerate(built)
+            ms.runner.RunnerInput(each.artifact_path, device, args)
+            for each in built
             if not each.error_msg
         ]
         futures = iter(runner.run(inputs))
@@ -202,6 +230,12 @@ def _fused(model: Imported) -> Any:
         mod = relax.transform.DecomposeOpsForInference()(model.mod)
         mod = relax.backend.DispatchSortScan()(relax.backend.DispatchSampling()(mod))
         return relax.get_pipeline("zero")(mod)
+
+
+def _hash(kernel: Any) -> str:
+    import tvm_ffi
+
+    return str(tvm_ffi.structural_hash(kernel))
 
 
 def _seconds(measured: Any) -> float:

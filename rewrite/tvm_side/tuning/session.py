@@ -59,7 +59,7 @@ def tune(job: dict[str, Any]) -> dict[str, Any]:
         send(note=f"{log.path} is a log of {log.kind}, which needs Relay; this TVM has Relax")
         counts = {"tuner": log.kind, "tasks": 0, "covered": 0, "resumed": 0, "added": 0}
         return {"tuning": counts, "not_built": _UNCOVERED}
-    model = Imported({**job, "pipeline": "stock"}, machine)
+    model = Imported({**job, "pipeline": _pipeline(job, log)}, machine)
     send(stage="tune", status=f"extracting the tasks for {log.kind}")
     tuner = _TUNERS[log.kind](model, log, Path(job["scratch"], "log"))
     resumed, added = sum(len(task.times) for task in tuner.tasks), 0
@@ -74,8 +74,24 @@ def tune(job: dict[str, Any]) -> dict[str, Any]:
         send(note=f"{log.path} was made for other shapes or another model, or its trials failed")
     counts = {"tasks": len(tuner.tasks), "covered": covered, "resumed": resumed, "added": added}
     send(partial={"tuner": log.kind, **counts})
-    if covered:
+    not_built = "" if covered else _UNCOVERED
+    if covered and model.pipeline == "fast":
+        assert isinstance(tuner, MetaSchedule)
+        if not (winners := tuner.keep_winners()):
+            not_built = "no tuned kernel is faster than ours; more trials may help"
+        elif not job["drop"]:
+            send(note=f"tuning beat our schedule in {winners} of the {covered} kernels it tried")
+    if not not_built:
         send(stage="compile", status="building with the log")
         model.export(tuner.build(), job["library"])
-    not_built = "" if covered else _UNCOVERED
-    return {"tuning": {"tuner": log.kind, **counts}, "not_built": not_built, "pipeline": "stock"}
+    tuning = {"tuner": log.kind, **counts}
+    return {"tuning": tuning, "not_built": not_built, "pipeline": model.pipeline}
+
+
+def _pipeline(job: dict[str, Any], log: logs.Log) -> str:
+    """The one whose kernels are tuned. Relay's tuners replace all of its schedules."""
+    if job["pipeline"] != "fast" or job["executor"] != "relax_vm":
+        return "stock"
+    if log.is_of_stock_kernels and job["trials"]:
+        send(note=f"{log.path} tunes the stock pipeline; a new log would start from the fast one")
+    return "stock" if log.is_of_stock_kernels else "fast"

@@ -1,0 +1,82 @@
+"""Turn Relay's heavy ops into those that our kernels take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from tvm import relay
+from tvm.relay import dataflow_pattern as pattern
+
+from ..cpu.processor import Processor
+from . import convolution, stages, tiles
+from .stages import extents, round_up
+
+
+class Products(pattern.DFPatternCallback):  # type: ignore[misc]
+    """Constant weights are packed in panels; any other product becomes a batched one."""
+
+    def __init__(self, cpu: Processor) -> None:
+        super().__init__(require_type=True, rewrite_once=True)
+        ops = pattern.is_op("nn.dense") | pattern.is_op("nn.matmul")
+        self.pattern = (ops | pattern.is_op("nn.batch_matmul"))(
+            pattern.wildcard(), pattern.wildcard()
+        )
+        self.cpu = cpu
+
+    def callback(self, pre: Any, post: Any, _: Any) -> Any:
+        types = [each.checked_type for each in (*pre.args, pre)]
+        if not stages.are_static_floats(types):
+            return post
+        (left, right), shape, name = post.args, extents(types[2]), pre.op.name
+        flips_left = name != "nn.dense" and bool(pre.attrs.transpose_a)
+        flips_right = name == "nn.dense" or bool(pre.attrs.transpose_b)
+        is_one_matrix = len(types[1].shape) == 2 or extents(types[1])[:-2] == [1]
+        if isinstance(right, relay.Constant) and is_one_matrix and not flips_left:
+            weight = right.data.numpy().reshape(extents(types[1])[-2:])
+            return self._packed(left, weight.T if flips_right else weight, shape, pre.span)
+        if [len(each.shape) for each in types] != [2, 2, 2]:
+            return post
+        left, right = (relay.expand_dims(each, 0) for each in (left, right))
+        product = relay.nn.batch_matmul(left, right, "", flips_left, flips_right)
+        return relay.reshape(_at(pre.span, product), shape)
+
+    def _packed(self, left: Any, weight: Any, shape: Sequence[int], span: Any) -> Any:
+        (depth, columns), rows = weight.shape, int(np.prod(shape[:-1]))
+        width = tiles.tile_width(rows, columns, self.cpu)
+        padded = round_up(columns, width)
+        panels = np.pad(weight, ((0, 0), (0, padded - columns))).reshape(depth, -1, width)
+        panels = relay.const(np.ascontiguousarray(panels.transpose(1, 0, 2)))
+        left = relay.reshape(left, (rows, depth)) if len(shape) != 2 else left
+        product = _at(span, relay.nn.contrib_dense_pack(left, panels, f"NC{width}n"))
+        if padded != columns:
+            product = relay.strided_slice(product, [0, 0], [rows, columns])
+        return relay.reshape(product, shape) if len(shape) != 2 else product
+
+
+def _at(span: Any, call: Any) -> Any:
+    """The profile finds a kernel's nodes by the spans of its ops."""
+    return relay.Call(call.op, call.args, call.attrs, call.type_args, span)
+
+
+def blocked_convolution(
+    attrs: Any, inputs: Sequence[Any], types: Sequence[Any], out_type: Any, cpu: Processor
+) -> Any:
+    """For AlterOpLayout. None if our kernels do not take it."""
+    layouts = attrs.data_layout, attrs.kernel_layout
+    if layouts != ("NCHW", "OIHW") or not stages.are_static_floats([*types, out_type]):
+        return None
+    channels, filters, groups = extents(types[0])[1], extents(types[1])[0], int(attrs.groups)
+    if groups != 1 and not groups == channels == filters:
+        return None
+    inner, outer = (convolution.channel_block(count, cpu) for count in (channels, filters))
+    make = relay.nn.contrib_conv2d_nchwc if groups == 1 else relay.nn.contrib_depthwise_conv2d_nchwc
+    changes = {
+        "channels": filters,
+        "kernel_size": extents(types[1])[2:],
+        "data_layout": f"NCHW{inner}c",
+        "kernel_layout": f"OIHW{inner if groups == 1 else 1}i{outer}o",
+        "out_layout": f"NCHW{outer}c",
+    }
+    return make(*inputs, **{name: attrs[name] for name in attrs.keys()} | changes)  # noqa: SIM118

@@ -36,7 +36,8 @@ def prepare(mod: tvm.IRModule, target: Target) -> tuple[tvm.IRModule, Target, di
     passes = [relay.transform.FoldConstant(), relay.transform.InferType()]
     with tvm.transform.PassContext(2):
         mod = tvm.transform.Sequential([relay.transform.InferType(), *passes])(mod)
-        mod["main"] = rewrite(steering.Products(cpu), mod["main"], mod)
+        steered = [steering.Products(cpu), steering.Convolutions(cpu)]
+        mod["main"] = rewrite(steered, mod["main"], mod)
         mod = relay.transform.InferType()(mod)
     keyed = Target({**target.export(), "keys": [KEY, *target.keys]})
     return mod, keyed, {"tir.add_lower_pass": [(0, arithmetic.in_place_of_libm)]}

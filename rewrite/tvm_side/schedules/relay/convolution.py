@@ -84,8 +84,8 @@ def schedule(outs: Sequence[Any], cpu: Processor) -> Any:
     if not tiles.has_own_shape(outs):
         stages.elementwise(out, cpu)
         return result
-    sums = list(tile.op.reduce_axis)
-    tiles.accumulate(tile, tile.op.axis[along], tile.op.axis[4], sums)
+    sums, lanes = list(tile.op.reduce_axis), cpu.lanes_dividing(extents(outs[0])[4])
+    tiles.accumulate(tile, tile.op.axis[along], tile.op.axis[4], lanes)
     if int(sums[3].dom.extent) * int(sums[2].dom.extent) <= 9:
         tile.unroll(sums[2])
         tile.unroll(sums[3])
@@ -96,5 +96,5 @@ def schedule(outs: Sequence[Any], cpu: Processor) -> Any:
     work = math.prod(extents(outs[0])) * math.prod(int(each.dom.extent) for each in sums)
     stages.share(out, outer, work // 16)
     tile.compute_at(out, band)
-    tiles.store(out, row, channel, extents(outs[0])[4])
+    tiles.unroll(out, row, channel, lanes)
     return result

@@ -68,7 +68,7 @@ def schedule(outs: Sequence[Any], cpu: Processor) -> Any:
     if not tiles.has_own_shape(outs):
         stages.elementwise(out, cpu)
         return result
-    tiles.accumulate(tile, *list(tile.op.axis)[-2:], [depth])
+    tiles.accumulate(tile, *list(tile.op.axis)[-2:], cpu.lanes)
     *batch, i, j = out.op.axis
     count = round_up(shape[-2], height) // height
     blocks = -(-count * height * int(depth.dom.extent) * 4 // _BLOCK_BYTES)
@@ -77,5 +77,5 @@ def schedule(outs: Sequence[Any], cpu: Processor) -> Any:
     out.reorder(*batch, block, panel, band, row, column)
     stages.share(out, [*batch, block, panel], math.prod(shape) * int(depth.dom.extent) // 16)
     tile.compute_at(out, band)
-    tiles.store(out, row, column, math.gcd(shape[-1], width))
+    tiles.unroll(out, row, column, cpu.lanes_dividing(shape[-1]))
     return result

@@ -55,6 +55,54 @@ class Products(pattern.DFPatternCallback):  # type: ignore[misc]
         return relay.reshape(product, shape) if len(shape) != 2 else product
 
 
+class Convolutions(pattern.DFPatternCallback):  # type: ignore[misc]
+    """A 1-D one, and a transposed one whose windows do not overlap, become plain 2-D ones."""
+
+    def __init__(self, cpu: Processor) -> None:
+        super().__init__(require_type=True, rewrite_once=True)
+        ops = pattern.is_op("nn.conv1d") | pattern.is_op("nn.conv2d_transpose")
+        self.pattern = ops(pattern.wildcard(), pattern.is_constant())
+        self.cpu = cpu
+
+    def callback(self, pre: Any, post: Any, _: Any) -> Any:
+        if not stages.are_static_floats([each.checked_type for each in (*pre.args, pre)]):
+            return post
+        data, weight, attrs = post.args[0], post.args[1].data.numpy(), pre.attrs
+        layouts = attrs.data_layout, attrs.kernel_layout, int(attrs.groups)
+        if layouts == ("NCW", "OIW", 1):
+            return self._of_one_row(data, weight, attrs, pre.span)
+        if layouts != ("NCHW", "IOHW", 1):
+            return post
+        sizes = {*weight.shape[2:], *attrs.get_int_tuple("strides")}
+        margins = (*attrs.get_int_tuple("padding"), *attrs.get_int_tuple("output_padding"))
+        if len(sizes) > 1 or any(margins) or set(attrs.get_int_tuple("dilation")) != {1}:
+            return post
+        filters = weight.reshape(len(weight), -1).T[..., None, None]
+        plain = relay.nn.conv2d(data, relay.const(filters), kernel_size=(1, 1))
+        return relay.nn.depth_to_space(_at(pre.span, plain), sizes.pop(), mode="CRD")
+
+    def _of_one_row(self, data: Any, weight: Any, attrs: Any, span: Any) -> Any:
+        """Blocked here and now, as the VM's builds do not alter layouts."""
+        filters, channels, length = weight.shape
+        inner, outer = (convolution.channel_block(count, self.cpu) for count in (channels, filters))
+        blocks = weight.reshape(-1, outer, channels // inner, inner, 1, length)
+        padding = attrs.get_int_tuple("padding")
+        blocked = relay.nn.contrib_conv2d_nchwc(
+            relay.layout_transform(relay.expand_dims(data, 2), "NCHW", f"NCHW{inner}c"),
+            relay.const(np.ascontiguousarray(blocks.transpose(0, 2, 4, 5, 3, 1))),
+            strides=(1, *attrs.get_int_tuple("strides")),
+            padding=(0, padding[0], 0, padding[-1]),
+            dilation=(1, *attrs.get_int_tuple("dilation")),
+            channels=filters,
+            kernel_size=(1, length),
+            data_layout=f"NCHW{inner}c",
+            kernel_layout=f"OIHW{inner}i{outer}o",
+            out_layout=f"NCHW{outer}c",
+        )
+        plain = relay.layout_transform(_at(span, blocked), f"NCHW{outer}c", "NCHW")
+        return relay.squeeze(plain, [2])
+
+
 def _at(span: Any, call: Any) -> Any:
     """The profile finds a kernel's nodes by the spans of its ops."""
     return relay.Call(call.op, call.args, call.attrs, call.type_args, span)

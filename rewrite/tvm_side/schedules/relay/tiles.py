@@ -14,13 +14,13 @@ _IN_FLIGHT = 9  # the multiply-adds that must be independent to keep the units b
 
 def _cost(rows: int, columns: int, height: int, width: int, cpu: Processor) -> float:
     """Of one step of the sum, over all tiles."""
-    vectors = -(-width // cpu.lanes)
+    vectors = width // cpu.lanes_dividing(width)
     step = max(height * vectors, _IN_FLIGHT) + 0.5 * (height + vectors)
     return round_up(rows, height) // height * (round_up(columns, width) // width) * step
 
 
 def tile_height(rows: int, width: int, cpu: Processor) -> int:
-    vectors = -(-width // cpu.lanes)
+    vectors = width // cpu.lanes_dividing(width)
     most = max(1, min((cpu.registers - vectors - 1) // vectors, _MOST_ROWS, rows))
     return min(range(1, most + 1), key=lambda height: _cost(rows, width, height, width, cpu))
 
@@ -32,20 +32,19 @@ def tile_width(rows: int, columns: int, cpu: Processor, widths: Sequence[int] = 
     )
 
 
-def accumulate(stage: Any, row: Any, column: Any, sums: Sequence[Any]) -> None:
-    """Keep the tile in registers while the sums run."""
+def accumulate(stage: Any, row: Any, column: Any, lanes: int) -> None:
+    """Keep the tile in registers while the sums run. LLVM scatters a vector of an odd width."""
     others = [loop for loop in stage.op.axis if not (loop.same_as(row) or loop.same_as(column))]
-    stage.reorder(*others, *sums, row, column)
-    stage.unroll(row)
-    stage.vectorize(column)
+    stage.reorder(*others, *stage.op.reduce_axis, row, column)
+    unroll(stage, row, column, lanes)
 
 
-def store(stage: Any, row: Any, column: Any, lanes: int) -> None:
-    """Unrolled, so that the tile is read from registers. LLVM 17 gets the loop wrong, too."""
+def unroll(stage: Any, row: Any, column: Any, lanes: int) -> None:
+    """An epilogue is unrolled too: it then reads registers, and LLVM 17 gets its loop wrong."""
     vector, lane = stage.split(column, lanes)
     stage.unroll(row)
+    stage.unroll(vector)
     if lanes > 1:
-        stage.unroll(vector)
         stage.vectorize(lane)
 
 

@@ -70,7 +70,8 @@ def _register(target: Target, cpu: Processor) -> None:
 
         generic.register(KEY, choose, override=True)
 
-    def alter(*args: Any) -> Any:
+    def alter(attrs: Any, inputs: Sequence[Any], types: Sequence[Any], out_type: Any) -> Any:
+        args = attrs, inputs, types, out_type
         return steering.blocked_convolution(*args, cpu) or stock(topi.nn.conv2d_alter_layout, *args)
 
     def has_ranks(*ranks: int) -> Callable[[Any, Sequence[Any]], bool]:

@@ -81,6 +81,53 @@ def test_weights_can_stay_out_of_the_library(tvm, tmp_path, capfd):
     assert_right_with_the_runtime_alone(tvm, compiled.files[0], model)
 
 
+def test_the_profile_names_the_nodes_of_the_users_model(tvm, tmp_path):
+    model = classifier(tmp_path)
+    model.graph.node[0].name = "projection"
+    compiled = rewrite(model, dims={"n": 3}).compile(
+        tmp_path / "m.so", tvm_python=tvm.python, tvm_target="llvm -num-cores 4", profile=True
+    )
+    assert compiled.pipeline == "fast" and compiled.verified
+    assert sum(kernel.share for kernel in compiled.profile) == pytest.approx(1)
+    assert any("projection" in node for kernel in compiled.profile for node in kernel.nodes)
+    assert sorted(path.name for path in tmp_path.glob("m.so*")) == [
+        "m.so", "m.so.json", "m.so.trace.json",
+    ]  # fmt: skip
+
+
+def test_the_fuse_set_goes_with_the_fast_pipeline(relax, tmp_path):
+    model = parse("""opset 13 (float[4,16] x) => (float[4,16] y)
+      <float root = {1.4142135}, float one = {1}, float half = {0.5}> {
+      d = Div(x, root) e = Erf(d) s = Add(e, one) p = Mul(x, s) y = Mul(p, half)
+    }""")
+    for pipeline in "fast", "stock":
+        compiled = rewrite(model).compile(
+            tmp_path / "m.so", tvm_python=relax.python, pipeline=pipeline
+        )
+        assert json.loads((tmp_path / "m.so.json").read_text())["pipeline"] == pipeline
+        assert compiled.verified
+        assert ("gelu" in (tmp_path / "m.so.trace.json").read_text()) == (pipeline == "fast")
+
+
+@pytest.mark.parametrize("is_wrong", [False, True], ids=["not built", "wrong"])
+def test_a_failed_fast_library_gives_way_to_the_stock_one(relax, tmp_path, is_wrong):
+    first_link = "echo no luck >&2; exit 1"
+    if is_wrong:
+        other = rewrite(parse(RELU.replace("Relu", "Neg")))
+        other.compile(tmp_path / "neg.so", tvm_python=relax.python)
+        first_link = f'while [ "$1" != -o ]; do shift; done; cp {tmp_path}/neg.so "$2"'
+    (linker := tmp_path / "linker").write_text(
+        f'#!/bin/sh\nif mkdir {tmp_path}/linked; then {first_link}; else exec g++ "$@"; fi\n'
+    )
+    linker.chmod(0o755)
+    compiled = rewrite(parse(RELU)).compile(
+        tmp_path / "m.so", tvm_python=relax.python, cc=str(linker)
+    )
+    assert compiled.pipeline == "stock" and compiled.verified
+    assert "fell back to the stock pipeline" in compiled.notes[-1]
+    assert ("differs from the original" in compiled.notes[-1]) == is_wrong
+
+
 def test_a_wrong_library_is_not_written(relax, tmp_path):
     model = saved(  # TVM ignores both the domain and the function
         tmp_path,
@@ -121,6 +168,7 @@ def test_a_cross_build_says_that_it_was_not_run(tvm, tmp_path):
     ("options", "message"),
     [
         ({"tvm_target": "lvm"}, "TVM does not take the target 'lvm'"),
+        ({"tvm_target": "llvm -mcpu=cortex-a72"}, "give -mtriple=aarch64-linux-gnu"),
         ({"tvm_target": "llvm -mtriple=powerpc64-unknown-freebsd"}, "cross compiler with --cc"),
     ],
 )

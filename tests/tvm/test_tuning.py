@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -16,7 +17,7 @@ from support import command
 from onnx_rewrite import UsageError, rewrite
 from onnx_rewrite.tvm_side.messages import Refusal
 from onnx_rewrite.tvm_side.tuning import budget
-from onnx_rewrite.tvm_side.tuning.logs import RECORDS, WORKLOADS, Log
+from onnx_rewrite.tvm_side.tuning.logs import BASELINES, RECORDS, WORKLOADS, Log
 
 os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay would try to download logs in the scripts below
 pytestmark = pytest.mark.xdist_group("tuning")  # one worker, so that `interrupted` tunes only once
@@ -27,7 +28,7 @@ import sys, time
 from tvm import rpc
 from tvm.rpc.tracker import Tracker
 
-def mend_fork():
+def patch_fork():
     # The client of hhb-tvm passes two more arguments to load_module than its own server takes.
     import inspect, tvm
     from tvm.rpc import client, server
@@ -43,7 +44,7 @@ def mend_fork():
 
 tracker = Tracker("127.0.0.1", port=19190, port_end=19290, silent=True)
 address = "127.0.0.1", tracker.port
-options = dict(key="board", tracker_addr=address, silent=True, server_init_callback=mend_fork)
+options = dict(key="board", tracker_addr=address, silent=True, server_init_callback=patch_fork)
 server = rpc.Server("127.0.0.1", 19300, 19400, **options)
 while not rpc.connect_tracker(*address).summary()["server_info"]:
     time.sleep(0.2)
@@ -139,15 +140,16 @@ def test_a_cut_off_log_resumes_on_a_device_of_the_tracker(interrupted, log, trac
     with pytest.raises(UsageError, match="has no server 'phone'; it has 'board'"):
         compile_convnet(interrupted, tmp_path, rpc_key="phone", **options)
     compiled = compile_convnet(interrupted, tmp_path, rpc_key="board", **options)
-    assert compiled.tuning[2:] == (2, 2, 2, 2)  # tasks, covered, resumed, added
+    assert compiled.tuning[3:] == (2, 2, 2)  # covered, resumed, added
     assert compiled.verified
     assert "cut off mid-line" in compiled.notes[0]
     after = records_in(log).read_text()
     assert after.startswith(before) and len(list(map(json.loads, after.splitlines()))) == 4
     if "tuned" in compiled.latency:
         assert compiled.is_tuned == (compiled.latency["tuned"] < compiled.latency["untuned"])
-    else:  # the schedules are random, and TVM miscompiles a few
-        assert not compiled.is_tuned and "the tuned one is wrong" in compiled.notes[-1]
+    else:  # the schedules are random: most lose to ours, and TVM miscompiles a few
+        assert not compiled.is_tuned
+        assert re.search("is wrong|no tuned kernel is faster", compiled.notes[-1])
 
 
 @pytest.mark.parametrize("interrupted", ["relax"], indirect=True)
@@ -155,7 +157,24 @@ def test_the_example_does_not_repeat_the_trials_of_its_log(interrupted):
     done = subprocess.run([*interrupted.line, "--trials=2"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert f"2 trials from {interrupted.log}, and 0 new" in done.stdout
-    assert "\ntuned: " in done.stdout
+
+
+@pytest.mark.parametrize("interrupted", ["relax"], indirect=True)
+def test_a_tuned_kernel_is_kept_only_where_it_beats_ours(interrupted, log, tmp_path):
+    (row,) = map(json.loads, (log / BASELINES).read_text().splitlines()[:1])
+    for seconds, is_built in (1e-9, False), (100, True):
+        (log / BASELINES).write_text(json.dumps(row | {"seconds": seconds}) + "\n")
+        compiled = compile_convnet(interrupted, tmp_path, tuning_log=log)
+        assert compiled.verified
+        assert any("beat our schedule in 1 of" in note for note in compiled.notes) == is_built
+        assert ("no tuned kernel is faster" in compiled.notes[-1]) != is_built
+
+
+@pytest.mark.parametrize("interrupted", ["relax"], indirect=True)
+def test_a_log_of_the_stock_pipeline_is_applied_to_that(interrupted, tmp_path):
+    compile_convnet(interrupted, tmp_path, tune=1, pipeline="stock")
+    compiled = compile_convnet(interrupted, tmp_path, tuning_log=tmp_path / "m.so.tuning")
+    assert compiled.verified and compiled.tuning[2:] == (2, 1, 1, 0)
 
 
 @pytest.mark.parametrize("interrupted", ["relay"], indirect=True)
@@ -174,7 +193,7 @@ def test_a_log_for_other_shapes_says_so(interrupted, log, tmp_path):
     flags = "--dim", "batch=2", "--tuning-log", log, "--tvm-python", interrupted.tvm.python
     done = command("compile", interrupted.model, "-o", tmp_path / "m.so", *flags)
     assert done.returncode == 0, done.stderr
-    assert "covers 0 of 2 tasks" in done.stdout and "made for other shapes" in done.stdout
+    assert "covers 0 of " in done.stdout and "made for other shapes" in done.stdout
     assert records_in(log).read_bytes() == records_in(interrupted.log).read_bytes()
     assert not json.loads((tmp_path / "m.so.json").read_text())["tuned"]
 

@@ -1,1 +1,1 @@
-"""Relay's kernels for the CPU, as tensor expressions and their schedules; float32, static shapes."""
+"""Relay's CPU kernels, as tensor expressions and their schedules: float32, static shapes."""

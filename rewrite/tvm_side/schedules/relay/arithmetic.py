@@ -9,19 +9,32 @@ from tvm import tir
 from .. import approximations
 
 
-def _expanded(call: Any) -> Any:
-    name = getattr(call.op, "name", "").removeprefix("tir.")
-    if call.dtype != "float32":
+def _name(call: Any) -> str:
+    return getattr(call.op, "name", "").removeprefix("tir.") if call.dtype == "float32" else ""
+
+
+def _approximated(call: Any) -> Any:
+    """Only the innermost of nested calls: TVM's code generator is exponential in nested Lets."""
+    if _name(call) not in approximations.BY_NAME:
         return None
-    if name in approximations.BY_NAME:
-        return approximations.BY_NAME[name](*call.args)
-    if name == "pow" and isinstance(power := call.args[1], tir.FloatImm) and power.value in (2, 3):
-        return approximations.let(call.args[0], lambda x: x * x if power.value == 2 else x * x * x)
-    return None
+    parts: list[Any] = []
+    tir.stmt_functor.post_order_visit(call, parts.append)
+    if any(isinstance(part, tir.Let) for part in parts):
+        return None
+    return approximations.BY_NAME[_name(call)](*call.args)
+
+
+def _multiplied(call: Any) -> Any:
+    power = call.args[1] if _name(call) == "pow" else None
+    if not isinstance(power, tir.FloatImm) or power.value not in (2, 3):
+        return None
+    return approximations.let(call.args[0], lambda x: x * x if power.value == 2 else x * x * x)
 
 
 def _transform(function: Any, *_: Any) -> Any:
-    body = tir.stmt_functor.ir_transform(function.body, None, _expanded, ["tir.Call"])
+    body = function.body
+    for replace in (_approximated, _multiplied):
+        body = tir.stmt_functor.ir_transform(body, None, replace, ["tir.Call"])
     return function.with_body(body)
 
 

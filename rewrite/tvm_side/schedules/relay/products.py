@@ -68,7 +68,7 @@ def schedule(outs: Sequence[Any], cpu: Processor) -> Any:
     if not tiles.has_own_shape(outs):
         stages.elementwise(out, cpu)
         return result
-    tiles.accumulate(tile, *list(tile.op.axis)[-2:], cpu.lanes)
+    tiles.accumulate(tile, tile.op.axis[-2], tile.op.axis[-1], cpu.lanes)
     *batch, i, j = out.op.axis
     count = round_up(shape[-2], height) // height
     blocks = -(-count * height * int(depth.dom.extent) * 4 // _BLOCK_BYTES)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import tvm
 from tvm import s_tir, tirx
 
-from ... import approximations
 from ...dims import all_equal, equal, is_one, product
 from ...stages import Stage, find, stages_of
 from ..marks import NOT_INLINED, PRODUCT_TILE, UNPACKED_WEIGHTS, WINDOW_TILE
@@ -42,28 +39,11 @@ def _leads_back_to_tile(stage: Stage) -> bool:
     return False
 
 
-def _approximations(stage: Stage) -> list[Any]:
-    calls = find(stage.block.body, tvm.ir.Call)
-    named = [call for call in calls if call.op.name.rpartition(".")[2] in approximations.BY_NAME]
-    return named + find(stage.block.body, tirx.Let)
-
-
-def _nests_approximations(stage: Stage) -> bool:
-    """TVM's code generator expands each Let to find its bounds. An approximation reads its operand
-    some hundred times that way, so one inside another takes minutes."""
-    return bool(_approximations(stage)) and any(
-        load.source.same_as(stage.buffer)
-        for consumer in stage.consumers
-        for outer in _approximations(consumer)
-        for load in find(outer, tvm.ir.TensorLoad)
-    )
-
-
 def _is_worth_inlining(stage: Stage) -> bool:
     consumers = stage.consumers
     if not 0 < sum(len(consumer.loads_of(stage)) for consumer in consumers) <= _MOST_COPIES:
         return False
-    if not all(consumer.is_one_store for consumer in consumers) or _nests_approximations(stage):
+    if not all(consumer.is_one_store for consumer in consumers):
         return False
     if _follows_tile(stage):
         return len(consumers) == 1 and is_epilogue(consumers[0], stage)

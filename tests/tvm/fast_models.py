@@ -55,6 +55,7 @@ def _ints(*values):
 
 
 IMAGE = {"n": 2, "h": 9, "w": 13}
+FOUR_BITS = "com.microsoft.MatMulNBits<K = 256, N = 300, bits = 4, block_size = 32>"
 CASES = {
     "matmul": Case(
         {"x": ["n", "s", 70], "row": [1, 70]},
@@ -137,9 +138,7 @@ CASES = {
     ),
     "four_bits": Case(
         {"x": ["s", 256], "row": [1, 256]},
-        """y0 = com.microsoft.MatMulNBits<K = 256, N = 300, bits = 4, block_size = 32>(x, w, scales)
-           y1 = com.microsoft.MatMulNBits<K = 256, N = 300, bits = 4, block_size = 32>(row, w, scales)
-        """,
+        f"y0 = {FOUR_BITS}(x, w, scales)  y1 = {FOUR_BITS}(row, w, scales)",
         {"w": _bytes("uint8", 300, 8, 16), "scales": (2400,)},
         {"s": 13},
     ),

@@ -22,7 +22,7 @@ NATIVE = parse_target("llvm -mcpu=native")
 
 def scheduled(case, target, is_pinned=True):
     shapes = {name: x.shape for name, x in case.feeds().items() if x.ndim and is_pinned}
-    mod = rewrite(case.model(), shapes, target="relax").to_relax()
+    mod = rewrite(case.model(), shapes, target="relax", rules=["fuse", "default"]).to_relax()
     return pipelines.schedule(pipelines.kernels(mod, target), target)
 
 

@@ -12,6 +12,7 @@ import tvm
 from tvm import relax
 
 from ...dims import Dim, all_equal, common_runs, dims_of, is_one, is_static, product
+from .constants import as_constant
 from .views import Graph, View
 
 
@@ -170,6 +171,8 @@ def take(graph: Graph, call: relax.Call) -> View | None:
     x, indices = graph.view(call.args[0]), call.args[1]
     if call.attrs.axis is None or not isinstance(indices.ty, relax.TensorType):
         return None
+    if (table := graph.weight(call.args[0])) is not None:  # else all of it is unpacked in each run
+        x = View.of(as_constant(table))
     order, axis, added = list(x.order), call.attrs.axis % x.rank, indices.ty.ndim
     operands = graph.stored(x, order), graph.tensor(graph.view(indices))
     result = graph.emit(with_operands(call, *operands, axis=order.index(axis)))

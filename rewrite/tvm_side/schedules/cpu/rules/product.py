@@ -45,6 +45,8 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
         sch.reverse_compute_at(final.handle, tile, preserve_unit_loops=True)
         sch.unroll(vectorise(sch, final.loops[-1], lanes))
     unrolled = _steps_to_unroll(work[-1], height * width // lanes)
+    if str(stage.buffer.dtype) != "float32":
+        unrolled = 1  # LLVM reorders sums of integers, and then spills the tile
     is_unpacked_once = unpacked is not None and not is_one(ceil_div(work[rank - 2], height))
     if unpacked and is_unpacked_once:
         _unpack_panel(unpacked, panels, lanes)

@@ -102,7 +102,19 @@ def name_nodes_after_outputs(graph: Any) -> None:
             name_nodes_after_outputs(attribute.g)
 
 
-def origin_recorder(origins: dict[str, list[str]]) -> Any:
+def recording(mod: Any, origins: dict[str, list[str]]) -> dict[str, Any]:
+    """The arguments of a `PassContext` under which a Relay build fills in `origins`."""
+    from tvm import relay
+
+    kinds: set[type] = set()
+    for function in mod.functions.values():
+        relay.analysis.post_order_visit(function, lambda expr: kinds.add(type(expr)))
+    # This pass drops every span, and changes nothing else where there is no control flow.
+    disabled = [] if relay.If in kinds else ["ToBasicBlockNormalForm"]
+    return {"instruments": [_origin_recorder(origins)], "disabled_pass": disabled}
+
+
+def _origin_recorder(origins: dict[str, list[str]]) -> Any:
     """A pass instrument that fills in, for each of Relay's kernels, the spans of its ops."""
     import tvm
     from tvm import relay
@@ -114,8 +126,8 @@ def origin_recorder(origins: dict[str, list[str]]) -> Any:
             names = spans.setdefault(str(function.attrs["hash"]), {})
 
             def in_op(op: Any) -> None:
-                if isinstance(op, relay.Call) and op.span:
-                    names[str(op.span.source_name.name)] = None
+                if isinstance(op, relay.Call) and op.span:  # hhb-tvm appends @@ and the output
+                    names[str(op.span.source_name.name).partition("@@")[0]] = None
 
             relay.analysis.post_order_visit(function.body, in_op)
 

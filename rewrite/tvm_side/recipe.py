@@ -78,8 +78,8 @@ class Imported:
             from .relay_pipeline import prepare
 
             mod, target, config = prepare(mod, target)
-        recorders = [] if self._origins is None else [profiling.origin_recorder(self._origins)]
-        with tvm.transform.PassContext(self.opt_level, config=config, instruments=recorders):
+        recording = {} if self._origins is None else profiling.recording(mod, self._origins)
+        with tvm.transform.PassContext(self.opt_level, config=config, **recording):
             if self.executor == "graph":
                 return relay.build(mod, target=target)
             return relay.vm.compile(mod, target=target)

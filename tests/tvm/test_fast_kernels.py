@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from fast_models import CASES
 
-from onnx_rewrite import rewrite
+from onnx_rewrite import UsageError, relax_pipeline, rewrite
 
 tvm = pytest.importorskip("tvm")
 pytest.importorskip("tvm.s_tir")
@@ -109,6 +109,11 @@ def test_four_bit_weights_stay_packed():
     assert 0.5 <= max(sizes) / (256 * 300) < 0.6
 
 
+def test_the_public_pipeline_names_a_target_that_it_has_no_schedules_for():
+    with pytest.raises(UsageError, match="no schedules for vulkan"):
+        relax_pipeline("vulkan")
+
+
 def test_a_tuned_kernel_is_left_alone():
     mod = rewrite(CASES["matmul"].model(), target="relax").to_relax()
     mod = pipelines.kernels(mod, NATIVE)
@@ -129,7 +134,7 @@ def test_vectorised_functions_are_accurate_everywhere(target):
         "{ a = Exp(x)  b = Erf(x)  c = Tanh(x)  d = Sigmoid(x) }"
     )
     mod = rewrite(model, target="relax").to_relax()
-    library = tvm.compile(mod, target, relax_pipeline=pipelines.relax_pipeline(target))
+    library = tvm.compile(mod, target, relax_pipeline=relax_pipeline(target))
     results = answers(library, {"x": x})
     with np.errstate(all="ignore"):
         exact = x.astype("float64")

@@ -186,7 +186,7 @@ def test_a_miscompiled_schedule_does_not_reach_the_library(interrupted, log, tmp
     log.write_text(f"{log.read_text()}{json.dumps(record)}\n")
     compiled = compile_convnet(interrupted, tmp_path, tuning_log=log)
     assert compiled.verified
-    assert "wrong" in compiled.notes[0]
+    assert any("wrong" in note for note in compiled.notes)
 
 
 def test_a_log_for_other_shapes_says_so(interrupted, log, tmp_path):

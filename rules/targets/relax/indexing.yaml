@@ -47,6 +47,11 @@ ops:
     dynamic: true
 
 defects:
+  gather-nd-narrow-indices:
+    ops: GatherND
+    reason: the importer takes int64 indices only
+    unless: dtype(indices) == 'int64'
+    example: opset 29 (float[3,2] x, int32[2,1] at) => (y) { y = GatherND(x, at) }
   gather-nd-coordinates:
     ops: GatherND
     reason: the importer needs a known number of coordinates, at least one

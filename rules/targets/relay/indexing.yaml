@@ -96,6 +96,11 @@ defects:
     example: >-
       (bool[3] x, int64[6] at, bool[6] new) => (y) {
       y = ScatterElements<reduction = "add">(x, at, new) }
+  scatter-nd-narrow-indices:
+    ops: ScatterND
+    reason: the importer takes int64 indices only
+    unless: dtype(indices) == 'int64'
+    example: opset 29 (float[3] x, int32[1,1] at, float[1] new) => (y) { y = ScatterND(x, at, new) }
   scatter-nd-negative-index:
     ops: ScatterND
     reason: the importer reads a negative index as it stands

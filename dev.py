@@ -3,6 +3,7 @@
 python dev.py demo                   set up .venv, make a model that TVM gets wrong, and rewrite it
 python dev.py test [ARG...]          add Relax to .venv, the other TVMs beside it, and run pytest
 python dev.py test --quick [ARG...]  run the tests that need no TVM, and install none
+python dev.py test --all [ARG...]    run the slow tests too, and every case of the sampled ones
 python dev.py relay                  only set up .venv-relay
 python dev.py releases               only set up .venv-relax-0.25 and .venv-relax-0.26
 python dev.py gpu [CHECK...]         run every check that needs an NVIDIA GPU; see docs/cuda.md

@@ -40,7 +40,7 @@ def scores_well(folder: Path, *options: str) -> bool:
 
 
 def tests(_: argparse.Namespace) -> bool:
-    return passes(sys.executable, "-m", "pytest", "-m", "gpu", "tests/tvm/test_cuda.py")
+    return passes(sys.executable, "-m", "pytest", "--all", "-m", "gpu", "tests/tvm/test_cuda.py")
 
 
 def probe(_: argparse.Namespace) -> bool:

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import zlib
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -32,18 +33,28 @@ NO_RELAX = "Relax needs the extra `tvm`: pip install '.[tvm]'"
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the tests that need a TVM")
+    parser.addoption("--all", action="store_true", help="run the slow tests, and every sampled one")
 
 
 def pytest_ignore_collect(collection_path, config):
     return (config.getoption("--quick") and collection_path == ROOT / "tests/tvm") or None
 
 
+def _is_in_sample(item):
+    """It goes by the name, so a new case moves no other in or out."""
+    sampled = item.get_closest_marker("sampled")
+    is_drawn = not sampled or zlib.crc32(item.name.encode()) % sampled.kwargs["one_in"] == 0
+    return is_drawn and not item.get_closest_marker("slow")
+
+
 def pytest_collection_modifyitems(config, items):
-    """A test that is parametrised by `importer` asks for that fixture as it runs."""
-    if config.getoption("--quick"):
-        left_out = {item for item in items if NEED_TVM.intersection(item.fixturenames)}
-        items[:] = [item for item in items if item not in left_out]
-        config.hook.pytest_deselected(items=list(left_out))
+    left_out = set()
+    if config.option.quick:  # a test parametrised by `importer` asks for that fixture as it runs
+        left_out |= {item for item in items if NEED_TVM.intersection(item.fixturenames)}
+    if not (config.option.all or config.option.keyword):
+        left_out |= {item for item in items if not _is_in_sample(item)}
+    items[:] = [item for item in items if item not in left_out]
+    config.hook.pytest_deselected(items=list(left_out))
 
 
 def _start(python, importer, advice):

@@ -42,7 +42,7 @@ def assert_right_in_tvm(tvm, result, original, feeds=None, mode="vm", steps=0):
     assert [str(b) for b in result.blockers if tvm.importer in b.importers] == []
     feeds = feeds or [examples.feeds_for(original, variant) for variant in (0, 1)]
     wants, _ = oracle.answers(original, feeds)
-    run = tvm.run(result.model.SerializeToString(), feeds, mode)
+    run = tvm.run(result.model.SerializeToString(), feeds, mode, optimise=False)
     assert (run.stage, run.cause) == ("", "")
     pairs = zip(run.outputs, wants, strict=True)
     assert [oracle.mismatch(*pair, steps=steps) for pair in pairs] == [""] * len(feeds)

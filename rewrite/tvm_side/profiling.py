@@ -109,8 +109,8 @@ def recording(mod: Any, origins: dict[str, list[str]]) -> dict[str, Any]:
     kinds: set[type] = set()
     for function in mod.functions.values():
         relay.analysis.post_order_visit(function, lambda expr: kinds.add(type(expr)))
-    # This pass drops every span, and changes nothing else where there is no control flow.
-    disabled = [] if relay.If in kinds else ["ToBasicBlockNormalForm"]
+    # These passes drop every span, and change nothing else where there is no control flow.
+    disabled = [] if relay.If in kinds else ["ToBasicBlockNormalForm", "EtaExpand"]
     return {"instruments": [_origin_recorder(origins)], "disabled_pass": disabled}
 
 

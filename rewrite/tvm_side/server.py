@@ -7,6 +7,7 @@ does one job and ends, and the client starts another.
 from __future__ import annotations
 
 import faulthandler
+import gc
 import json
 import os
 import queue
@@ -28,6 +29,7 @@ def main(will_tune: bool) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TOPHUB_LOCATION", "NONE")  # or Relay downloads logs, and applies them
     warnings.simplefilter("ignore")
+    gc.disable()  # importing makes no garbage
     try:
         # xgboost goes first: both bring a dmlc, and with TVM's loaded before it, it segfaults.
         if will_tune and find_spec("xgboost"):
@@ -39,6 +41,8 @@ def main(will_tune: bool) -> None:
     except Exception as error:
         send(error=messages.gist(f"{type(error).__name__}: {error}"))
         return
+    gc.freeze()  # or each fork's first collection would copy every page
+    gc.enable()
     send(result={"importer": importer, "version": version})
     send(ended=0)
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()

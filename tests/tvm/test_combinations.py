@@ -186,6 +186,7 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     assert len(small.feeds) == 1
 
 
+@pytest.mark.slow
 def test_the_command_shrinks_and_keeps_what_fails(relax, tmp_path):
     target = tmp_path / "trusting.yaml"
     target.write_text("extends: relax\nops: {IsInf: {attrs: detect_negative detect_positive}}")

@@ -81,10 +81,11 @@ def test_weights_can_stay_out_of_the_library(tvm, tmp_path, capfd):
     assert_right_with_the_runtime_alone(tvm, compiled.files[0], model)
 
 
-def test_the_profile_names_the_nodes_of_the_users_model(tvm, tmp_path):
+@pytest.mark.parametrize("dims", [{"n": 3}, pytest.param({}, marks=pytest.mark.slow)])
+def test_the_profile_names_the_nodes_of_the_users_model(tvm, tmp_path, dims):
     model = classifier(tmp_path)
     model.graph.node[0].name = "projection"
-    compiled = rewrite(model, dims={"n": 3}).compile(
+    compiled = rewrite(model, dims=dims).compile(
         tmp_path / "m.so", tvm_python=tvm.python, tvm_target="llvm -num-cores 4", profile=True
     )
     assert compiled.pipeline == "fast" and compiled.verified

@@ -143,6 +143,7 @@ def no_gpu(nvrtc, why_no_gpu):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.rule.name)
+@pytest.mark.sampled(one_in=4)
 def test_what_a_rule_makes_is_right(gpu, example):
     original = example.model()
     result = rewrite(original, target=TARGET)
@@ -155,6 +156,7 @@ def test_what_a_rule_makes_is_right(gpu, example):
 
 
 @pytest.mark.parametrize("defect", DEFECTS, ids=lambda defect: defect.id)
+@pytest.mark.sampled(one_in=4)
 def test_a_defect_is_real(gpu, defect):
     model = parse(defect.example)
     assert defect.reason in " ".join(map(str, rewrite(model, rules=[], target=TARGET).blockers))
@@ -164,6 +166,7 @@ def test_a_defect_is_real(gpu, defect):
     assert run.stage or not np.allclose(run.outputs[0][0], wants[0], 1e-3, 1e-3)
 
 
+@pytest.mark.slow
 def test_suppression_without_the_op(gpu):
     model = parse("""(float[1,6,4] boxes, float[1,2,6] scores) => (y)
       <int64[1] most = {3}, float[1] overlap = {0.1}>
@@ -178,6 +181,7 @@ def test_our_kernels_are_right(gpu, name):
     assert_close(gpu.run(model.SerializeToString(), [feeds], "cuda-fast"), model, feeds)
 
 
+@pytest.mark.slow
 def test_attention_whose_first_keys_are_all_masked(gpu):
     model = parse("""(float[5,128] q, float[128,70] k, float[70,128] v, bool[5,70] seen) => (y)
       <float never = {-inf}>
@@ -249,6 +253,7 @@ def test_compile_checks_and_profiles_and_the_manual_runs_the_library(gpu, tmp_pa
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), wants[0], 1e-4, 1e-4)
 
 
+@pytest.mark.slow
 def test_verify_finds_the_node_that_is_wrong_on_a_gpu(gpu, tmp_path):
     path = saved(tmp_path, "(float[8] x) => (y) <float two = {2}> { n = Neg(x) y = Pow(n, two) }")
     done = command("verify", path, "--tvm-target", "cuda", "--tvm-python", gpu.python)

@@ -68,6 +68,7 @@ def test_the_detector_finds_both_squares_and_then_nothing(tmp_path, relax):
     assert "night: boxes [], scores []" in said
 
 
+@pytest.mark.slow
 def test_the_decoder_says_what_onnxruntime_does(tmp_path, relax):
     said = run("decoder", tmp_path)
     feeds = [{"start": np.array([start])} for start in range(1, 8)]

@@ -74,6 +74,7 @@ def test_plain_llvm_is_right(name):
 
 
 @pytest.mark.parametrize("name", ["matmul", "attention", "depthwise", "rows"])
+@pytest.mark.sampled(one_in=2)
 def test_the_tiles_of_avx512_are_right_on_any_cpu(name, monkeypatch):
     """LLVM cuts vectors that are too wide for the CPU."""
     wide = processor.Processor(512, 32, None, is_arm=False)

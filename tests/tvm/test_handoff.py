@@ -13,6 +13,8 @@ from support import parse
 
 from onnx_rewrite import BlockedError, TVMError, rewrite
 
+pytestmark = pytest.mark.xdist_group("handoff")  # one worker, so that the script runs once
+
 # One process for all that needs TVM, which is slow to start.
 SCRIPT = """
 import json, sys, tracemalloc, warnings

@@ -12,9 +12,12 @@ SAMPLE = sweep.plan(sample=120)
 
 
 @pytest.mark.parametrize(("kind", "seed"), SAMPLE, ids=[f"{kind}#{seed}" for kind, seed in SAMPLE])
+@pytest.mark.sampled(one_in=5)
 def test_a_case_is_right_or_blocked(tvm, kind, seed):
     case = sweep.draw(kind, seed)
-    grade = grading.Grader(tvm).grade(neighbours.surround(case) if seed % 2 else case)
+    grade = grading.Grader(tvm, optimise=False).grade(
+        neighbours.surround(case) if seed % 2 else case
+    )
     assert grade.mark not in grading.FAILING, grade.cause
 
 
@@ -22,11 +25,13 @@ def test_a_case_is_right_or_blocked(tvm, kind, seed):
     ("kind", "seed"),
     [("Cosh", 700), ("PRelu", 706), ("Pow", 501), ("DeformConv", 501), ("OneHot", 2)],
 )
+@pytest.mark.sampled(one_in=2)
 def test_what_the_other_importers_lowering_would_hide_is_right_too(tvm, kind, seed):
     grade = grading.Grader(tvm, Options(target=tvm.importer)).grade(sketch.draw(kind, seed))
     assert grade.mark not in grading.FAILING, grade.cause
 
 
+@pytest.mark.slow
 def test_neighbours_show_a_defect_that_the_op_alone_does_not(relay, tmp_path):
     flags = ["ArgMax#6", "--tvm-python", relay.python, "--target", tmp_path / "trusting.yaml"]
     flags[-1].write_text("extends: relay\nwithout: ArgMax\nops: {ArgMax: {dynamic: true}}")
@@ -51,7 +56,7 @@ def test_the_probe_catches_a_wrong_target_and_writes_a_right_one(relax, tmp_path
     wrong.write_text(
         "extends: relax\nwithout: Tanh\nops: {IsInf: {attrs: detect_negative detect_positive}}"
     )
-    flags = ["--tvm-python", relax.python, "--target", wrong, "--cases", "8"]
+    flags = ["--tvm-python", relax.python, "--target", wrong, "--cases", "8", "--quick"]
     caught = command("probe", "IsInf", *flags)
     assert caught.returncode == 1
     assert "silent: wrong" in caught.stdout

@@ -94,7 +94,9 @@ class Branches:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("target", ["llvm", "llvm -mcpu=native"])
+@pytest.mark.parametrize(
+    "target", [pytest.param("llvm", marks=pytest.mark.slow), "llvm -mcpu=native"]
+)
 def test_the_kernels_agree_with_onnxruntime(relay, tmp_path, seed, target):
     compiled = rewrite(Branches(2 * seed + (target == "llvm")).model()).compile(
         tmp_path / "m.so", tvm_python=relay.python, tvm_target=target, rtol=1e-4, atol=1e-5

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from support import assert_right_in_tvm, parse, saved
 
 from onnx_rewrite import rewrite
@@ -28,6 +29,7 @@ def test_compile_picks_the_target_of_the_release(cli, older_relax):
     assert "fell back" not in ran.out
 
 
+@pytest.mark.slow
 def test_verify_judges_by_the_target_of_the_release(cli, older_relax):
     tvm, target = older_relax
     model = saved(Path(), FROM_THE_END)

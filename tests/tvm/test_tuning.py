@@ -153,6 +153,7 @@ def test_a_cut_off_log_resumes_on_a_device_of_the_tracker(interrupted, log, trac
 
 
 @pytest.mark.parametrize("interrupted", ["relax"], indirect=True)
+@pytest.mark.slow
 def test_the_example_does_not_repeat_the_trials_of_its_log(interrupted):
     done = subprocess.run([*interrupted.line, "--trials=2"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -160,6 +161,7 @@ def test_the_example_does_not_repeat_the_trials_of_its_log(interrupted):
 
 
 @pytest.mark.parametrize("interrupted", ["relax"], indirect=True)
+@pytest.mark.slow
 def test_a_tuned_kernel_is_kept_only_where_it_beats_ours(interrupted, log, tmp_path):
     (row,) = map(json.loads, (log / BASELINES).read_text().splitlines()[:1])
     for seconds, is_built in (1e-9, False), (100, True):
@@ -171,6 +173,7 @@ def test_a_tuned_kernel_is_kept_only_where_it_beats_ours(interrupted, log, tmp_p
 
 
 @pytest.mark.parametrize("interrupted", ["relax"], indirect=True)
+@pytest.mark.slow
 def test_a_log_of_the_stock_pipeline_is_applied_to_that(interrupted, tmp_path):
     compile_convnet(interrupted, tmp_path, tune=1, pipeline="stock")
     compiled = compile_convnet(interrupted, tmp_path, tuning_log=tmp_path / "m.so.tuning")
@@ -178,6 +181,7 @@ def test_a_log_of_the_stock_pipeline_is_applied_to_that(interrupted, tmp_path):
 
 
 @pytest.mark.parametrize("interrupted", ["relay"], indirect=True)
+@pytest.mark.slow
 def test_a_miscompiled_schedule_does_not_reach_the_library(interrupted, log, tmp_path):
     if not interrupted.tvm.version.startswith("0.16"):
         pytest.skip("the schedule is known to go wrong in hhb-tvm")
@@ -189,6 +193,7 @@ def test_a_miscompiled_schedule_does_not_reach_the_library(interrupted, log, tmp
     assert any("wrong" in note for note in compiled.notes)
 
 
+@pytest.mark.slow
 def test_a_log_for_other_shapes_says_so(interrupted, log, tmp_path):
     flags = "--dim", "batch=2", "--tuning-log", log, "--tvm-python", interrupted.tvm.python
     done = command("compile", interrupted.model, "-o", tmp_path / "m.so", *flags)
@@ -232,6 +237,7 @@ def test_records_of_a_lost_workload_are_neither_used_nor_added_to(log):
 
 
 @pytest.mark.parametrize("interrupted", ["relay"], indirect=True)
+@pytest.mark.slow
 def test_an_autotvm_log_is_applied(interrupted, tmp_path):
     line = [interrupted.tvm.python, "-c", AUTOTVM_LOG, interrupted.model]
     (tmp_path / "log").write_bytes(subprocess.check_output(line))
@@ -241,6 +247,7 @@ def test_an_autotvm_log_is_applied(interrupted, tmp_path):
 
 
 @pytest.mark.parametrize("interrupted", ["relay"], indirect=True)
+@pytest.mark.slow
 def test_a_metaschedule_log_is_applied_in_relay(interrupted, tmp_path):
     (log := tmp_path / "log").mkdir()
     line = [interrupted.tvm.python, "-c", RELAY_DATABASE, interrupted.model, log]

@@ -32,6 +32,7 @@ def test_check_fixes_several_models(bare, tmp_path):
     assert (done.returncode, done.stderr, "2 rewritten" in done.stdout) == (1, "", True)
 
 
+@pytest.mark.slow
 def test_verify_runs_in_tvm(bare, tmp_path, relay):
     done = bare("verify", saved(tmp_path, MODEL), "--tvm-python", relay.python)
     assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr

@@ -99,6 +99,12 @@ def test_int8_uses_the_dot_product(cpu, instruction):
     assert instruction in library.mod.imports[0].inspect_source("asm")
 
 
+def test_a_tile_of_avx512_is_not_taken_from_the_workspace():
+    target = parse_target("llvm -mtriple=x86_64-linux-gnu -mcpu=skylake-avx512")
+    code = built(scheduled(CASES["matmul"], target), target).mod.imports[0].inspect_source("ll")
+    assert "llvm.prefetch" in code and "load ptr, ptr @__TVMBackendAllocWorkspace" not in code
+
+
 def test_four_bit_weights_stay_packed():
     mod, sizes = scheduled(CASES["four_bits"], NATIVE), []
 

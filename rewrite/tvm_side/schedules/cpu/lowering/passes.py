@@ -10,6 +10,7 @@ from .branches import hoist_guard, keep_vector_whole, skip_padding
 from .divisions import divide_once
 from .instructions import approximate, prefetch_next_panel, use_dot_product
 from .partial_sums import reduce_in_lanes
+from .stack import keep_on_stack
 from .statements import rewrite
 from .temporaries import store_lets
 
@@ -44,7 +45,7 @@ def lower_kernel(function: tirx.PrimFunc) -> tirx.PrimFunc:
         for step in _LOOP_PASSES:
             body = rewrite(body, tirx.For, step)
         body = store_lets(rewrite(body, tvm.ir.Call, approximate))
-        function = function.with_body(body)
+        function = function.with_body(rewrite(body, tirx.AllocBuffer, keep_on_stack))
     else:
         function = function.with_body(rewrite(function.body, tvm.ir.Call, approximate))
     return tirx.transform.ConvertSSA()(tvm.IRModule({"main": function}))["main"]

@@ -1,11 +1,13 @@
-"""Keep Relay from fusing what it cannot compile or run as one."""
+"""Keep Relay and Relax from fusing what they cannot compile or run as one."""
 
 from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.builder import Builder
+from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.targets.relax.fusion import computed_from_dims
 from onnx_rewrite.targets.relay.fusion import FUSING_OPS, INLINED_DTYPES, hazards
 
 
@@ -52,5 +54,27 @@ def unfused(b: Builder, x: Value) -> Value:
     if x.const is not None:
         own = Value("", b.graph).hold(x.const)
         return own if x.dtype in INLINED_DTYPES else b.Unsqueeze(own, [0])
+    return _summed(b, x)
+
+
+@node_pass(
+    BROADCASTING,
+    "legalise",
+    fires=[
+        """(float[n,8] x, float[m] z) => (y) <int64[1] flat = {-1}> {
+          r = Reshape(x, flat) e = Softmax(r) s = Shape(z) f = Cast<to = 1>(s) y = Mul(e, f) }"""
+    ],
+    stays=["(float[n,8] x, float[m] z) => (y) { s = Shape(z) f = Cast<to = 1>(s) y = Mul(x, f) }"],
+)
+def end_group_of_dims(b: Site, node: Node) -> list[Value] | None:
+    """Relax fails where it fuses what is computed from dims with a tensor that has a dim such as
+    8 * n. Put a sum over one element between them, which ends the group."""
+    if not any(defect.id == "fused-with-dims" for defect in b.defects(node)):
+        return None
+    apart = {value: _summed(b, value) for value in computed_from_dims(node)}
+    return b.remake(node, *(apart.get(value, value) for value in node.operands))
+
+
+def _summed(b: Builder, x: Value) -> Value:
     column = b.Unsqueeze(b.cast(x, _summable(x)), [x.rank])
     return b.cast(b.ReduceSum(column, axes=[x.rank], keepdims=int(not x.rank)), x.dtype)

@@ -13,6 +13,7 @@ from onnx_rewrite.graph import flow
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.relax import dlight, quotients
+from onnx_rewrite.targets.relax.fusion import computed_from_dims
 from onnx_rewrite.targets.relax.symbolic import is_constant, symbolic
 from onnx_rewrite.targets.relay import fusion, simplifier
 
@@ -22,6 +23,7 @@ PART_OF_KEY: dict[str, Callable[[Node], Hashable]] = {
     "fuses_safely": lambda node: not fusion.hazards(node),
     "unsound_rewrites": lambda node: tuple(simplifier.unsound_rewrites(node).values()),
     "is_fit_epilogue": lambda node: not dlight.unfit_epilogue(node),
+    "fuses_with_dims": lambda node: bool(computed_from_dims(node)),
     "misused_scalar": arithmetic.misused_scalar,
     "cancels": arithmetic.cancels,
 }
@@ -34,6 +36,7 @@ _OF_FACTS: Functions = {
     "fuses_safely": lambda y: not fusion.hazards(node_of(y)),
     "unsound_rewrites": lambda y: list(simplifier.unsound_rewrites(node_of(y)).values()),
     "is_fit_epilogue": lambda y: not dlight.unfit_epilogue(node_of(y)),
+    "fuses_with_dims": lambda y: bool(computed_from_dims(node_of(y))),
     "is_fit_convolution": lambda y: dlight.is_fit_convolution(node_of(y)),
     "misused_scalar": lambda y: arithmetic.misused_scalar(node_of(y))[0],
     "cancels": lambda y: arithmetic.cancels(node_of(y)),

@@ -9,6 +9,7 @@
 - pass: dynamic.shapes.read-shape-from-data
 - pass: dynamic.broadcasting.align-broadcast
 - pass: dynamic.fusion_barriers.end-fused-group
+- pass: dynamic.fusion_barriers.end-group-of-dims
 - pass: dynamic.broadcasting.align-concat
 - pass: dynamic.broadcasting.align-spellings
 - pass: dynamic.broadcasting.repeat-by-joining

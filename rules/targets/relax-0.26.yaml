@@ -3,7 +3,7 @@ doc: What Apache TVM 0.26 gets right, as its differences from 0.27.
 extends: relax
 release: 0.26
 without: CastLike
-without_defects: expand-to-data expand-one-way  # restated below
+without_defects: fused-with-dims expand-to-data expand-one-way  # the last two are restated below
 
 ops:
   Cast: {shapes: const(x) and symbolic(x) == 'shape'}

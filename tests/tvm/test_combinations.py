@@ -87,6 +87,8 @@ BOTH = {
 RELAX = {
     "positions by a range": f"""(float[2,n] x) => (y) <{COUNT}> {{ e = Exp(x) s = Shape(e)
       n = Gather(s, one) r = Range(zero, n, one) f = Cast<to = 1>(r) y = Add(e, f) }}""",
+    "a dim beside a multiple": """(float[n,8] x, float[m] z) => (y) <int64[1] flat = {-1}> {
+      r = Reshape(x, flat) e = Softmax(r) s = Shape(z) f = Cast<to = 1>(s) y = Mul(e, f) }""",
     "flip": """(int32[2,n] x) => (y) <int64[1] last = {-1}, int64[1] end = {-9223372036854775807}> {
       y = Slice(x, last, end, last, last) }""",
 }  # fmt: skip

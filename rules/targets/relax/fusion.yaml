@@ -1,0 +1,12 @@
+# `targets/relax/fusion.py` knows which groups these are.
+defects:
+  fused-with-dims:
+    ops: >
+      Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
+      LessOrEqual Greater GreaterOrEqual Where Min Max Sum
+    reason: with fusion, the compiler fails on a tensor of dims beside a dim such as 8 * n
+    unless: not fuses_with_dims(y)
+    example: >
+      (float[n,8] x, float[m] z) => (y) <int64[1] flat = {-1}> {
+      r = Reshape(x, flat) e = Softmax(r) s = Shape(z) i = Cast<to = 7>(s) f = Cast<to = 1>(i) y = Mul(e, f) }
+    issue: https://github.com/apache/tvm/issues/20178

@@ -160,15 +160,16 @@ rules:
 
   - name: clip-by-min-and-max
     doc: Relay needs the bounds of a Clip to be constants that a double holds.
-    match: y := Clip(x, optional(low), optional(high))
-    when: version(y) >= 11
+    match: Clip(x, min=optional(low), max=optional(high))
     replace: |
-      raised = x if low is None else Max(x, reshape(low, []))
-      raised if high is None else Min(raised, reshape(high, []))
+      raised = x if low is None else Max(x, low if is_number(low) else reshape(low, []))
+      raised if high is None else Min(raised, high if is_number(high) else reshape(high, []))
     exactness: exact
     stage: legalise
     examples:
-      fires: ['(float[5] x, float low) => (y) { y = Clip(x, low) }']
+      fires:
+        - '(float[5] x, float low) => (y) { y = Clip(x, low) }'
+        - 'opset 6 (float[5] x) => (y) { y = Clip<min = 2.0, max = 1.0>(x) }'
 
   - name: mean-by-sum
     doc: Relay's Mean joins its operands along their first axis.

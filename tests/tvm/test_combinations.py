@@ -82,6 +82,7 @@ BOTH = {
     "equal to itself": ("(float[5] x) => (y) { r = Sqrt(x) y = Equal(r, r) }", ODD),
     "minus itself": ("(float[5] x) => (y) { r = Sqrt(x) y = Sub(r, r) }", ODD),
     "times zero": ("(float[5] x) => (y) <float c = {0}> { y = Mul(x, c) }", ODD),
+    "crossed bounds": "(float[9] x) => (y) <float a = {2}, float b = {1}> { y = Clip(x, a, b) }",
     "overlapping shrink": "(float[9] x) => (y) { y = Shrink<lambd = -2.0, bias = 0.5>(x) }",
 }
 RELAX = {

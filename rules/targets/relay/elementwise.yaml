@@ -64,6 +64,11 @@ defects:
     reason: the importer drops a bound unless it has both
     unless: version < 11 or len(inputs) == 3
     example: (float[8] x) => (y) <float low = {0}> { y = Clip(x, low) }
+  clip-crossed-bounds:
+    ops: Clip
+    reason: the importer gives the lower bound where that is above the upper one
+    unless: min is None or max is None or not scalar(min) > scalar(max)
+    example: (float[8] x) => (y) <float low = {2}, float high = {1}> { y = Clip(x, low, high) }
   prelu-slope-axis:
     ops: PRelu
     reason: the importer takes the slope to be along axis 1

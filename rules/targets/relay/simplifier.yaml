@@ -19,6 +19,7 @@ defects:
     unless: >
       not is_float(x) or min is None or max is None
       or not -inf < scalar(min) <= -largest(x) and not largest(x) <= scalar(max) < inf
+      or version >= 11 and (scalar(min) > -largest(x) or scalar(max) < largest(x))
     example: >
       (float[16] x) => (y) <float big = {3.4028235e38}, float low = {-3.4028235e38}>
       { m = Mul(x, big) y = Clip(m, low, big) }

@@ -169,7 +169,7 @@ rules:
     examples:
       fires:
         - '(float[5] x, float low) => (y) { y = Clip(x, low) }'
-        - 'opset 6 (float[5] x) => (y) { y = Clip<min = 2.0, max = 1.0>(x) }'
+        - 'opset 6 (float[5] x) => (y) { y = Clip<min = 0.5>(x) }'
 
   - name: mean-by-sum
     doc: Relay's Mean joins its operands along their first axis.

@@ -18,6 +18,11 @@ def _has_defect(b: Site, node: Node, name: str) -> bool:
     return any(defect.matches(name) for defect in b.defects(node))
 
 
+def _copied(b: Site, x: Value) -> Value:
+    """By a Gather, with which Relax fuses nothing."""
+    return b.Gather(b.Unsqueeze(x, [0]), 0)
+
+
 @node_pass(
     " ".join(sorted(EPILOGUE_OPS)),
     "legalise",
@@ -31,7 +36,7 @@ def end_product_kernel(b: Site, node: Node) -> list[Value] | None:
     that changes the shape. Put a Gather of the whole tensor between them, which ends the kernel."""
     if not _has_defect(b, node, "cuda-epilogue"):
         return None
-    apart = {value: b.Gather(b.Unsqueeze(value, [0]), 0) for value in unfit_epilogue(node)}
+    apart = {value: _copied(b, value) for value in unfit_epilogue(node)}
     return b.remake(node, *(apart.get(value, value) if value else None for value in node.inputs))
 
 
@@ -52,10 +57,10 @@ def sum_by_matmul(b: Site, node: Node) -> Value | None:
     x, summed = node.x, reduced_axes(node)
     kept = [axis for axis in range(x.rank) if axis not in summed]
     rows, depth = (dims.product([x.dims[axis] for axis in axes]) for axes in (kept, summed))
-    if depth != 1:
-        matrix = b.reshape(b.transpose(x, [*kept, *summed]), [rows, depth])
-        x = b.MatMul(matrix, b.full([depth, 1], 1, x.dtype))
-    return b.reshape(x, node.y.dims)
+    if depth == 1:  # it may be there to end a kernel
+        return b.reshape(_copied(b, x), node.y.dims)
+    matrix = b.reshape(b.transpose(x, [*kept, *summed]), [rows, depth])
+    return b.reshape(b.MatMul(matrix, b.full([depth, 1], 1, x.dtype)), node.y.dims)
 
 
 @node_pass(

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import ROOT
-from support import assert_right_in_tvm, command, parse, saved
+from support import assert_right_in_tvm, command, ops, parse, saved
 
 from onnx_rewrite import UsageError, rewrite
 from onnx_rewrite.backends.process import TVMProcess
@@ -188,6 +188,12 @@ def test_attention_whose_first_keys_are_all_masked(gpu):
       { p = MatMul(q, k) e = Where(seen, p, never) w = Softmax(e) y = MatMul(w, v) }""")
     feeds = feeds_for(model) | {"seen": np.arange(70) >= np.array([[0], [31], [32], [64], [69]])}
     assert_close(gpu.run(model.SerializeToString(), [feeds], "cuda-fast"), model, feeds)
+
+
+def test_a_fusion_barrier_stays_one():
+    """As one kernel, the seven steps do not finish compiling."""
+    model = parse("opset 29 (float[128] x) => (y) { y = LogCumSumExp(x) }")
+    assert ops(rewrite(model, target=TARGET).model).count("Gather") == 7
 
 
 def test_nvrtc_finds_what_tvm_alone_lets_through(nvrtc):

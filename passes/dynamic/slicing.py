@@ -79,7 +79,8 @@ def split_by_slices(b: Site, node: Node) -> list[Value] | None:
     if all(defect.kind in ("dtype", "symbolic") for defect in b.defects(node)):
         return None
     axis, sizes = node.x.axis(node.arg("axis")), split_sizes(node)
-    if dims.is_static(sizes) and 0 not in sizes and len(sizes) > 1:
+    is_folded = any(defect.id == "part-folded-in-branch" for defect in b.defects(node))
+    if dims.is_static(sizes) and 0 not in sizes and len(sizes) > 1 and not is_folded:
         x = b.reshape(node.x, [*node.x.dims[:axis], sum(sizes), *node.x.dims[axis + 1 :]])
         if x is node.x and node.operand("split") is not None:
             raise Unknown("it has its sizes already")

@@ -95,9 +95,11 @@ def run(args: argparse.Namespace) -> Exit:
 
 
 def _show(compiled: Compiled, is_remote: bool) -> None:
+    from onnx_rewrite.tvm_side.machine import as_flags
+
     say(f"Wrote {', '.join(map(str, compiled.files))}", "bold")
     importer = compiled.importer.capitalize()
-    say(f"  {importer} of TVM {compiled.tvm_version}, for {compiled.tvm_target}")
+    say(f"  {importer} of TVM {compiled.tvm_version}, for {as_flags(compiled.tvm_target)}")
     say(f"  built by the {compiled.pipeline} pipeline")
     if tuning := compiled.tuning:
         say(f"Tuning, with {tuning.tuner}", "bold")

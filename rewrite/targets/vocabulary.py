@@ -14,7 +14,7 @@ from onnx_rewrite.graph.model import Node
 from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.relax import dlight, quotients
 from onnx_rewrite.targets.relax.fusion import computed_from_dims
-from onnx_rewrite.targets.relax.symbolic import is_constant, symbolic
+from onnx_rewrite.targets.relax.symbolic import is_constant, is_taken_for_constant, symbolic
 from onnx_rewrite.targets.relay import fusion, simplifier
 
 # Verdicts are cached by a node's types and facts. These see further and are called on most nodes,
@@ -49,6 +49,7 @@ FUNCTIONS: Functions = {
     "risky_rows": lambda y: fusion.risky_rows(node_of(y)),
     "reads_plainly": dlight.reads_plainly,
     "folded": is_constant,
+    "is_taken_for_constant": is_taken_for_constant,
     "readers": lambda x: [user.kind for user in x.uses],
     "is_padded_selection": flow.is_padded_selection,
     "has_barrier": fusion.has_barrier,

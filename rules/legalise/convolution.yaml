@@ -42,7 +42,7 @@ rules:
     doc: With a dynamic batch, Relay takes the padding at the end to equal that at the start. Leave uneven padding to a Pad.
     stage: legalise
     match: y := Conv(x, **_)
-    when: rank(x) == 4 and window(y, 'before') != window(y, 'after')
+    when: rank(x) == 4 and window(y, 'before') != window(y, 'after') and not has_defect(y, 'cuda-convolution')
     replace: remake(y, padded_for(y, x), auto_pad=None, pads=None)
     exactness: close
     examples:

@@ -1,6 +1,7 @@
 # Each rule is for one defect of `relax-cuda`. Their order is in sets/default.yaml.
 - pass: nn.gpu.end-product-kernel
 - pass: nn.gpu.sum-by-matmul
+- pass: nn.gpu.convolve-one-more-pixel
 - pass: nn.gpu.conv-by-matmul
 
 - name: leaky-relu-by-max

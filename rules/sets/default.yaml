@@ -34,7 +34,7 @@ rules:
       > spell-out-reshape > expand-to-full-shape
       > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
       > end-group-of-dims
-      > leaky-relu-by-max > end-product-kernel
+      > leaky-relu-by-max > end-product-kernel > convolve-one-more-pixel
       > ...
       > separate-by-identity > hide-scalar
       > outer-product-by-mul keep-axes-of-whole-mean lower-log-sum-exp sum-by-matmul

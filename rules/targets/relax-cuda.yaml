@@ -10,7 +10,7 @@ defects:
     ops: >-
       Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less
       LessOrEqual Max Mean Min Mod Mul Or Pow Sub Sum Where Xor PRelu Elu LeakyRelu Selu Shrink Sign
-      Softplus Trilu Expand Slice
+      Softplus Trilu Expand Pad Slice
     reason: TVM fails on a GPU where it fuses this op with the product or convolution before it
     unless: is_fit_epilogue(y)
     example: >-

@@ -5,6 +5,7 @@ import pytest
 from support import assert_right_in_tvm, assert_same_answers, ops, parse, rules_fired
 
 from onnx_rewrite import rewrite
+from onnx_rewrite.verify import examples
 from onnx_rewrite.base import limits
 
 STEP = "body = step (int64 i, bool more, float[2] sum) => (bool again, float[2] next"
@@ -89,6 +90,17 @@ def test_a_list_that_torch_builds_in_a_loop_becomes_tensors():
     result = rewrite(model)
     assert result.blockers == []
     assert_same_answers(model, result.model)
+
+
+def test_a_part_of_a_split_meets_a_constant_in_a_branch(relax):
+    model = parse(
+        """(float[4] x, float[2] z, bool c) => (y) <float two = {2}> {
+          y = If(c) <then_branch = a () => (p) {
+                       u, v = Split<num_outputs = 2>(x) d = Mul(u, two) p = Add(d, v) },
+                     else_branch = b () => (q) { q = Neg(z) }> }"""
+    )
+    feeds = [examples.feeds_for(model) | {"c": np.array(c)} for c in (True, False)]
+    assert_right_in_tvm(relax, rewrite(model, target="relax"), model, feeds)
 
 
 def test_both_branches_read_inputs_and_weights_and_normalise(tvm):

@@ -23,7 +23,8 @@ _SELECTING = frozenset({
     "Celu", "Elu", "LeakyRelu", "Mod", "PRelu", "Selu", "Shrink", "Sign", "Softplus", "Trilu",
     "Where",
 })  # fmt: skip
-EPILOGUE_OPS = _BROADCASTING | _SELECTING | {"Expand", "Slice"}
+EPILOGUE_OPS = _BROADCASTING | _SELECTING | {"Expand", "Pad", "Slice"}
+_TILE_ROWS = 32
 _MOST_FUSED = 256  # Relax's own limit on the ops of a group
 
 
@@ -51,7 +52,7 @@ def unfit_epilogue(node: Node) -> list[Value]:
     """The operands with whose kernels the node must not be fused."""
     if node.y.shape is None:
         return []
-    if node.kind in ("Expand", "Slice"):
+    if node.kind in ("Expand", "Pad", "Slice"):
         starts = node.optional(1) if node.kind == "Slice" else None
         is_shifted = starts is not None and starts.const is not None and starts.numpy().any()
         suspects = [] if is_shifted else [node.x]  # a Slice from 0 passes for elementwise
@@ -82,6 +83,15 @@ def reads_plainly(value: Value) -> bool:
     return True
 
 
+def fills_tiles(y: Value) -> bool:
+    """Whether dlight pads no tile of this convolution's pixels, and yet cannot show that there is
+    one. The size of the tile in shared memory is then dynamic."""
+    count = dims.product([y.dims[0], *y.dims[2:]])
+    if not isinstance(count, dims.Expr) or dims.exact_div(count, _TILE_ROWS) is None:
+        return False
+    return any(atom.args for atom in dims.atoms(count))
+
+
 def is_fit_convolution(node: Node) -> bool:
     """False where one of dlight's rules would take this Conv or ConvTranspose, and then fail."""
     axes, groups, weight = windows(node), node.arg("group"), node.input(1)
@@ -94,7 +104,8 @@ def is_fit_convolution(node: Node) -> bool:
         w.before + w.after != w.reach - w.stride or dims.offset(w.out) < 0 for w in dynamic
     )
     if groups == 1 and filters != 1 and set(pixels) != {1} and set(depth) != {1}:
-        return not is_shifted or len(dynamic) > 1  # the rule for matrix products
+        is_split = not is_shifted or len(dynamic) > 1  # the rule for matrix products
+        return is_split and not fills_tiles(node.y)
     loops = sum(dim != 1 for dim in (filters, *pixels, *depth))
     if loops <= 3:  # the rule for a matrix and a vector, which is right if they are just that
         return groups == 1 and set(pixels) == {1} and set(depth[1:]) == {1}

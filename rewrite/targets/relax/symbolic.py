@@ -17,10 +17,12 @@ _FOLDED = frozenset({
     "Add", "Cast", "Div", "Equal", "Gather", "Identity", "Mul", "Neg", "Reshape", "Squeeze", "Sub",
     "Transpose", "Unsqueeze", "Where",
 })  # fmt: skip
-_COMPUTED = _FOLDED | {
-    "Abs", "And", "BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Concat",
-    "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Log", "Max", "Mean", "Min", "Mod", "Or",
-    "Pow", "Range", "Sum", "Xor",
+_BINARY = frozenset({
+    "Add", "And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Greater",
+    "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Mul", "Or", "Pow", "Sub", "Xor",
+})  # fmt: skip
+_COMPUTED = _FOLDED | _BINARY | {
+    "Abs", "BitwiseNot", "Concat", "Log", "Max", "Mean", "Min", "Range", "Sum",
 }  # fmt: skip
 _SYMBOLIC = frozenset({
     "Add", "Concat", "Div", "Gather", "Identity", "Mul", "Neg", "Reshape", "Shape", "Slice",
@@ -53,6 +55,16 @@ def is_constant(value: Value, depth: int = 12) -> bool:
     is_vector = node.kind == "ConstantOfShape" and len(value.shape or ()) == 1
     return (is_vector or node.kind in _COMPUTED) and all(
         is_constant(operand, depth - 1) for operand in node.operands
+    )
+
+
+def is_taken_for_constant(part: Value) -> bool:
+    """Whether an op on two operands reads this result of a Split or TopK with nothing computed
+    beside it. Inside a branch, the importer then tries to fold that op."""
+    return any(
+        all(is_constant(value) or value.made_by("Split", "TopK") for value in user.operands)
+        for user in part.uses
+        if user.kind in _BINARY
     )
 
 

@@ -30,6 +30,14 @@ defects:
       (float[2] x, float[3] z) => (y) {
       a = Abs(x) s = ReduceSum<keepdims = 0>(a) c = GreaterOrEqual(s, s) y = If(c)
       <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Add(x, z) }> }
+  part-folded-in-branch:
+    ops: Split TopK
+    reason: inside a branch, the importer takes a result of this op for a constant, and fails to fold its reader
+    unless: not is_nested(y) or not any(is_taken_for_constant(v) for v in outputs)
+    example: >-
+      (float[4] x, float[2] z, bool c) => (y) {
+      y = If(c) <then_branch = a () => (p) { u, v = Split<num_outputs = 2>(x) p = Mul(u, v) },
+      else_branch = b () => (q) { q = Neg(z) }> }
   tuple-result-in-branch:
     ops: BatchNormalization LayerNormalization Dropout
     reason: the importer takes a tuple for the result of this op inside a branch

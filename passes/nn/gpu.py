@@ -76,8 +76,8 @@ def sum_by_matmul(b: Site, node: Node) -> Value | None:
     ],
 )
 def convolve_one_more_pixel(b: Site, node: Node) -> Value | None:
-    """On a GPU, TVM fails on a convolution whose dynamic number of pixels is a multiple of its tile,
-    as after upsampling by 8. Pad the input at the end of each axis, and crop the result."""
+    """On a GPU, TVM fails on a convolution whose dynamic number of pixels is a multiple of its
+    tile, as after upsampling by 8. Pad the input at the end of each axis, and crop the result."""
     if not _has_defect(b, node, "cuda-convolution") or not fills_tiles(node.y):
         return None
     if node.arg("auto_pad") != "NOTSET" or "output_shape" in node.attrs:

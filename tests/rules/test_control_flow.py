@@ -5,8 +5,8 @@ import pytest
 from support import assert_right_in_tvm, assert_same_answers, ops, parse, rules_fired
 
 from onnx_rewrite import rewrite
-from onnx_rewrite.verify import examples
 from onnx_rewrite.base import limits
+from onnx_rewrite.verify import examples
 
 STEP = "body = step (int64 i, bool more, float[2] sum) => (bool again, float[2] next"
 

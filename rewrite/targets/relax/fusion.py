@@ -11,9 +11,8 @@ from onnx_rewrite.graph.infer.tensors import BROADCASTING, UNARY
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.targets.relax.symbolic import is_settled, symbolic
 
-_FUSED = frozenset(
-    f"{BROADCASTING} {UNARY} Concat Expand Flatten Reshape Slice Squeeze Transpose Unsqueeze".split()
-)
+_MOVING = "Concat Expand Flatten Reshape Slice Squeeze Transpose Unsqueeze"
+_FUSED = frozenset(f"{BROADCASTING} {UNARY} {_MOVING}".split())
 
 
 def _has_unbound_symbol(value: Value) -> bool:

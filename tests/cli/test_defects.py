@@ -38,6 +38,7 @@ def test_an_example_that_lacks_its_defect_fails(cli):
     assert "does not have this defect" in ran.out
 
 
+@pytest.mark.slow
 def test_a_real_defect_shows_in_tvm_and_a_made_up_one_does_not(cli, tvm):
     example = "(float[2] x) => (y) { y = Neg(x) }"
     Path("mine.yaml").write_text(NOT_A_DEFECT.format(tvm.importer, example))

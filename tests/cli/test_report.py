@@ -100,6 +100,7 @@ def test_names_from_the_model_stay_text(report, browser):
         assert markup[:30] in texts(find(place))[0], place
 
 
+@pytest.mark.slow
 def test_20000_nodes_show_one_page_of_steps_at_a_time(report):
     model = parse("(float[2] v0) => (float[2] y) { y = Neg(v20000) }")
     chain = [onnx.helper.make_node("Identity", [f"v{i}"], [f"v{i + 1}"]) for i in range(20_000)]

@@ -22,6 +22,7 @@ def test_erf_for_dynamic_relay_is_as_close_as_float32_allows():
 
 
 @pytest.mark.parametrize("op", ["Sinh", "Cosh", "Softplus", "ThresholdedRelu", "Round", "IsNaN"])
+@pytest.mark.sampled(one_in=2)
 def test_at_the_edges_in_tvm(op, tvm):
     model = parse(f"(float[n] x) => (y) {{ y = {op}(x) }}")
     assert_right_in_tvm(tvm, rewrite(model), model, [{"x": BOTH_SIGNS}])

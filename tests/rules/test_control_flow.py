@@ -175,6 +175,7 @@ def test_bits_become_every_kind_of_float(tvm):
         "bool[2,3] row) { f = Cast<to = 1>(i) row = Less(t, f)",
     ],
 )
+@pytest.mark.slow
 def test_relay_appends_rows_that_depend_on_the_counter(relay, row):
     model = parse(f"""(float[2,3] x, int64 trips) => (y) <bool go = {{1}}> {{ t = Tanh(x)
       y = Loop(trips, go) <body = step (int64 i, bool more) => (bool again, {row}

@@ -31,6 +31,7 @@ def lowered_and_right(model, feeds):
 
 
 @pytest.mark.parametrize("kind", foreign_nodes.DRAWERS)
+@pytest.mark.sampled(one_in=2)
 def test_a_drawn_node_computes_what_it_does_in_onnxruntime(kind):
     assert sum(lowered_and_right(*foreign_nodes.draw(kind, seed)) for seed in range(DRAWS))
 

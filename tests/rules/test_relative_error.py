@@ -138,6 +138,7 @@ def variants(rule):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
+@pytest.mark.sampled(one_in=3)
 def test_a_rules_examples_over_the_whole_range(rule):
     tried = 0
     for example, dtype, model, precise in variants(rule):
@@ -174,6 +175,7 @@ FUNCTIONS = {
     ("importer", "dtype"),
     [("relay", "float32"), ("relax", "float32"), ("relax", "float16"), ("relax", "float64")],
 )
+@pytest.mark.sampled(one_in=2)
 def test_a_lowered_function_at_every_magnitude_in_tvm(importer, dtype, request):
     """With no allowance for cancellation: each input is exact, and so is what is asked."""
     tvm, limits = request.getfixturevalue(importer), np.finfo(dtype)

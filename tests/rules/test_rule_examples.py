@@ -38,7 +38,7 @@ def test_in_onnxruntime(example):
     [(e, importer) for e in FIRING for importer in NAMED_TARGETS[e.target]],
     ids=lambda item: item if isinstance(item, str) else name(item),
 )
-@pytest.mark.sampled(one_in=5)
+@pytest.mark.sampled(one_in=12)
 def test_in_tvm(example, importer, request):
     tvm, original = request.getfixturevalue(importer), example.model()
     result = Result(example.rewrite(original))

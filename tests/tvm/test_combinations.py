@@ -129,6 +129,7 @@ def test_in_the_fast_pipeline(relax):
     assert failures(relax, ["fast"], [case_of(*item) for item in FAST.items()]) == {}
 
 
+@pytest.mark.slow
 def test_drawn_combinations_are_right_or_blocked(tvm):
     found = failures(tvm, ["vm"], [combinations.draw(seed) for seed in range(12)])
     assert {grade.mark for grade in found.values()} <= {"blocked"}

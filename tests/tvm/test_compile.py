@@ -70,6 +70,7 @@ def test_a_dynamic_model_becomes_a_library_that_runs_without_us(tvm, tmp_path):
     assert_right_with_the_runtime_alone(tvm, library, model)
 
 
+@pytest.mark.slow
 def test_weights_can_stay_out_of_the_library(tvm, tmp_path, capfd):
     model = classifier(tmp_path)
     result = rewrite(model, dims={"n": 3}, external_data="always")

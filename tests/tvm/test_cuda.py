@@ -201,7 +201,9 @@ def test_nvrtc_finds_what_tvm_alone_lets_through(nvrtc):
     assert run.stage == "compile" and "ushort2" in run.cause
 
 
-@pytest.mark.parametrize("name", ["tensor cores", "attention"])
+@pytest.mark.parametrize(
+    "name", ["tensor cores", pytest.param("attention", marks=pytest.mark.slow)]
+)
 def test_compile_with_no_gpu(no_gpu, name, tmp_path):
     source, mark = KERNELS[name]
     made = rewrite(parse(source)).compile(tmp_path / "m.so", tvm_target="cuda -arch=sm_86")

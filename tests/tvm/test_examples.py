@@ -42,6 +42,7 @@ def test_expand_legalises_what_relax_cannot_run(folder, tvm):
     assert is_right(tvm, folder / "expand.tvm.onnx", original)
 
 
+@pytest.mark.slow
 def test_dynamic_softmax_stays_dynamic(folder, tvm):
     original = onnx.load(folder / "dynamic_softmax.onnx")
     assert is_right(tvm, folder / "dynamic_softmax.tvm.onnx", original)
@@ -62,6 +63,7 @@ def test_large_model_keeps_its_weights_beside_it(tmp_path):
     assert_same_answers(*(onnx.load(tmp_path / name) for name in ("large.onnx", "large.tvm.onnx")))
 
 
+@pytest.mark.slow
 def test_the_detector_finds_both_squares_and_then_nothing(tmp_path, relax):
     said = run("detector", tmp_path)
     assert "squares: boxes [[2.0, 4.0, 10.0, 12.0], [20.0, 16.0, 28.0, 24.0]]" in said

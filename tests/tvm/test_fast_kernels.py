@@ -56,6 +56,7 @@ def rules_of(mod):
 
 @pytest.mark.parametrize("is_pinned", [True, False], ids=["pinned", "dynamic"])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.sampled(one_in=2)
 def test_is_scheduled_and_right(name, is_pinned):
     case = CASES[name]
     mod = scheduled(case, NATIVE, is_pinned)

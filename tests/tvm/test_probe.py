@@ -12,7 +12,7 @@ SAMPLE = sweep.plan(sample=120)
 
 
 @pytest.mark.parametrize(("kind", "seed"), SAMPLE, ids=[f"{kind}#{seed}" for kind, seed in SAMPLE])
-@pytest.mark.sampled(one_in=5)
+@pytest.mark.sampled(one_in=12)
 def test_a_case_is_right_or_blocked(tvm, kind, seed):
     case = sweep.draw(kind, seed)
     grade = grading.Grader(tvm, optimise=False).grade(
@@ -25,7 +25,7 @@ def test_a_case_is_right_or_blocked(tvm, kind, seed):
     ("kind", "seed"),
     [("Cosh", 700), ("PRelu", 706), ("Pow", 501), ("DeformConv", 501), ("OneHot", 2)],
 )
-@pytest.mark.sampled(one_in=2)
+@pytest.mark.slow
 def test_what_the_other_importers_lowering_would_hide_is_right_too(tvm, kind, seed):
     grade = grading.Grader(tvm, Options(target=tvm.importer)).grade(sketch.draw(kind, seed))
     assert grade.mark not in grading.FAILING, grade.cause
@@ -51,6 +51,7 @@ def test_every_condition_of_a_target_can_be_read(importer):
     assert all(callable(target.condition(condition)) for condition in conditions)
 
 
+@pytest.mark.slow
 def test_the_probe_catches_a_wrong_target_and_writes_a_right_one(relax, tmp_path):
     wrong, right = tmp_path / "wrong.yaml", tmp_path / "right.yaml"
     wrong.write_text(

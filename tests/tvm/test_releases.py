@@ -12,6 +12,7 @@ FROM_THE_END = """(float[2,3] x) => (float[2,1] y) <int64[2,1] at = {-1, -2}> {
     y = GatherElements<axis = 1>(x, at) }"""
 
 
+@pytest.mark.slow
 def test_each_defect_that_0_27_lacks_shows(cli, older_relax):
     tvm, target = older_relax
     newer = targetfile.built_in({"relax-0.25": "relax-0.26", "relax-0.26": "relax"}[target])

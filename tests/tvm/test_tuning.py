@@ -90,7 +90,7 @@ def records_in(log):
     return log / RECORDS if log.is_dir() else log
 
 
-@pytest.fixture(scope="module", params=["relax", "relay"])
+@pytest.fixture(scope="module", params=["relax", pytest.param("relay", marks=pytest.mark.slow)])
 def interrupted(request, tmp_path_factory):
     """The example, stopped by Ctrl-C after its first round."""
     tvm, folder = request.getfixturevalue(request.param), tmp_path_factory.mktemp("tuning")
@@ -258,6 +258,7 @@ def test_a_metaschedule_log_is_applied_in_relay(interrupted, tmp_path):
 
 
 @pytest.mark.parametrize("interrupted", ["relay"], indirect=True)
+@pytest.mark.slow
 def test_a_tracker_that_does_not_answer(interrupted, tmp_path):
     with socket.socket() as deaf, pytest.raises(UsageError, match="no RPC tracker answers"):
         deaf.bind(("127.0.0.1", 0))

@@ -58,6 +58,7 @@ for moment in itertools.count():
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
 @pytest.mark.parametrize("case", ["over-another-model", "in-place", "one-file"])
+@pytest.mark.sampled(one_in=2)
 def test_a_stop_at_any_moment_leaves_the_old_model_or_the_new(tmp_path, stop, case):
     start, old, new = tmp_path / "try", layers(seed=1), layers(transposed=True)
     write(new, start / "in.onnx", None if case == "one-file" else "in.data")

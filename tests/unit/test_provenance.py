@@ -1,5 +1,6 @@
 """Every node of the output can be followed back to nodes of the input."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import parse
@@ -53,6 +54,7 @@ def test_in_random_graphs(blocks, softmax):
     assert_traceable(rewrite_model(model, Options(append_softmax=softmax)))
 
 
+@pytest.mark.slow
 def test_in_an_example_of_every_rule():
     firing = [examples.of(rule)[0] for rule in rulesets.built_in_rules().values() if rule.fires]
     assert firing

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 NOT_A_DEFECT = """version: 1
 extends: {}
 defects:

@@ -29,7 +29,6 @@ def test_it_is_fit_for_relax_with_a_dynamic_input(name):
 
 
 @pytest.mark.parametrize("name", OVER_LENGTH)
-@pytest.mark.sampled(one_in=2)
 def test_a_bound_on_the_length_is_enough_and_a_longer_input_fails(name):
     original = model(OVER_LENGTH[name])
     assert rewrite(original, target="relax").blockers

@@ -32,7 +32,7 @@ def test_each_reduction(op, keeps):
 @pytest.mark.parametrize(
     ("count", "keeps", "dims"), [(1, 1, "2,3,4"), (2, 0, "n,3,4"), ("k", 1, "2,3,4")]
 )
-@pytest.mark.sampled(one_in=3)
+@pytest.mark.sampled(one_in=2)
 def test_in_tvm(tvm, count, keeps, dims):
     model, feeds = case("Mean", count, f"keepdims = {keeps}", dims)
     assert_right_in_tvm(tvm, rewrite(model), model, feeds)

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import command
+from support import command, parse
 
 from onnx_rewrite import UsageError, rewrite
 from onnx_rewrite.tvm_side.messages import Refusal
@@ -201,6 +201,14 @@ def test_a_log_for_other_shapes_says_so(interrupted, log, tmp_path):
     assert "covers 0 of " in done.stdout and "made for other shapes" in done.stdout
     assert records_in(log).read_bytes() == records_in(interrupted.log).read_bytes()
     assert not json.loads((tmp_path / "m.so.json").read_text())["tuned"]
+
+
+@pytest.mark.slow
+def test_a_model_with_a_softmax_and_a_norm_is_tuned(relax, tmp_path):
+    model = parse("""opset 20 (float[8,32] x, float[32,32] w, float[32] g) => (y) {
+      p = MatMul(x, w) a = Gelu(p) n = LayerNormalization(a, g) y = Softmax(n) }""")
+    compiled = rewrite(model).compile(tmp_path / "m.so", tvm_python=relax.python, tune=6, jobs=1)
+    assert compiled.verified and compiled.tuning.added > 0
 
 
 def test_records_of_another_target_are_left_out(log):

@@ -55,14 +55,12 @@ class MetaSchedule:
         return [record for record in records if _seconds(record) < FAILED]
 
     def search(self, trials: int, jobs: int) -> Search:
-        from tvm.s_tir.analysis import estimate_tir_flops
-
         ms, size = _package(), budget.round_size(trials, len(self.tasks))
         builder, runner = self._builder(jobs), self._runner()
         cost_model = ms.cost_model.XGBModel(num_tuning_cores=jobs)
         contexts = [self._context(task, size, jobs) for task in self._found]
         for i, records in enumerate(self._records):
-            self.tasks[i].flops = estimate_tir_flops(contexts[i].mod)
+            self.tasks[i].flops = _flops(contexts[i].mod)
             if records:
                 results = [ms.runner.RunnerResult(record.run_secs, None) for record in records]
                 cost_model.update(contexts[i], [r.as_measure_candidate() for r in records], results)
@@ -230,6 +228,17 @@ def _fused(model: Imported) -> Any:
         mod = relax.transform.DecomposeOpsForInference()(model.mod)
         mod = relax.backend.DispatchSortScan()(relax.backend.DispatchSampling()(mod))
         return relax.get_pipeline("zero")(mod)
+
+
+def _flops(kernel: Any) -> float:
+    """They only order the first round. TVM cannot count those of a kernel with a Let."""
+    import tvm
+    from tvm.s_tir.analysis import estimate_tir_flops
+
+    try:
+        return float(estimate_tir_flops(kernel))
+    except tvm.error.InternalError:
+        return 0
 
 
 def _hash(kernel: Any) -> str:

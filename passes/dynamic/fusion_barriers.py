@@ -50,11 +50,12 @@ def _summable(x: Value) -> str:
 
 
 def unfused(b: Builder, x: Value) -> Value:
-    """`x`, such that Relay does not fuse its readers with what computes it."""
+    """`x`, such that TVM does not fuse its readers with what computes it."""
     if x.const is not None:
         own = Value("", b.graph).hold(x.const)
         return own if x.dtype in INLINED_DTYPES else b.Unsqueeze(own, [0])
-    return _summed(b, x)
+    column = b.Unsqueeze(b.cast(x, _summable(x)), [x.rank])
+    return b.cast(b.ReduceSum(column, axes=[x.rank], keepdims=int(not x.rank)), x.dtype)
 
 
 @node_pass(
@@ -71,10 +72,5 @@ def end_group_of_dims(b: Site, node: Node) -> list[Value] | None:
     8 * n. Put a sum over one element between them, which ends the group."""
     if not any(defect.id == "fused-with-dims" for defect in b.defects(node)):
         return None
-    apart = {value: _summed(b, value) for value in computed_from_dims(node)}
+    apart = {value: unfused(b, value) for value in computed_from_dims(node)}
     return b.remake(node, *(apart.get(value, value) for value in node.operands))
-
-
-def _summed(b: Builder, x: Value) -> Value:
-    column = b.Unsqueeze(b.cast(x, _summable(x)), [x.rank])
-    return b.cast(b.ReduceSum(column, axes=[x.rank], keepdims=int(not x.rank)), x.dtype)

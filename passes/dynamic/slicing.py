@@ -76,10 +76,11 @@ def _indices_from_data(b: Site, node: Node, index: int, size: Any, step: Any) ->
 )
 def split_by_slices(b: Site, node: Node) -> list[Value] | None:
     """Give a Split its sizes, or take each part by a Slice where they are dynamic or 0."""
-    if all(defect.kind in ("dtype", "symbolic") for defect in b.defects(node)):
+    defects = b.defects(node)
+    if all(defect.kind in ("dtype", "symbolic") for defect in defects):
         return None
     axis, sizes = node.x.axis(node.arg("axis")), split_sizes(node)
-    is_folded = any(defect.id == "part-folded-in-branch" for defect in b.defects(node))
+    is_folded = any(defect.id == "part-folded-in-branch" for defect in defects)
     if dims.is_static(sizes) and 0 not in sizes and len(sizes) > 1 and not is_folded:
         x = b.reshape(node.x, [*node.x.dims[:axis], sum(sizes), *node.x.dims[axis + 1 :]])
         if x is node.x and node.operand("split") is not None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dtypes
+from onnx_rewrite.graph import dims, dtypes
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.targets.relax.fusion import computed_from_dims
 from onnx_rewrite.targets.relay.fusion import FUSING_OPS, INLINED_DTYPES, hazards
+
+_PAST_ANY_SUM = 2**40  # of a tensor's dims
 
 
 @node_pass(
@@ -74,3 +76,28 @@ def end_group_of_dims(b: Site, node: Node) -> list[Value] | None:
         return None
     apart = {value: unfused(b, value) for value in computed_from_dims(node)}
     return b.remake(node, *(apart.get(value, value) for value in node.operands))
+
+
+@node_pass(
+    "Gather GatherND GatherElements",
+    "legalise",
+    fires=[
+        """(float[m] x, int64[n,8] i) => (y) <int64[1] flat = {-1}> {
+          r = Reshape(i, flat) y = Gather(x, r) }"""
+    ],
+    stays=["(float[m] x, int64[n] i) => (y) { y = Gather(x, i) }"],
+)
+def share_dims_with_indices(b: Site, node: Node) -> Value | None:
+    """Relax fails where it fuses the dims of the data with indices that have a dim such as 8 * n.
+    Give the indices an axis of 1 that is computed from the former, so all come as one shape."""
+    if not any(defect.id == "indices-fused-with-dims" for defect in b.defects(node)):
+        return None
+    x, indices = node.operands
+    one = dims.total(x.dims) // _PAST_ANY_SUM + 1
+    axis = {} if node.op == "GatherND" else {"axis": x.axis(node.arg("axis"))}
+    if node.op == "GatherElements":
+        x = b.reshape(x, [*x.dims, one])
+    shape = list(indices.dims)
+    shape.insert(indices.rank - (node.op == "GatherND"), one)
+    (y,) = b.remake(node, x, b.reshape(indices, shape), **axis)
+    return b.reshape(y, node.y.dims)

@@ -42,9 +42,14 @@ def _sliced(b: Site, x: Value, axis: int, first: Any, count: Any, step: int) -> 
     is_constant = dims.is_static((first, count))
     if step == 1 and (isinstance(x.dims[axis], int) or not is_constant):
         part = b.slice(x, axis, first, first + count)
-        if part.dims[axis] == count:  # so the bounds can be shown to lie within
+        # With that length, the bounds can be shown to lie within.
+        if part.dims[axis] == count and not _is_unfit_copy(b, b.nodes[-1]):
             return part
     return _gathered(b, x, axis, first, count, step)
+
+
+def _is_unfit_copy(b: Site, node: Node) -> bool:
+    return any(defect.id == "copy-with-summed-dim" for defect in b.defects(node))
 
 
 def _gathered(b: Site, x: Value, axis: int, first: Any, count: Any, step: int) -> Value:
@@ -80,8 +85,10 @@ def split_by_slices(b: Site, node: Node) -> list[Value] | None:
     if all(defect.kind in ("dtype", "symbolic") for defect in defects):
         return None
     axis, sizes = node.x.axis(node.arg("axis")), split_sizes(node)
-    is_folded = any(defect.id == "part-folded-in-branch" for defect in defects)
-    if dims.is_static(sizes) and 0 not in sizes and len(sizes) > 1 and not is_folded:
+    needs_slices = any(
+        defect.matches("part-folded-in-branch", "copy-with-summed-dim") for defect in defects
+    )
+    if dims.is_static(sizes) and 0 not in sizes and len(sizes) > 1 and not needs_slices:
         x = b.reshape(node.x, [*node.x.dims[:axis], sum(sizes), *node.x.dims[axis + 1 :]])
         if x is node.x and node.operand("split") is not None:
             raise Unknown("it has its sizes already")

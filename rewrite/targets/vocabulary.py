@@ -12,8 +12,8 @@ from onnx_rewrite.engine.vocabulary import Functions, node_of
 from onnx_rewrite.graph import flow
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.targets import arithmetic
-from onnx_rewrite.targets.relax import dlight, quotients
-from onnx_rewrite.targets.relax.fusion import computed_from_dims
+from onnx_rewrite.targets.relax import copies, dlight, quotients
+from onnx_rewrite.targets.relax.fusion import computed_from_dims, wraps_indices_safely
 from onnx_rewrite.targets.relax.symbolic import is_constant, is_taken_for_constant, symbolic
 from onnx_rewrite.targets.relay import fusion, simplifier
 
@@ -37,6 +37,8 @@ _OF_FACTS: Functions = {
     "unsound_rewrites": lambda y: list(simplifier.unsound_rewrites(node_of(y)).values()),
     "is_fit_epilogue": lambda y: not dlight.unfit_epilogue(node_of(y)),
     "fuses_with_dims": lambda y: bool(computed_from_dims(node_of(y))),
+    "wraps_indices_safely": wraps_indices_safely,
+    "is_fit_copy": copies.is_fit_copy,
     "is_fit_convolution": lambda y: dlight.is_fit_convolution(node_of(y)),
     "misused_scalar": lambda y: arithmetic.misused_scalar(node_of(y))[0],
     "cancels": lambda y: arithmetic.cancels(node_of(y)),

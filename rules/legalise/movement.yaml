@@ -1,5 +1,6 @@
 - pass: dynamic.slicing.clamp-slice
 - pass: dynamic.slicing.split-by-slices
+- pass: dynamic.copies.gather-leading-axes
 
 - name: wrap-negative-indices
   doc: Relay's Gather may read a negative index as 0. Count it from the front beforehand.
@@ -25,7 +26,9 @@
 - name: transpose-with-second-dynamic-dim
   doc: Relax fails to compile some Transposes with one dynamic dim, but none with two. Add a 1 in disguise.
   match: y := Transpose(x, **_)
-  when: rank(x) >= 3 and len([d for d in shape(x) if not is_number(d) and abs(offset(d)) >= 2]) == 1
+  when: >-
+    rank(x) >= 3 and len([d for d in shape(x) if not is_number(d) and abs(offset(d)) >= 2]) == 1
+    or has_defect(y, 'copy-with-summed-dim')
   replace: |
     one = [d for d in shape(x) if not is_number(d)][0] // 2147483648 + 1
     reshape(transpose(Reshape(x, [one, *shape(x)]), [0, *[i + 1 for i in permutation(y)]]), shape(y))
@@ -106,4 +109,5 @@
   examples:
     fires: ['(float[n] x) => (y) <int64 a = {0}, int64 d = {1}> { s = Shape(x) y = Range(a, s, d) }']
 
+- order: gather-leading-axes > name-squeezed-axes unsqueeze-from-the-front reshape-scalar-by-constant
 - order: name-squeezed-axes > squeeze-by-reshape

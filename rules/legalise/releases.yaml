@@ -1,13 +1,13 @@
-# What only earlier releases of Relax get wrong. Most rules here answer one defect, by its id.
+# What mostly earlier releases of Relax get wrong. Most rules here answer one defect, by its id.
 - pass: general.constant_operands.keep-constants-from-importer
 - pass: dynamic.ranges.make-dims-by-expand
 - pass: dynamic.ranges.range-by-counting
 
 - name: sum-by-add
-  doc: Before 0.27, Relax has no Sum of dynamic dims, and Relay merges the constants in one.
+  doc: Relax has no Sum of some dynamic dims, and before 0.27 of any. Relay merges the constants in one.
   stage: legalise
   match: y := Sum(a, b, *rest)
-  when: has_defect(y, 'variadic-dynamic-dims', 'merged-terms')
+  when: has_defect(y, 'variadic-dynamic-dims', 'copy-with-summed-dim', 'merged-terms')
   replace: a + b if rest == [] else Sum(a + b, *rest)
   exactness: exact
   examples:
@@ -15,10 +15,10 @@
     stays: ['target relax (float[n] a, float[n] b, float c) => (y) { y = Sum(a, b, c) }']
 
 - name: min-by-where
-  doc: Before 0.27, Relax has no Min of dynamic dims.
+  doc: Relax has no Min of some dynamic dims, and before 0.27 of any.
   stage: legalise
   match: y := Min(a, b, *rest)
-  when: has_defect(y, 'variadic-dynamic-dims')
+  when: has_defect(y, 'variadic-dynamic-dims', 'copy-with-summed-dim')
   replace: |
     least = Where((a < b) | IsNaN(a) if is_float(a) else a < b, a, b)
     least if rest == [] else Min(least, *rest)
@@ -29,10 +29,10 @@
       - 'target relax-0.26 (int32[n] a, int32 b) => (y) { y = Min(a, b) }'
 
 - name: max-by-where
-  doc: Before 0.27, Relax has no Max of dynamic dims.
+  doc: Relax has no Max of some dynamic dims, and before 0.27 of any.
   stage: legalise
   match: y := Max(a, b, *rest)
-  when: has_defect(y, 'variadic-dynamic-dims')
+  when: has_defect(y, 'variadic-dynamic-dims', 'copy-with-summed-dim')
   replace: |
     most = Where((a > b) | IsNaN(a) if is_float(a) else a > b, a, b)
     most if rest == [] else Max(most, *rest)

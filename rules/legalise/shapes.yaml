@@ -10,6 +10,7 @@
 - pass: dynamic.broadcasting.align-broadcast
 - pass: dynamic.fusion_barriers.end-fused-group
 - pass: dynamic.fusion_barriers.end-group-of-dims
+- pass: dynamic.fusion_barriers.share-dims-with-indices
 - pass: dynamic.broadcasting.align-concat
 - pass: dynamic.broadcasting.align-spellings
 - pass: dynamic.broadcasting.repeat-by-joining

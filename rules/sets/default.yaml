@@ -33,7 +33,7 @@ rules:
         unsqueeze-before-expand tile-to-nothing widen-top-k-indices give-suppression-scalar-limits
       > spell-out-reshape > expand-to-full-shape
       > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
-      > end-group-of-dims
+      > end-group-of-dims > share-dims-with-indices
       > leaky-relu-by-max > end-product-kernel > convolve-one-more-pixel
       > ...
       > separate-by-identity > hide-scalar

@@ -95,6 +95,29 @@ RELAX = {
 }  # fmt: skip
 
 
+PADDED = """(float[4,6,n] x, float[4,1,1] z) => (y) <int64[6] p = {{0, 0, 2, 0, 0, 1}},
+  int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] three = {{3}}, int64[3] by = {{1, 2, 1}},
+  int64[3] to = {{6, 4, -1}}, int64[4] twice = {{2, 1, 1, 1}},
+  int64[6] rim = {{0, 1, 0, 0, 1, 0}}> {{
+  q = Pad(x, p) {} y = Neg(r) }}"""
+COPIES = {
+    body: PADDED.format(body)
+    for body in (
+        "r = Reshape(q, to)", "r = Unsqueeze(q, zero)", "r = Transpose<perm = [1, 0, 2]>(q)",
+        "r = Slice(q, zero, three, one)", "t, r = Split<axis = 1, num_outputs = 2>(q)",
+        "r = Expand(q, twice)", "r = Tile(q, by)", 'r = Pad<mode = "reflect">(q, rim)',
+        "r = Min(q, z)", "r = Max(z, q)", "r = Mean(q, z)",
+    )
+}  # fmt: skip
+FLATTENED = """(float[m,2] x, bool[n,4] c) => (y) <int64[{}] to = {{{}}}> {{
+  k = Cast<to = 7>(c) i = Reshape(k, to) y = {}(x, i) }}"""
+GATHERS = {
+    "Gather": FLATTENED.format(1, "-1", "Gather<axis = -1>"),
+    "GatherND": FLATTENED.format(2, "-1, 1", "GatherND"),
+    "GatherElements": FLATTENED.format(2, "-1, 2", "GatherElements"),
+}
+
+
 def case_of(name, entry):
     source, *feeds = (entry,) if isinstance(entry, str) else entry
     model = parse(source)
@@ -118,8 +141,33 @@ def test_in_relax(relax):
     assert failures(relax, ["vm", "fused"], cases) == {}
 
 
+@pytest.mark.parametrize(
+    ("mode", "models"), [("vm", COPIES), ("fused", GATHERS)], ids=["vm", "fused"]
+)
+def test_dims_that_are_sums_and_multiples_in_relax(relax, mode, models):
+    assert failures(relax, [mode], [case_of(*item) for item in models.items()]) == {}
+
+
+@pytest.mark.parametrize("source", [*COPIES.values(), *GATHERS.values()], ids=[*COPIES, *GATHERS])
+def test_what_relax_needs_of_such_dims_leaves_relay_fit(source):
+    result = rewrite(parse(source))
+    assert (result.blockers, rules_fired(rewrite(result.model))) == ([], [])
+
+
+def test_the_summary_says_where_relay_needs_frozen_weights(relay, tmp_path):
+    model = parse("(float[2,3,2] x) => (y) <float[2,2] w = {1, 2, 3, 4}> { y = MatMul(x, w) }")
+    onnx.save(model, tmp_path / "in.onnx")
+    said = command(tmp_path / "in.onnx", tmp_path / "out.onnx").stdout
+    assert "leave freeze_params on: MatMul 'y'" in said
+    assert relay.run(tmp_path / "out.onnx", [], "unfrozen").stage == "compile"
+
+
 FAST = {
     "mish": "(float[n,20] x) => (y) { s = Softplus(x) t = Tanh(s) y = Mul(x, t) }",
+    "hyperbolic": "(float[2,20] x) => (y) { s = Sinh(x) c = Cosh(x) y = Add(s, c) }",
+    "outer product": "(float[2,n,1] a, float[2,1,n] b) => (y) { y = MatMul(a, b) }",
+    "flipped vector": """(int32[n] x) => (y) <int64[1] last = {-1},
+      int64[1] end = {-9223372036854775807}> { y = Slice(x, last, end, last, last) }""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }

@@ -15,10 +15,14 @@ _MOVING = "Concat Expand Flatten Reshape Slice Squeeze Transpose Unsqueeze"
 _FUSED = frozenset(f"{BROADCASTING} {UNARY} {_MOVING}".split())
 
 
-def _has_unbound_symbol(value: Value) -> bool:
+def _symbols(value: Value) -> set[dims.Atom]:
+    return {symbol for dim in value.shape or () for symbol in dims.symbols(dim)}
+
+
+def _unbound_symbols(value: Value) -> set[dims.Atom]:
     dynamic = [dim for dim in value.shape or () if isinstance(dim, dims.Expr)]
-    plain = {dim.atom for dim in dynamic}
-    return any(symbol not in plain for dim in dynamic for symbol in dims.symbols(dim))
+    sums = [dim for dim in dynamic if not dim.atom or dim.atom.args]
+    return _symbols(value).difference(dim.atom for dim in dynamic) if sums else set()
 
 
 def _is_fused_with_dims(value: Value) -> bool:
@@ -37,6 +41,11 @@ def _is_fused_with_dims(value: Value) -> bool:
 
 def computed_from_dims(node: Node) -> list[Value]:
     """The operands with whose kernels the node must not be fused."""
-    if not _has_unbound_symbol(node.y):
+    if not _unbound_symbols(node.y):
         return []
     return [v for v in dict.fromkeys(node.operands) if v.static and _is_fused_with_dims(v)]
+
+
+def wraps_indices_safely(x: Value, indices: Value) -> bool:
+    """The importer adds the dims of `x`, as a tensor, to the negative indices."""
+    return x.static or not _unbound_symbols(indices) or _symbols(x) <= _symbols(indices)

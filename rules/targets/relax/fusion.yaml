@@ -10,3 +10,10 @@ defects:
       (float[n,8] x, float[m] z) => (y) <int64[1] flat = {-1}> {
       r = Reshape(x, flat) e = Softmax(r) s = Shape(z) i = Cast<to = 7>(s) f = Cast<to = 1>(i) y = Mul(e, f) }
     issue: https://github.com/apache/tvm/issues/20178
+  indices-fused-with-dims:
+    ops: Gather GatherND GatherElements
+    reason: with fusion, the compiler fails on dynamic data where the indices have a dim such as 8 * n
+    unless: wraps_indices_safely(x, indices)
+    example: >
+      (float[m] x, int64[n,8] i) => (y) <int64[1] flat = {-1}> { r = Reshape(i, flat) y = Gather(x, r) }
+    issue: https://github.com/apache/tvm/issues/20178

@@ -83,6 +83,13 @@ defects:
     example: >-
       (float[2,n,4] x, float[2,2,4] z) => (y) {
       c = Concat<axis = 1>(x, z) y = Transpose<perm = [2, 1, 0]>(c) }
+  copy-with-summed-dim:
+    ops: Reshape Squeeze Unsqueeze Transpose Slice Split Expand Tile Pad Min Max Sum Mean
+    reason: the compiler fails on a copy with dims such as [2, 3, n + 2]
+    unless: mode == 'constant' or all(is_fit_copy(v) for v in outputs)
+    example: >-
+      (float[6,n] x) => (y) <int64[4] p = {0, 1, 0, 1}, int64[3] s = {2, 3, -1}> {
+      q = Pad(x, p) r = Reshape(q, s) y = Neg(r) }
   squeeze-dynamic-dim:
     ops: Squeeze
     reason: the importer squeezes only dims that it knows to be 1

@@ -7,6 +7,7 @@ from tvm import relax, tirx
 from tvm.relax.backend.cpu_generic import pipeline as stock
 from tvm.target import Target
 
+from ..fusing import keep_scalars_apart
 from .lowering.passes import lower_kernel
 from .ops.planning import plan
 from .processor import Processor
@@ -25,6 +26,7 @@ def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
         steps.DeadCodeElimination(),
         steps.LegalizeOps(skip_ops=["relax.reshape"]),  # which the VM does without a copy
         steps.AnnotateTIROpPattern(),
+        keep_scalars_apart(),
         steps.FuseOps(fuse_opt_level=2),
         steps.FuseTIR(),
         steps.DeadCodeElimination(),

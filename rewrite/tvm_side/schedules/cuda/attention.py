@@ -11,6 +11,7 @@ import tvm
 from tvm import relax, te, tirx
 
 from ..dims import all_equal, dims_of, dtype_of, is_one, is_static, plain
+from ..fusing import OPAQUE
 from . import emit, flash
 
 _ON_SCORES: dict[str, Callable[..., Any]] = {
@@ -21,7 +22,6 @@ _ON_SCORES: dict[str, Callable[..., Any]] = {
     "relax.where": tirx.Select,
 }
 _LONGEST_CHAIN = 6
-_OPAQUE = 8  # to FuseOps
 
 Step = tuple[relax.Call, int]  # an op on the scores, and which of its operands they are
 
@@ -109,7 +109,7 @@ class _Fusion(relax.PyExprMutator):  # type: ignore[misc]
             compute,
             *map(self.visit_expr, sources),
             primfunc_name_hint="attention",
-            primfunc_attrs={"op_pattern": _OPAQUE, "tirx.is_scheduled": True},
+            primfunc_attrs={"op_pattern": OPAQUE, "tirx.is_scheduled": True},
         )
 
     def _unpermuted(self, expr: relax.Expr) -> tuple[relax.Expr, list[int]]:

@@ -7,6 +7,7 @@ from tvm import relax, tirx
 from tvm.relax.backend.cuda import pipeline as stock
 from tvm.target import Target
 
+from ..fusing import keep_scalars_apart
 from . import attention, rules
 
 _SCHEDULED = "tirx.is_scheduled"
@@ -20,6 +21,7 @@ def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
             *stock.library_dispatch_passes(target),
             passes.LegalizeOps(),
             passes.AnnotateTIROpPattern(),
+            keep_scalars_apart(),
             passes.FoldConstant(),
             passes.FuseOps(),
             passes.FuseTIR(),

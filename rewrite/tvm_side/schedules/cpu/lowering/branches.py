@@ -21,6 +21,7 @@ from .statements import (
     conjuncts,
     excess,
     guarded,
+    is_call,
     is_guard,
     largest,
     linear,
@@ -28,6 +29,8 @@ from .statements import (
     reads_memory,
     rewrite,
 )
+
+_SCALAR_ONLY = ("sinh", "cosh")  # TVM vectorises these, and then cannot lower them
 
 
 def hoist_guard(loop: tirx.For) -> tirx.Stmt:
@@ -62,6 +65,9 @@ def keep_vector_whole(loop: tirx.For) -> tirx.Stmt:
     """Run a vector whose lanes all take one branch as a vector, and any other lane by lane."""
     if loop.kind != tirx.ForKind.VECTORIZED:
         return loop
+    calls = find(loop.body, tvm.ir.Call)
+    if any(is_call(call, name) for call in calls for name in _SCALAR_ONLY):
+        return _serial(loop)
     var, lanes = loop.loop_var, int(loop.extent)
     if is_guard(loop.body) and (tail := _tail(loop)):
         room, width = tail

@@ -72,6 +72,8 @@ def prefetch_next_panel(tiles: tirx.For) -> tirx.Stmt:
         inner = find(steps.body, tirx.For)
         last = find(steps.body, tirx.BufferStore)[-1]
         loads = [x for x in find(last.value, tvm.ir.TensorLoad) if uses(x, steps.loop_var)]
+        if not loads:  # the product has one step
+            return steps
         panels = loads[-1].source
         if len(panels.shape) != 3 or not is_static(*panels.shape):
             return steps

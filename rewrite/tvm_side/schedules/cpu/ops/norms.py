@@ -6,7 +6,8 @@ from tvm import relax, te, tirx
 
 from ...approximations import exp_of_nonpositive
 from ...dims import dtype_of
-from ..marks import NOT_INLINED, OPAQUE
+from ...fusing import OPAQUE
+from ..marks import NOT_INLINED
 from .layout import with_operands
 from .views import Graph, View
 

@@ -57,8 +57,16 @@ def needs_vm(model: Model) -> str:
     return ""
 
 
+def needs_frozen_weights(model: Model) -> str:
+    """Why hhb-tvm cannot compile the model with `freeze_params=False`; empty if it can."""
+    for node in model.graph.walk():
+        if node.kind == "MatMul" and [len(v.shape or ()) for v in node.operands] == [3, 2]:
+            return f"MatMul {node.label!r} multiplies a batch by a weight matrix"
+    return ""
+
+
 def remarks(record: Record) -> list[str]:
-    return [*_of_newer_format(record.model), *_of_half_sums(record)]
+    return [*_of_newer_format(record.model), *_of_half_sums(record), *_of_weights(record)]
 
 
 def _of_newer_format(model: Model) -> list[str]:
@@ -77,6 +85,17 @@ def _of_half_sums(record: Record) -> list[str]:
             "TVM adds up float16 in float16, so long sums drift from onnxruntime's; "
             "--rules default,strict computes them in float32"
         ]
+    return []
+
+
+def _of_weights(record: Record) -> list[str]:
+    is_fit = not any("relay" in blocker.importers for blocker in record.blockers)
+    if (
+        is_fit
+        and "relay" in record.targets.families
+        and (why := needs_frozen_weights(record.model))
+    ):
+        return [f"in hhb-tvm's Relay, leave freeze_params on: {why}"]
     return []
 
 

@@ -100,6 +100,8 @@ class Grader:
         modes = list(self.modes)
         if "build" in modes and verdicts.needs_vm(record.model):
             modes.remove("build")
+        if "unfrozen" in modes and verdicts.needs_frozen_weights(record.model):
+            modes.remove("unfrozen")
         if {"vm", "unfrozen"} <= set(modes) and not record.proto.graph.initializer:
             modes.remove("unfrozen")  # with no weights the two are one
         return _Trial(case, record, wants, blocker, modes)

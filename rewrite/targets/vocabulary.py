@@ -26,6 +26,7 @@ PART_OF_KEY: dict[str, Callable[[Node], Hashable]] = {
     "fuses_with_dims": lambda node: bool(computed_from_dims(node)),
     "misused_scalar": arithmetic.misused_scalar,
     "cancels": arithmetic.cancels,
+    "broadcasts_erased_dim": fusion.broadcasts_erased_dim,
 }
 
 _OF_FACTS: Functions = {

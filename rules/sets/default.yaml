@@ -27,7 +27,7 @@ rules:
   - order: >
       index-sequence-as-tensor
       > respell-constant > drop-unused-outputs > drop-default-attributes > flatten-old-softmax
-      > replace-empty-result > restate-dims > make-tensor-of-shape
+      > replace-empty-result > hide-scalar > restate-dims > make-tensor-of-shape
       > keep-constants-from-importer > range-of-scalars > make-dims-by-expand
       > range-by-counting sum-by-add min-by-where max-by-where wrap-element-indices
         unsqueeze-before-expand tile-to-nothing widen-top-k-indices give-suppression-scalar-limits
@@ -36,7 +36,7 @@ rules:
       > end-group-of-dims > share-dims-with-indices
       > leaky-relu-by-max > end-product-kernel > convolve-one-more-pixel
       > ...
-      > separate-by-identity > hide-scalar
+      > separate-by-identity
       > outer-product-by-mul keep-axes-of-whole-mean lower-log-sum-exp sum-by-matmul
       conv-by-matmul multiply-out-float-power divide-exactly-before-rounding tanh-by-exp gelu-by-sigmoid
       remainder-in-float32

@@ -90,11 +90,26 @@ def broadcasts_erased_dim(node: Node) -> bool:
     """Whether a dim of 1 is stretched that Relay holds for dynamic. It then reads past that dim
     where the operand is computed in the same group."""
     return any(
-        size == 1 and wanted != 1
+        size == 1 and wanted != 1 and not _is_reduced(value, ~back)
         for value in node.operands
         if "relay" in erased(value) and value.shape and node.y.shape
-        for size, wanted in zip(value.shape[::-1], node.y.shape[::-1], strict=False)
+        for back, (size, wanted) in enumerate(
+            zip(value.shape[::-1], node.y.shape[::-1], strict=False)
+        )
     )
+
+
+def _is_reduced(value: Value, axis: int) -> bool:
+    """Whether this dim of 1 is one that a reduction kept, which Relay knows whatever its input."""
+    while (node := value.producer) and node.kind in _COMPUTED:
+        computed = [operand for operand in node.operands if operand.const is None]
+        if len(computed) != 1 or computed[0].shape != value.shape:
+            return False
+        value = computed[0]
+    reduction = value.made_by("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")
+    if reduction is None or len(reduction.x.shape or ()) != value.rank:
+        return False
+    return reduction.x.dims[axis] != 1
 
 
 def _is_dynamic(value: Value) -> bool:

@@ -67,14 +67,15 @@ def _clipped(widths: Widths, limit: Any) -> Widths:
     fires=["(float[2,3] x, float v) => (y) <int64[4] p = {1, 0, 0, 2}> { y = Pad(x, p, v) }"],
 )
 def pad_by_concat(b: Site, node: Node) -> Value | None:
-    """Relax needs the value of a Pad to be constant, and Relay's VM fails on a narrow one with
-    dynamic dims. Concatenate blocks of it."""
+    """Relax needs the value of a Pad to be constant, and both TVMs fail on some Pads of dynamic
+    dims. Concatenate blocks of it."""
     widths, fill, x = _widths(node), node.optional(2), node.x
-    if node.arg("mode") != "constant" or fill is None or not _are_static(widths):
+    if node.arg("mode") != "constant" or not _are_static(widths):
         return None
-    if fill.const is not None and not any(defect.kind == "dynamic" for defect in b.defects(node)):
+    ids = {defect.id for defect in b.defects(node)}
+    if "unsorted-sum" not in ids and (fill is None or (fill.const and "dynamic" not in ids)):
         return None
-    fill = b.reshape(fill, [1] * x.rank)
+    fill = b.reshape(fill or b.const(node.attrs.get("value", 0), x.dtype), [1] * x.rank)
     for axis, pair in widths.items():
         before, after = (
             [b.Expand(fill, [*x.dims[:axis], width, *x.dims[axis + 1 :]])] if width else []

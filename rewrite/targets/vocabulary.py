@@ -13,7 +13,11 @@ from onnx_rewrite.graph import flow
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.relax import copies, dlight, quotients
-from onnx_rewrite.targets.relax.fusion import computed_from_dims, wraps_indices_safely
+from onnx_rewrite.targets.relax.fusion import (
+    computed_from_dims,
+    has_unsorted_sum,
+    wraps_indices_safely,
+)
 from onnx_rewrite.targets.relax.symbolic import is_constant, is_taken_for_constant, symbolic
 from onnx_rewrite.targets.relay import fusion, simplifier
 
@@ -26,6 +30,7 @@ PART_OF_KEY: dict[str, Callable[[Node], Hashable]] = {
     "fuses_with_dims": lambda node: bool(computed_from_dims(node)),
     "misused_scalar": arithmetic.misused_scalar,
     "cancels": arithmetic.cancels,
+    "has_unsorted_sum": lambda node: has_unsorted_sum(node.x),
     "broadcasts_erased_dim": fusion.broadcasts_erased_dim,
 }
 
@@ -39,6 +44,7 @@ _OF_FACTS: Functions = {
     "is_fit_epilogue": lambda y: not dlight.unfit_epilogue(node_of(y)),
     "fuses_with_dims": lambda y: bool(computed_from_dims(node_of(y))),
     "wraps_indices_safely": wraps_indices_safely,
+    "has_unsorted_sum": lambda y: has_unsorted_sum(node_of(y).x),
     "is_fit_copy": copies.is_fit_copy,
     "is_fit_convolution": lambda y: dlight.is_fit_convolution(node_of(y)),
     "misused_scalar": lambda y: arithmetic.misused_scalar(node_of(y))[0],

@@ -62,6 +62,10 @@ FUSION = {
       int64[1] zero = {0}, int64[1] one = {1}, float[4,2] table = {1, 2, 3, 4, 5, 6, 7, 8}> {
       s = Shape(x) n = Gather(s, one) i = Slice(ids, zero, n, one) r = Gather(table, i)
       y = Add(x, r) }""",
+    "centred after a product": """(float[b,n,2] x) => (y) <float[2,2] w = {1, 2, 3, 4},
+      int64[1] last = {-1}, float tiny = {0.1}> { h = MatMul(x, w) m = ReduceMean(h, last)
+      c = Sub(h, m) s = Mul(c, c) v = ReduceMean(s, last) a = Add(v, tiny) r = Sqrt(a)
+      y = Div(c, r) }""",
     "static sine": "(float[n,4] x, float[4] t) => (y) { s = Sin(t) y = Add(x, s) }",
     "dynamic tile": """(float[2,n] x) => (y) <int64[2] by = {1, 2}> {
       t = Tile(x, by) y = Softmax(t) }""",
@@ -116,6 +120,9 @@ GATHERS = {
     "GatherND": FLATTENED.format(2, "-1, 1", "GatherND"),
     "GatherElements": FLATTENED.format(2, "-1, 2", "GatherElements"),
 }
+JOINED = """(float[4,2] z, float[4,n] x) => (y) <int64[4] p = {{1, 0, 0, 1}}, float low = {{0}},
+  float high = {{0.25}}> {{ q = Concat<axis = 1>(z, x) e = Softmax(q) r = {} y = Neg(r) }}"""
+FUSED = GATHERS | {op: JOINED.format(op) for op in ("Clip(e, low, high)", "Pad(e, p)")}
 
 
 def case_of(name, entry):
@@ -142,13 +149,13 @@ def test_in_relax(relax):
 
 
 @pytest.mark.parametrize(
-    ("mode", "models"), [("vm", COPIES), ("fused", GATHERS)], ids=["vm", "fused"]
+    ("mode", "models"), [("vm", COPIES), ("fused", FUSED)], ids=["vm", "fused"]
 )
 def test_dims_that_are_sums_and_multiples_in_relax(relax, mode, models):
     assert failures(relax, [mode], [case_of(*item) for item in models.items()]) == {}
 
 
-@pytest.mark.parametrize("source", [*COPIES.values(), *GATHERS.values()], ids=[*COPIES, *GATHERS])
+@pytest.mark.parametrize("source", [*COPIES.values(), *FUSED.values()], ids=[*COPIES, *FUSED])
 def test_what_relax_needs_of_such_dims_leaves_relay_fit(source):
     result = rewrite(parse(source))
     assert (result.blockers, rules_fired(rewrite(result.model))) == ([], [])
@@ -195,6 +202,13 @@ def test_drawn_combinations_are_right_or_blocked(tvm):
 def test_a_change_in_the_last_bit_gets_no_barrier(body):
     model = parse(f"(float[4] x) => (y) <float c = {{3}}> {{ {body} }}")
     assert ops(rewrite(model).model) == ops(model)
+
+
+def test_a_transformer_layer_gets_no_fusion_barrier():
+    model = parse("""(float[b,n,2] x) => (y) <float[2,2] w = {1, 2, 3, 4}, int64[1] last = {-1},
+      float root = {1.4142135}> { h = MatMul(x, w) mean = ReduceMean(h, last) c = Sub(h, mean)
+      q = Div(c, root) y = Erf(q) }""")
+    assert "end-fused-group" not in rules_fired(rewrite(model))
 
 
 def test_a_barrier_goes_with_the_reader_that_needed_it():

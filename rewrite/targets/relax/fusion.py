@@ -49,3 +49,25 @@ def computed_from_dims(node: Node) -> list[Value]:
 def wraps_indices_safely(x: Value, indices: Value) -> bool:
     """The importer adds the dims of `x`, as a tensor, to the negative indices."""
     return x.static or not _unbound_symbols(indices) or _symbols(x) <= _symbols(indices)
+
+
+def has_unsorted_sum(x: Value) -> bool:
+    """Whether a Concat has left it a dim such as `2 + n`. A kernel that the importer makes itself
+    keeps that spelling, where all others say `n + 2`, and FuseTIR matches them term by term."""
+    todo, seen = [x], {x}
+    while todo:
+        value = todo.pop()
+        node = value.producer
+        if node is None or not any(map(_is_sum, value.shape or ())):
+            continue
+        if node.kind == "Concat" and all(part.shape for part in node.operands):
+            is_fixed = [isinstance(part.dims[node.arg("axis")], int) for part in node.operands]
+            if is_fixed != sorted(is_fixed):
+                return True
+        todo += (operand for operand in node.operands if operand not in seen)
+        seen.update(node.operands)
+    return False
+
+
+def _is_sum(dim: dims.Dim) -> bool:
+    return isinstance(dim, dims.Expr) and len(dim.terms) > 1

@@ -17,3 +17,10 @@ defects:
     example: >
       (float[m] x, int64[n,8] i) => (y) <int64[1] flat = {-1}> { r = Reshape(i, flat) y = Gather(x, r) }
     issue: https://github.com/apache/tvm/issues/20178
+  unsorted-sum:
+    ops: Clip Pad Tile
+    reason: with fusion, the compiler fails on this op where a Concat has made a dim such as 2 + n
+    unless: not has_unsorted_sum(y)
+    example: >
+      (float[4,2] z, float[4,n] x) => (y) <int64[4] p = {1, 0, 0, 0}> {
+      q = Concat<axis = 1>(z, x) e = Softmax(q) r = Pad(e, p) y = Neg(r) }

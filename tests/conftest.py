@@ -36,6 +36,11 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run the slow tests, and every sampled one")
 
 
+def pytest_configure(config):
+    if config.getoption("--all"):
+        os.environ["ONNX_REWRITE_TEST_ALL"] = "1"
+
+
 def pytest_ignore_collect(collection_path, config):
     return (config.getoption("--quick") and collection_path == ROOT / "tests/tvm") or None
 

@@ -1,5 +1,6 @@
 """What many tests share."""
 
+import os
 import subprocess
 import sys
 
@@ -37,12 +38,17 @@ def assert_same_answers(original, rewritten, feeds=None):
     assert [oracle.mismatch(*pair) for pair in zip(gots, wants, strict=True)] == [""] * len(feeds)
 
 
+def optimises():
+    """LLVM's optimiser takes most of a build, so only `--all` has it on."""
+    return "ONNX_REWRITE_TEST_ALL" in os.environ
+
+
 def assert_right_in_tvm(tvm, result, original, feeds=None, mode="vm", steps=0):
     """No blocker for this importer, and TVM on the result agrees with the original's answers."""
     assert [str(b) for b in result.blockers if tvm.importer in b.importers] == []
     feeds = feeds or [examples.feeds_for(original, variant) for variant in (0, 1)]
     wants, _ = oracle.answers(original, feeds)
-    run = tvm.run(result.model.SerializeToString(), feeds, mode, optimise=False)
+    run = tvm.run(result.model.SerializeToString(), feeds, mode, optimise=optimises())
     assert (run.stage, run.cause) == ("", "")
     pairs = zip(run.outputs, wants, strict=True)
     assert [oracle.mismatch(*pair, steps=steps) for pair in pairs] == [""] * len(feeds)

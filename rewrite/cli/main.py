@@ -87,6 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def entry() -> NoReturn:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting them is a tenth of a rewrite
     terminal.tolerate_any_text()
     if sys.argv[1:2] and sys.argv[1] not in SUBCOMMANDS:
         gc.disable()  # one rewrite makes many objects and next to no garbage

@@ -80,7 +80,9 @@ def _check_gain(b: Site, node: Node) -> None:
     """Where only pinning helps, a lowering would cost the native op and gain nothing."""
     defects = b.root_defects or b.targets.defects(node)
     if defects and all(defect.kind == "dynamic" for defect in defects):
-        after = lasting_defects(b, b.nodes)
-        stuck = {defect.importer for defect in after if defect.kind == "dynamic"}
-        if stuck >= {defect.importer for defect in defects}:
-            raise Unknown("the replacement would need pinned dims too")
+        helped = {defect.importer for defect in defects}
+        for defect in lasting_defects(b, b.nodes):
+            if defect.kind == "dynamic":
+                helped.discard(defect.importer)
+            if not helped:
+                raise Unknown("the replacement would need pinned dims too")

@@ -137,6 +137,7 @@ class Driver:
 
     def _retype(self, node: Node) -> None:
         if infer(node) | self.targets.note(node):
+            self.model.memo.clear()
             for value in node.outputs:
                 for user in value.uses:
                     user.stale, user.pending = True, max(user.pending, 1)

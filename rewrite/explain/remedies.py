@@ -47,7 +47,7 @@ def find(record: Record, may_change_target: bool = True) -> Remedy | None:
     is_for_both = may_change_target and len(record.targets) > 1
     for target in ("", *(("relax", "relay") if is_for_both else ())):
         plain = Remedy(sets, target=target)
-        if (sets or target) and _clears(record, plain):
+        if (sets or target) and not _needs_sizes(record, target) and _clears(record, plain):
             return plain
         if not target or "--dim" in hints or "--shape" in hints:
             for remedy in _with_sizes(record, plain):
@@ -57,6 +57,15 @@ def find(record: Record, may_change_target: bool = True) -> Remedy | None:
                 if is_clear is False and not any(isinstance(n, str) for n in remedy.dims.values()):
                     break
     return None
+
+
+def _needs_sizes(record: Record, target: str) -> bool:
+    """Each try is a whole rewrite, so spare those that the hints rule out."""
+    return any(
+        blocker.hint.startswith(blockers.PIN_HINT) and "--rules" not in blocker.hint
+        for blocker in record.blockers
+        if not target or target in blocker.importers
+    )
 
 
 def _clears(record: Record, remedy: Remedy) -> bool | None:

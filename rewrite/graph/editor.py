@@ -240,6 +240,7 @@ class Editor:
     ) -> list[Node]:
         removed, self._removed = tuple(map(record, self._removed)), []
         self.growth += len(added) - len(removed)
+        self.model.memo.clear()
         step = Step(cause.name, cause.exactness, removed, tuple(map(record, added)), note, sources)
         self.steps.append(step)
         return added

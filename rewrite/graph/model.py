@@ -363,6 +363,7 @@ class Model:
         # Each runs on a node once its types are inferred, and says if it found anything new.
         self.analyses: tuple[Callable[[Node], bool], ...] = ()
         self.facts: dict[str, dict[Value, Any]] = defaultdict(dict)  # see analysis.py
+        self.memo: dict[Hashable, Any] = {}  # for walks upstream; any change to the graph clears it
         self._taken: dict[str, int] = {}
 
     @property

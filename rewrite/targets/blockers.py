@@ -19,6 +19,7 @@ from onnx_rewrite.targets.target import Targets
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(\S+\.py)\((\d+)\)', re.MULTILINE)
 # With an upper bound on its dynamic dims, each of these is unrolled or padded.
 TAKE_BOUNDS = frozenset({"GRU", "LSTM", "Loop", "NonMaxSuppression", "RNN", "Scan", "TopK"})
+PIN_HINT = "pin the dynamic dims with"
 _AT_ANY_SIZE = frozenset({*schema.RANDOM_OPS, "CastMap", "DictVectorizer", "Dropout", "ZipMap"})
 
 
@@ -116,7 +117,7 @@ def _hint(node: Node, defect: Defect, targets: Targets) -> str:
     if node.op not in _AT_ANY_SIZE and not has_strings and (pins := pin_flags(model, values)):
         bounds = " ".join(map(bound_flag, _bounded_names(node, values)))
         ways = f"{pins}; or keep them dynamic up to a bound, with {bounds}" if bounds else pins
-        return f"pin the dynamic dims with {ways}" + (f"; {special}" if special else "")
+        return f"{PIN_HINT} {ways}" + (f"; {special}" if special else "")
     return special or "cut the model before it with --outputs, or replace it by a rule of your own"
 
 

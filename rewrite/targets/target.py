@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import UsageError
@@ -205,6 +205,14 @@ def _described(dtype: str) -> str:
     return f"{dtype} tensors" if dtype in dtypes.CODES else "sequences, maps or optionals"
 
 
+class _Reach(NamedTuple):
+    """What the conditions on an op look at."""
+
+    is_local: bool  # the node and `answers` alone, so that verdicts can be cached
+    reads_weights: bool
+    answers: list[Callable[[Node], Hashable]]  # about the nodes around it
+
+
 class Targets(list[Target]):
     """Those that a rewrite is for. The engine knows them as a `Legality`."""
 
@@ -213,7 +221,7 @@ class Targets(list[Target]):
         self.families = [target.data.family for target in self]
         self.symbolic_importers = [t.importer for t in self if t.data.symbolic_shapes]
         self._erasing = {kind for t in self for kind, entry in t.data.ops.items() if entry.erases}
-        self._calls: dict[str, set[str]] = {}
+        self._reach: dict[str, _Reach] = {}
         self._defects: dict[Hashable, list[Defect]] = {}
         self._erasers: dict[Hashable, tuple[str, ...]] = {}
 
@@ -289,11 +297,8 @@ class Targets(list[Target]):
 
     def _cache_key(self, node: Node, with_outputs: bool) -> Hashable:
         """None where the answer may depend on the nodes around this one."""
-        if node.kind not in self._calls:
-            self._calls[node.kind] = {name for target in self for name in target.calls(node.kind)}
-        calls = self._calls[node.kind]
-        is_local = calls <= vocabulary.OF_ONE_NODE
-        if node.subgraphs or node.error or node.kind == "Constant" or not is_local:
+        reach = self._reach.get(node.kind) or self._reach_of(node.kind)
+        if node.subgraphs or node.error or not reach.is_local:
             return None
         if any(v.sym is not None and shapes.is_settled(v) for v in node.operands):
             return None  # whether the importer folds it depends on how it is computed
@@ -307,7 +312,15 @@ class Targets(list[Target]):
             for name, table in model.facts.items()
             if not table.keys().isdisjoint(values)
         ]
-        keyed = vocabulary.PART_OF_KEY.items() if with_outputs else ()
-        further = [answer(node) for name, answer in keyed if name in calls]
-        own = signature.of_node(node, with_weights=not calls <= vocabulary.OF_TYPES)
+        further = [answer(node) for answer in reach.answers] if with_outputs else ()
+        own = signature.of_node(node, reach.reads_weights)
         return own, outputs, model.opset, *facts, *further
+
+    def _reach_of(self, kind: str) -> _Reach:
+        calls = {name for target in self for name in target.calls(kind)}
+        self._reach[kind] = _Reach(
+            kind != "Constant" and calls <= vocabulary.OF_ONE_NODE,
+            not calls <= vocabulary.OF_TYPES,
+            [answer for name, answer in vocabulary.PART_OF_KEY.items() if name in calls],
+        )
+        return self._reach[kind]

@@ -59,12 +59,12 @@ def chip(target: str | Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def as_flags(target: str | Mapping[str, Any]) -> str:
-    """What `chip` goes by, as --tvm-target takes it."""
+    """What a user would give --tvm-target, without the defaults that TVM fills in."""
     given = settings(target)
-    given["mattr"] = ",".join(given.get("mattr") or ())
-    flags = [
-        f"-{name}={given[name]}" for name in ("mtriple", "mcpu", "arch", "mattr") if given.get(name)
-    ]
+    for name in ("mattr", "libs"):
+        given[name] = ",".join(given.get(name) or ())
+    shown = "mtriple", "mcpu", "arch", "mattr", "libs", "num-cores"
+    flags = [f"-{name}={given[name]}" for name in shown if given.get(name)]
     return " ".join([given["kind"], *flags])
 
 

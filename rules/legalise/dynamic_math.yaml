@@ -33,9 +33,10 @@
     x = cast(narrow, 'float32')
     s = x * x
     high = ((s * 1.58963189e-07 - 5.98573952e-06) * s + 8.97128665e-05) * s - 0.000625720259
-    far = Tanh((((high * s - 0.000184382967) * s + 0.102765481) * s + 1.12837971) * x)
-    series = (((s * -0.0268661706 + 0.112837917) * s - 0.376126389) * s + 1.12837917) * x
-    cast(Where(s < 1 / 16, series, far), y)
+    u = (((high * s - 0.000184382967) * s + 0.102765481) * s + 1.12837971) * x
+    far = Tanh(u)
+    t = far * far
+    cast(Where(t < 1 / 32, ((t * -0.09093528 - 0.33330652) * t + 0.99999949) * u, far), y)
   exactness: close
   stage: legalise
   examples:

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from support import command, ops, parse, rules_fired
+from support import command, ops, optimises, parse, rules_fired
 
 from onnx_rewrite import rewrite
 from onnx_rewrite.pipeline.options import Options
@@ -132,7 +132,7 @@ def case_of(name, entry):
 
 
 def failures(tvm, modes, cases):
-    grader = grading.Grader(tvm, Options(target=tvm.importer), modes, optimise=False)
+    grader = grading.Grader(tvm, Options(target=tvm.importer), modes, optimise=optimises())
     graded = zip(cases, grader.grade_together(cases), strict=True)
     return {case.name: grade for case, grade in graded if grade.mark != "pass"}
 

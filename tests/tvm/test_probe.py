@@ -1,7 +1,7 @@
 """The targets against the real TVMs, on a seeded sample of the probe."""
 
 import pytest
-from support import command
+from support import command, optimises
 
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.probe import grading, neighbours, sketch, sweep
@@ -15,7 +15,7 @@ SAMPLE = sweep.plan(sample=120)
 @pytest.mark.sampled(one_in=12)
 def test_a_case_is_right_or_blocked(tvm, kind, seed):
     case = sweep.draw(kind, seed)
-    grade = grading.Grader(tvm, optimise=False).grade(
+    grade = grading.Grader(tvm, optimise=optimises()).grade(
         neighbours.surround(case) if seed % 2 else case
     )
     assert grade.mark not in grading.FAILING, grade.cause

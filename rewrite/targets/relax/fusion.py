@@ -20,9 +20,8 @@ def _symbols(value: Value) -> set[dims.Atom]:
 
 
 def _unbound_symbols(value: Value) -> set[dims.Atom]:
-    dynamic = [dim for dim in value.shape or () if isinstance(dim, dims.Expr)]
-    sums = [dim for dim in dynamic if not dim.atom or dim.atom.args]
-    return _symbols(value).difference(dim.atom for dim in dynamic) if sums else set()
+    plain = [dim.atom for dim in value.shape or () if isinstance(dim, dims.Expr)]
+    return _symbols(value).difference(plain)
 
 
 def _is_fused_with_dims(value: Value) -> bool:
@@ -41,9 +40,10 @@ def _is_fused_with_dims(value: Value) -> bool:
 
 def computed_from_dims(node: Node) -> list[Value]:
     """The operands with whose kernels the node must not be fused."""
-    if not _unbound_symbols(node.y):
+    computed = [v for v in node.operands if v.producer and v.const is None and v.static]
+    if not computed or not _unbound_symbols(node.y):
         return []
-    return [v for v in dict.fromkeys(node.operands) if v.static and _is_fused_with_dims(v)]
+    return [value for value in dict.fromkeys(computed) if _is_fused_with_dims(value)]
 
 
 def wraps_indices_safely(x: Value, indices: Value) -> bool:

@@ -33,6 +33,7 @@ _SIZED = frozenset({
     "Unsqueeze", "Where",
 })  # fmt: skip
 _STORED = frozenset({"ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Shape"})
+_ENDING = frozenset({"Conv", "Gemm", "LayerNormalization", "MatMul"})
 
 # Relay writes a fused group as one expression, and its simplifier reads an operand about so many
 # times (the last number is for all later operands). Nested, these multiply. Fitted to chains of
@@ -130,25 +131,33 @@ def meets_dynamic_dims(value: Value) -> bool:
 
 
 def _has_fusable_readers(value: Value) -> bool:
-    return _FUSED.issuperset(map(_KIND, value.uses))
+    """Ops fuse up to where their paths meet again, so not if one path soon ends its group."""
+    if not _FUSED.issuperset(map(_KIND, value.uses)):
+        return False
+    reshapes = (node for node in value.uses if node.kind == "Reshape")
+    return len(value.uses) < 2 or not any(
+        _ENDING.intersection(map(_KIND, n.y.uses)) for n in reshapes
+    )
 
 
-def fuses_reshape(value: Value, seen: set[Value]) -> bool:
+def fuses_reshape(value: Value, depth: int = _MOST_FUSED) -> bool:
     """Whether a reader may be fused with a Reshape, which gives its dynamic dims new variables.
 
     Only the group's output binds those, so no op in the group may compute with them.
     """
     node = value.producer
-    if node is None or node.kind not in _FUSED or value in seen:
+    if node is None or node.kind not in _FUSED or depth == 0:
         return False
-    seen.add(value)
-    if value.static and not erased(value):
-        return False
-    if not _has_fusable_readers(value):  # then it is stored anyway
-        return False
-    if node.kind in ("Reshape", "Flatten"):
-        return all(operand.const for operand in node.operands[1:])
-    return len(seen) < _MOST_FUSED and any(fuses_reshape(v, seen) for v in node.operands)
+    memo, key = value.graph.model.memo, ("reshape", value)
+    if (found := memo.get(key)) is None:
+        if not _is_dynamic(value) or not _has_fusable_readers(value):
+            found = False
+        elif node.kind in ("Reshape", "Flatten"):
+            found = all(operand.const for operand in node.operands[1:])
+        else:
+            found = True in [fuses_reshape(operand, depth - 1) for operand in node.operands]
+        memo[key] = found
+    return bool(found)
 
 
 def _may_fuse(value: Value) -> bool:
@@ -164,33 +173,37 @@ def _readings(node: Node) -> tuple[int, ...]:
     return (_INTEGER_READINGS if is_index else _READINGS).get(node.kind, (1,))
 
 
-def _shares(node: Node, known: dict[Value, int]) -> dict[Value, int]:
-    """How many readings of stored values each operand brings into the node's expression."""
+def _brought(value: Value, depth: int) -> int:
+    """How many readings of stored values it brings into the expression of a reader."""
+    node = value.producer
+    if node is None or node.kind not in _FUSED or depth == 0:
+        return 1
+    memo, key = value.graph.model.memo, ("readings", value)
+    if key not in memo:
+        memo[key] = sum(_shares(node, depth - 1).values()) or 1 if _may_fuse(value) else 1
+    return int(memo[key])
+
+
+def _shares(node: Node, depth: int) -> dict[Value, int]:
+    """The readings in the node's expression, by operand."""
     factors = _readings(node)
     shares: dict[Value, int] = {}
     for index, value in enumerate(node.inputs):
-        if value is None or value.const is not None:
-            continue
-        if value not in known:
-            known[value] = 1
-            if value.producer and len(known) < _MOST_FUSED and _may_fuse(value):
-                known[value] = sum(_shares(value.producer, known).values()) or 1
-        factor = factors[index] if index < len(factors) else factors[-1]
-        shares[value] = shares.get(value, 0) + factor * known[value]
+        if value is not None and value.const is None:
+            factor = factors[index] if index < len(factors) else factors[-1]
+            shares[value] = shares.get(value, 0) + factor * _brought(value, depth)
     return shares
 
 
 def _too_deep(node: Node) -> list[Value]:
     """The operands to store, so that the simplifier finishes."""
-    computed = [value for value in node.operands if value.const is None]
-    if (len(computed) < 2 and _readings(node) == (1,)) or not any(map(_may_fuse, computed)):
-        return []
-    known: dict[Value, int] = {}
-    shares = _shares(node, known)
+    shares = _shares(node, _MOST_FUSED)
     if sum(shares.values()) <= _MOST_READINGS:
         return []
+    if _readings(node) == (1,) and sum(value.const is None for value in node.operands) < 2:
+        return []
     heavy = (value for value, count in shares.items() if count * len(shares) > _MOST_READINGS)
-    return [value for value in heavy if known[value] > _FEW_READINGS]
+    return [value for value in heavy if _brought(value, _MOST_FUSED) > _FEW_READINGS]
 
 
 def _is_computed(value: Value) -> bool:
@@ -219,20 +232,20 @@ def _misjudged(node: Node) -> list[Value]:
 
 
 def _with_dynamic_dims(node: Node) -> list[Value]:
-    if node.y.static and not any(erased(value) for value in node.operands):
-        return []
-    if node.kind in _UNARY:
+    operands = node.operands
+    if node.kind in _UNARY or (node.y.static and not any(map(erased, operands))):
         return []
     is_moved = node.kind not in _COMPUTED and not node.kind.startswith(
         ("Concat", "Gather", "PRelu")
     )
-    data = list(dict.fromkeys(node.operands[: 1 if is_moved else None]))
-    if is_moved and node.kind != "Slice" and not all(v.const for v in node.operands[1:]):
+    data = list(dict.fromkeys(operands[: 1 if is_moved else None]))
+    if is_moved and node.kind != "Slice" and not all(v.const for v in operands[1:]):
         return []  # an op with a computed shape is never fused
-    found = [value for value in data if fuses_scalar(value) or fuses_unsized_op(value)]
-    dynamic = [value for value in data if not value.static or erased(value)]
+    static = [value for value in data if value.static]
+    found = [value for value in static if fuses_scalar(value) or fuses_unsized_op(value)]
+    dynamic = [value for value in data if value not in static or erased(value)]
     if len(dynamic) > 1 or node.kind not in _COMPUTED:
-        found += (value for value in dynamic if fuses_reshape(value, set()))
+        found += (value for value in dynamic if fuses_reshape(value))
     fill = node.optional(2) if node.kind == "Pad" else None
     if fill and fill.const and fill.dtype in INLINED_DTYPES and fuses_scalar(fill):
         found.append(fill)

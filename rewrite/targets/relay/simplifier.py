@@ -214,14 +214,17 @@ READERS = frozenset(_BY_READER)
 
 
 def _rewrite_at(reader: Node, index: int, value: Value) -> str:
-    checks = _BY_READER.get(reader.kind, ()) if value.producer and value.const is None else ()
-    return next((name for name, check in checks if check(reader, index, value)), "")
+    if value.producer and value.const is None:
+        for name, check in _BY_READER.get(reader.kind, ()):
+            if check(reader, index, value):
+                return name
+    return ""
 
 
 def unsound_rewrites(node: Node) -> dict[int, str]:
     """By the place of the operand, the rewrite that would take it together with the node."""
-    found = ((i, _rewrite_at(node, i, value)) for i, value in enumerate(node.inputs) if value)
-    return {index: name for index, name in found if name}
+    operands = enumerate(node.inputs)
+    return {i: name for i, value in operands if value and (name := _rewrite_at(node, i, value))}
 
 
 def stops_rewrite(y: Value) -> bool:

@@ -147,4 +147,19 @@
   examples:
     fires: ['(float[2,3] x) => (y) { t = Transpose<perm = [0, 1]>(x) y = Relu(t) }']
 
+- name: remove-idle-clip
+  doc: A Clip of integers to their whole range does nothing.
+  match: Clip(x, optional(const(low)), optional(const(high)))
+  when:
+    - dtype(x) in ('int8', 'int16', 'int32', 'int64', 'uint8', 'uint16', 'uint32', 'uint64')
+    - (low is None or filled(low, lowest(x))) and (high is None or filled(high, highest(x)))
+  replace: x
+  exactness: exact
+  stage: simplify
+  examples:
+    fires: ['(uint8[4] x) => (y) <uint8 low = {0}> { c = Clip(x, low) y = Add(c, x) }']
+    stays:
+      - '(int8[4] x) => (y) <int8 low = {0}> { c = Clip(x, low) y = Add(c, x) }'
+      - '(int64[4] x) => (y) <int64 low = {-9223372036854775807}> { c = Clip(x, low) y = Neg(c) }'
+
 - order: remove-idle-cast > skip-lossless-cast

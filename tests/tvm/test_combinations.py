@@ -66,6 +66,10 @@ FUSION = {
       int64[1] last = {-1}, float tiny = {0.1}> { h = MatMul(x, w) m = ReduceMean(h, last)
       c = Sub(h, m) s = Mul(c, c) v = ReduceMean(s, last) a = Add(v, tiny) r = Sqrt(a)
       y = Div(c, r) }""",
+    "doubled through casts": """(uint8[n,2] x) => (y) {
+      f = Cast<to = 1>(x) u = Cast<to = 2>(f) y = Add(u, x) }""",
+    "doubled through a clip": """(uint8[n,2] x) => (y) <uint8 z = {0}> {
+      c = Clip(x, z) y = Add(c, x) }""",
     "static sine": "(float[n,4] x, float[4] t) => (y) { s = Sin(t) y = Add(x, s) }",
     "dynamic tile": """(float[2,n] x) => (y) <int64[2] by = {1, 2}> {
       t = Tile(x, by) y = Softmax(t) }""",

@@ -65,9 +65,7 @@ def _skips_cast(reader: Node, index: int, value: Value) -> bool:
 def _skips_cast_of_clip(reader: Node, index: int, value: Value) -> bool:
     """It drops a Cast whose range holds the bounds, whatever that rounds and however the Casts
     before it have wrapped, and fails on uint64."""
-    source, target = value, reader.y.dtype
-    while cast := source.made_by("Cast"):
-        source = cast.x
+    source, target = _before_casts(value), reader.y.dtype
     if not {source.dtype, value.dtype, target} <= dtypes.PLAIN:
         return False
     if not source.made_by("Clip", "HardSigmoid", "QuantizeLinear"):
@@ -150,9 +148,18 @@ def _factors_quadratic(reader: Node, index: int, value: Value) -> bool:
 
 
 def _doubles(reader: Node, index: int, value: Value) -> bool:
-    """It turns `x + x` into a product and infers the types of all above anew, which cuts a Conv
-    off from a weight that is an input."""
-    return index == 1 and value is reader.x
+    """It turns `x + x` into a product, also once it has dropped Casts, and infers the types of
+    all above anew, which cuts a Conv off from a weight that is an input."""
+    other = reader.inputs[1 - index] if index < 2 <= len(reader.inputs) else None
+    if other is None or _before_casts(value) is not _before_casts(other):
+        return False
+    return index == 1 or other.producer is None  # an input is not asked about
+
+
+def _before_casts(value: Value) -> Value:
+    while cast := value.made_by("Cast"):
+        value = cast.x
+    return value
 
 
 def _multiplies_by_root(reader: Node, index: int, value: Value) -> bool:

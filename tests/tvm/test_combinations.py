@@ -179,6 +179,8 @@ FAST = {
     "outer product": "(float[2,n,1] a, float[2,1,n] b) => (y) { y = MatMul(a, b) }",
     "flipped vector": """(int32[n] x) => (y) <int64[1] last = {-1},
       int64[1] end = {-9223372036854775807}> { y = Slice(x, last, end, last, last) }""",
+    "mask by a range": f"""(int64[1,n] x) => (y) <{COUNT}, int64[1] at = {{1}}> {{ s = Shape(x)
+      g = Gather(s, at) n = Squeeze(g) r = Range(zero, n, one) y = Less(x, r) }}""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }

@@ -22,13 +22,15 @@ def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
         steps.ConvertToDataflow(min_size=1),
         steps.CanonicalizeBindings(),
     ]
+    legalise = steps.LegalizeOps(skip_ops=["relax.reshape"])  # which the VM does without a copy
     after = [
         steps.DeadCodeElimination(),
-        steps.LegalizeOps(skip_ops=["relax.reshape"]),  # which the VM does without a copy
+        legalise,
         steps.AnnotateTIROpPattern(),
         keep_scalars_apart(),
         steps.FuseOps(fuse_opt_level=2),
         steps.FuseTIR(),
+        legalise,  # until here, a size that the data decides can have two names
         steps.DeadCodeElimination(),
     ]
     with target:

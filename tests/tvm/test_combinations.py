@@ -181,6 +181,8 @@ FAST = {
       int64[1] end = {-9223372036854775807}> { y = Slice(x, last, end, last, last) }""",
     "mask by a range": f"""(int64[1,n] x) => (y) <{COUNT}, int64[1] at = {{1}}> {{ s = Shape(x)
       g = Gather(s, at) n = Squeeze(g) r = Range(zero, n, one) y = Less(x, r) }}""",
+    "cube of a cast": """(float[b,3,2,n] x) => (y) <int32 three = {3}, int32[1] c = {256}> {
+      i = Cast<to = 6>(x) p = Pow(i, three) m = Min(i, p) y = GreaterOrEqual(m, c) }""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }

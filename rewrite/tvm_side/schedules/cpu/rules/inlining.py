@@ -41,7 +41,8 @@ def _leads_back_to_tile(stage: Stage) -> bool:
 
 def _is_worth_inlining(stage: Stage) -> bool:
     consumers = stage.consumers
-    if not 0 < sum(len(consumer.loads_of(stage)) for consumer in consumers) <= _MOST_COPIES:
+    copies = sum(len(consumer.loads_of(stage)) for consumer in consumers)
+    if not 0 < copies <= (1 if _selects_integers(stage) else _MOST_COPIES):
         return False
     if not all(consumer.is_one_store for consumer in consumers):
         return False
@@ -57,6 +58,11 @@ def _is_worth_inlining(stage: Stage) -> bool:
     if len(consumers) > 1 and not is_cheap:
         return False
     return all(_at_most(product(consumer.extents), size, consumer, stage) for consumer in consumers)
+
+
+def _selects_integers(stage: Stage) -> bool:
+    """As a Cast from floats does. TVM's simplifier does not finish on products of such copies."""
+    return "int" in str(stage.buffer.dtype) and bool(find(stage.block.body, tirx.Select))
 
 
 def _at_most(steps: object, size: object, consumer: Stage, stage: Stage) -> bool:

@@ -126,7 +126,14 @@ GATHERS = {
 }
 JOINED = """(float[4,2] z, float[4,n] x) => (y) <int64[4] p = {{1, 0, 0, 1}}, float low = {{0}},
   float high = {{0.25}}> {{ q = Concat<axis = 1>(z, x) e = Softmax(q) r = {} y = Neg(r) }}"""
-FUSED = GATHERS | {op: JOINED.format(op) for op in ("Clip(e, low, high)", "Pad(e, p)")}
+JOINED_DYNAMIC = """(float[k,n] x, float[k,m] z) => (y) <int64[4] p = {{0, 0, 1, 0}},
+  int64[1] zero = {{0}}, int64[1] one = {{1}}> {{ t = Slice(z, zero, one, one)
+  q = Concat<axis = 1>({}) e = Softmax<axis = 0>(q) r = Pad(e, p) y = Neg(r) }}"""
+FUSED = (
+    GATHERS
+    | {op: JOINED.format(op) for op in ("Clip(e, low, high)", "Pad(e, p)")}
+    | {parts: JOINED_DYNAMIC.format(parts) for parts in ("z, x, z", "x, t")}
+)
 
 
 def case_of(name, entry):
@@ -183,6 +190,9 @@ FAST = {
       g = Gather(s, at) n = Squeeze(g) r = Range(zero, n, one) y = Less(x, r) }}""",
     "cube of a cast": """(float[b,3,2,n] x) => (y) <int32 three = {3}, int32[1] c = {256}> {
       i = Cast<to = 6>(x) p = Pow(i, three) m = Min(i, p) y = GreaterOrEqual(m, c) }""",
+    "nested selections": """(float[n] x, bool[n] c, float[n] z) => (y) <float a = {1},
+      float b = {3}> { w = Where(c, z, a) g = Greater(w, b) v = Where(g, w, x) k = Clip(v, a, b)
+      y = Cast<to = 6>(k) }""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }

@@ -58,16 +58,28 @@ def has_unsorted_sum(x: Value) -> bool:
     while todo:
         value = todo.pop()
         node = value.producer
-        if node is None or not any(map(_is_sum, value.shape or ())):
+        if node is None or not any(map(_is_compound, value.shape or ())):
             continue
-        if node.kind == "Concat" and all(part.shape for part in node.operands):
-            is_fixed = [isinstance(part.dims[node.arg("axis")], int) for part in node.operands]
-            if is_fixed != sorted(is_fixed):
-                return True
+        is_join = node.kind == "Concat" and all(part.shape for part in node.operands)
+        if is_join and not _is_simplified([part.dims[node.arg("axis")] for part in node.operands]):
+            return True
         todo += (operand for operand in node.operands if operand not in seen)
         seen.update(node.operands)
     return False
 
 
-def _is_sum(dim: dims.Dim) -> bool:
-    return isinstance(dim, dims.Expr) and len(dim.terms) > 1
+def _is_simplified(lengths: list[dims.Dim]) -> bool:
+    """Whether TVM's simplifier leaves their sum as it is. We trust only `n + 2` and `n + m`."""
+    if len(lengths) == 1 or dims.is_static(lengths):
+        return True
+    first, second, *rest = lengths
+    return not rest and _is_named(first) and (isinstance(second, int) or _is_named(second))
+
+
+def _is_named(dim: dims.Dim) -> bool:
+    atom = dim.atom if isinstance(dim, dims.Expr) else None
+    return atom is not None and atom.kind == "symbol" and bool(atom.name)
+
+
+def _is_compound(dim: dims.Dim) -> bool:
+    return isinstance(dim, dims.Expr) and dim.atom is None

@@ -46,6 +46,8 @@ def _is_worth_inlining(stage: Stage) -> bool:
         return False
     if not all(consumer.is_one_store for consumer in consumers):
         return False
+    if _nests_selections(stage):
+        return False
     if _follows_tile(stage):
         return len(consumers) == 1 and is_epilogue(consumers[0], stage)
     if any(consumer.mark(PRODUCT_TILE) or consumer.mark(WINDOW_TILE) for consumer in consumers):
@@ -63,6 +65,18 @@ def _is_worth_inlining(stage: Stage) -> bool:
 def _selects_integers(stage: Stage) -> bool:
     """As a Cast from floats does. TVM's simplifier does not finish on products of such copies."""
     return "int" in str(stage.buffer.dtype) and bool(find(stage.block.body, tirx.Select))
+
+
+def _nests_selections(stage: Stage) -> bool:
+    """Whether it would be the third Select in a nest of conditions. The time that TVM's simplifier
+    takes is exponential in their depth."""
+    return bool(find(stage.block.body, tirx.Select)) and any(
+        load.source.same_as(stage.buffer)
+        for consumer in stage.consumers
+        for outer in find(consumer.block.body, tirx.Select)
+        for inner in find(outer.condition, tirx.Select)
+        for load in find(inner.condition, tvm.ir.TensorLoad)
+    )
 
 
 def _at_most(steps: object, size: object, consumer: Stage, stage: Stage) -> bool:

@@ -180,6 +180,18 @@ def test_the_summary_says_where_relay_needs_frozen_weights(relay, tmp_path):
     assert relay.run(tmp_path / "out.onnx", [], "unfrozen").stage == "compile"
 
 
+@pytest.mark.parametrize("opset", [13, 18])
+def test_a_sum_may_overflow_float16_where_its_result_does_not(tvm, opset):
+    feeds = {"x": np.full((1, 2, 3, 4), 9000, np.float16)}
+    calls = (
+        "ReduceL2(x)", "ReduceMean(x)", "ReduceLogSum(x)", "GlobalAveragePool(x)",
+        "AveragePool<kernel_shape = [3, 3]>(x)", "Mean(x, x, x, x, x, x, x, x)",
+    )  # fmt: skip
+    source = "opset {} (float16[1,2,3,4] x) => (y) {{ y = {} }}"
+    cases = [case_of(call, (source.format(opset, call), feeds)) for call in calls]
+    assert failures(tvm, ["vm"], cases) == {}
+
+
 FAST = {
     "mish": "(float[n,20] x) => (y) { s = Softplus(x) t = Tanh(s) y = Mul(x, t) }",
     "hyperbolic": "(float[2,20] x) => (y) { s = Sinh(x) c = Cosh(x) y = Add(s, c) }",

@@ -28,7 +28,7 @@ ops:
     attrs: fmod
   BitShift:
     attrs: direction
-  Mean: {dtypes: floats}
+  Mean: {dtypes: floats -float16}  # whose sum can overflow
   Sign: {dtypes: floats signed}
   Acos Acosh Asin Asinh Atan Atanh Cosh Sinh: {dtypes: float32 float64}
 

@@ -5,8 +5,8 @@ ops:
     const: axes
     dtypes: floats ints
     dynamic: true
-  ReduceMean ReduceL2 ReduceLogSum: {dtypes: floats}
-  ReduceLogSumExp: {dtypes: float32 float64}
+  # Their sum can overflow float16 where their result does not.
+  ReduceMean ReduceL2 ReduceLogSum ReduceLogSumExp: {dtypes: float32 float64}
   ArgMax ArgMin:
     attrs: axis keepdims select_last_index
     dynamic: true

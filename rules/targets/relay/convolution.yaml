@@ -23,6 +23,9 @@ ops:
     attrs: count_include_pad
   GlobalAveragePool GlobalMaxPool:
     dynamic: rank(x) == 4 and static(x, 1, 2, 3)
+  # Their sum can overflow float16 where their result does not.
+  AveragePool GlobalAveragePool:
+    dtypes: floats -float16
   Pad:
     since: 2
     attrs: mode pads value
@@ -113,11 +116,6 @@ defects:
     reason: the importer takes one to three spatial axes
     unless: 3 <= rank(x) <= 5
     example: (float[1,1,2,2,2,2] x) => (y) { y = GlobalMaxPool(x) }
-  global-pool-half-sum:
-    ops: GlobalAveragePool
-    reason: TVM's float16 sum overflows or stalls
-    unless: dtype(x) != 'float16' or prod(shape(x)[2:]) <= 64
-    example: (float16[1,1,128,128] x) => (y) { a = Abs(x) y = GlobalAveragePool(a) }
   pad-axes:
     ops: Pad
     reason: the importer ignores axes

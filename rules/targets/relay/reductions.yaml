@@ -6,8 +6,9 @@ ops:
     dtypes: floats ints
     dynamic: true
   ReduceL1: {dynamic: false}
-  ReduceMean ReduceL2 ReduceLogSum: {dtypes: floats}
-  ReduceLogSumExp: {dtypes: float32 float64}
+  ReduceMean: {dtypes: floats}
+  # Their sum can overflow float16 where their result does not.
+  ReduceL2 ReduceLogSum ReduceLogSumExp: {dtypes: float32 float64}
   ArgMax ArgMin: {attrs: axis keepdims select_last_index, dynamic: true}
   Softmax:
     attrs: axis

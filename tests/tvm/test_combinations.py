@@ -205,6 +205,8 @@ FAST = {
     "nested selections": """(float[n] x, bool[n] c, float[n] z) => (y) <float a = {1},
       float b = {3}> { w = Where(c, z, a) g = Greater(w, b) v = Where(g, w, x) k = Clip(v, a, b)
       y = Cast<to = 6>(k) }""",
+    "cast of a long formula": """(float[4,n] x) => (y) <float a = {1}, float b = {100}> {
+      s = Softplus(x) k = Clip(s, a, b) y = Cast<to = 6>(k) }""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }

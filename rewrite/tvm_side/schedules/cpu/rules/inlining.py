@@ -46,7 +46,7 @@ def _is_worth_inlining(stage: Stage) -> bool:
         return False
     if not all(consumer.is_one_store for consumer in consumers):
         return False
-    if _nests_selections(stage):
+    if _burdens_condition(stage):
         return False
     if _follows_tile(stage):
         return len(consumers) == 1 and is_epilogue(consumers[0], stage)
@@ -67,16 +67,17 @@ def _selects_integers(stage: Stage) -> bool:
     return "int" in str(stage.buffer.dtype) and bool(find(stage.block.body, tirx.Select))
 
 
-def _nests_selections(stage: Stage) -> bool:
-    """Whether it would be the third Select in a nest of conditions. The time that TVM's simplifier
-    takes is exponential in their depth."""
-    return bool(find(stage.block.body, tirx.Select)) and any(
+def _burdens_condition(stage: Stage) -> bool:
+    """Whether it would put a Select, or two copies of a value, into a Select's condition.
+    TVM's simplifier goes over a condition many times, and a nest of them multiplies that."""
+    reads = sum(
         load.source.same_as(stage.buffer)
         for consumer in stage.consumers
-        for outer in find(consumer.block.body, tirx.Select)
-        for inner in find(outer.condition, tirx.Select)
-        for load in find(inner.condition, tvm.ir.TensorLoad)
+        for select in find(consumer.block.body, tirx.Select)
+        for load in find(select.condition, tvm.ir.TensorLoad)
     )
+    body = stage.block.body
+    return reads > (0 if find(body, tirx.Select) else 1) and not _is_copy(body.value)
 
 
 def _at_most(steps: object, size: object, consumer: Stage, stage: Stage) -> bool:

@@ -207,6 +207,10 @@ FAST = {
       y = Cast<to = 6>(k) }""",
     "cast of a long formula": """(float[4,n] x) => (y) <float a = {1}, float b = {100}> {
       s = Softplus(x) k = Clip(s, a, b) y = Cast<to = 6>(k) }""",
+    "product of a join": """(float[1,4] z, float[n,4] x, float[4,16] w) => (y) {
+      j = Concat<axis = 0>(z, x) p = MatMul(j, w) y = Atan(p) }""",
+    "padded back to its width": """(float[b,2,2,n] x, float[2,2,2,2] w) => (y)
+      <int64[8] p = {1, 1, 2, 1, 0, 0, 0, 0}> { c = Conv(x, w) y = Pad<mode = "edge">(c, p) }""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }

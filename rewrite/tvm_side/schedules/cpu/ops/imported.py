@@ -42,7 +42,7 @@ def ready_made_kernel(graph: Graph, call: relax.Call) -> View | None:
     ):
         return None
     value, axes = stages[0].body.value, [axis.var for axis in stages[0].iter_vars]
-    buffers, symbols = _bind(function, args)
+    buffers, symbols = _bind(function, [*args, call])
     loads = [load for load in find(value, tvm.ir.TensorLoad) if load.source.same_as(buffers[0])]
     is_pointwise = all_equal(x.dims, dims) and all(
         tvm_ffi.structural_equal(list(load.indices), axes) for load in loads
@@ -80,7 +80,7 @@ def ready_made_kernel(graph: Graph, call: relax.Call) -> View | None:
 
 
 def _bind(function: tirx.PrimFunc, args: Sequence[Any]) -> tuple[list[Any], dict[tirx.Var, Dim]]:
-    """The buffers of its operands, and what the caller gives for each symbol that its body uses."""
+    """The buffers of its operands and result, and the value of each symbol that its body uses."""
     buffers, symbols = [], {}
     for parameter, arg in zip(function.params, args, strict=False):
         if isinstance(arg.ty, relax.TensorType):

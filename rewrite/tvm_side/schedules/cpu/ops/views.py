@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import tvm
+import tvm_ffi
 from tvm import relax
 
-from ...dims import Dim, all_equal, dims_of, is_one
+from ...dims import Dim, all_equal, dims_of, is_one, is_static
 from ..processor import Processor
 from .constants import Array, Constants, as_constant
 
@@ -95,8 +96,19 @@ class Graph:
     def kernel(self, name: str, compute: Callable[..., Any], *args: Any, pattern: int) -> relax.Var:
         """Call a kernel of ours. Its `pattern` tells FuseOps what may join it."""
         attrs = {"op_pattern": pattern}
+        args = tuple(map(self._with_settled_dims, args))
         call = self.builder.call_te(compute, *args, primfunc_name_hint=name, primfunc_attrs=attrs)
         return self.emit(call)
+
+    def _with_settled_dims(self, arg: Any) -> Any:
+        """Legalising turns a Concat's `1 + n` into `n + 1`, and FuseTIR matches term by term."""
+        if not isinstance(arg, relax.Var) or is_static(*(dims := dims_of(arg))):
+            return arg
+        analyzer = tvm.sym.Analyzer()
+        settled = [dim if is_static(dim) else analyzer.simplify(dim) for dim in dims]
+        if tvm_ffi.structural_equal(settled, dims):
+            return arg
+        return self.builder.emit(relax.op.reshape(arg, relax.ShapeExpr(settled)))
 
     def reshape(self, data: relax.Expr, dims: Sequence[Dim]) -> relax.Expr:
         if all_equal(dims_of(data), dims):

@@ -45,8 +45,8 @@
     stays: ['(float[2] x) => (y) { i = Cast<to = 6>(x) y = Cast<to = 1>(i) }']
 
 - name: remove-adding-zero
-  doc: Adding or subtracting exactly 0 does nothing. A tiny epsilon is not 0.
-  match: y := Add|Sub(x, const(zero))
+  doc: Adding or subtracting exactly 0 does nothing, nor does Or with false. A tiny epsilon is not 0.
+  match: y := Add|Sub|Or(x, const(zero))
   when: filled(zero, 0) and shape(x) == shape(y)
   replace: x
   exactness: exact
@@ -67,6 +67,17 @@
   examples:
     fires: ['(float[2] x) => (y) <float o = {1}> { a = Div(x, o) y = Relu(a) }']
     stays: ['(float[2] x) => (y) <float o = {1}> { y = Div(o, x) }']
+
+- name: remove-idle-abs
+  doc: An unsigned number is its own magnitude.
+  match: Abs(x)
+  when: dtype(x) in ('uint8', 'uint16', 'uint32', 'uint64')
+  replace: x
+  exactness: exact
+  stage: simplify
+  examples:
+    fires: ['(uint8[2] x) => (y) { a = Abs(x) y = Add(a, x) }']
+    stays: ['(int8[2] x) => (y) { a = Abs(x) y = Add(a, x) }']
 
 - name: remove-double-negation
   doc: Two Nots cancel.

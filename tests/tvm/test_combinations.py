@@ -115,6 +115,8 @@ COPIES = {
         "r = Slice(q, zero, three, one)", "t, r = Split<axis = 1, num_outputs = 2>(q)",
         "r = Expand(q, twice)", "r = Tile(q, by)", 'r = Pad<mode = "reflect">(q, rim)',
         "r = Min(q, z)", "r = Max(z, q)", "r = Mean(q, z)",
+        "c = Constant<value = float {0.5}>() r = Min(c, q)",
+        "u = Cast<to = 2>(q) a = Abs(u) r = Cast<to = 1>(a)",
     )
 }  # fmt: skip
 FLATTENED = """(float[m,2] x, bool[n,4] c) => (y) <int64[{}] to = {{{}}}> {{
@@ -211,6 +213,9 @@ FAST = {
       j = Concat<axis = 0>(z, x) p = MatMul(j, w) y = Atan(p) }""",
     "padded back to its width": """(float[b,2,2,n] x, float[2,2,2,2] w) => (y)
       <int64[8] p = {1, 1, 2, 1, 0, 0, 0, 0}> { c = Conv(x, w) y = Pad<mode = "edge">(c, p) }""",
+    "restated beside a constant": """(float[2,n] x) => (y) <int64[1] zero = {0},
+      int64[1] one = {1}, float[2,2] c = {1, 2, 3, 4}, int64[2] by = {1, 2}> {
+      s = Slice(x, zero, one, one) t = Tile(s, by) y = Add(t, c) }""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }
@@ -270,6 +275,10 @@ def test_what_each_importer_needs_of_a_dim_settles(source):
 
 def test_a_drawing_ends_where_its_first_input_was_too_large_to_compute_with():
     assert ops(combinations.draw(1115).model)
+
+
+def test_a_drawing_drops_integers_that_do_not_broadcast():
+    assert ops(combinations.draw(121525).model)
 
 
 def test_a_shared_build_blames_only_the_wrong_case(relay):

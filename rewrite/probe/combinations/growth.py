@@ -113,6 +113,8 @@ class Growth(Sketch):
                 require(dtypes.BITS[dtype] >= 32 and dtype.startswith("int"))
                 require(all(np.abs(array).max() < 200 for array in arrays))
             if dtype.startswith("int") and op in _ARITHMETIC:
+                axes = zip(*(array.shape[::-1] for array in arrays), strict=False)
+                require(all(len(set(sizes) - {1}) < 2 for sizes in axes))  # they broadcast
                 _require_range(_ARITHMETIC[op](*(a.astype(float) for a in arrays)), dtype)
             if dtype.startswith("int") and op in ("Div", "Mod"):
                 require(arrays[0].min() > dtypes.int_range(dtype)[0])

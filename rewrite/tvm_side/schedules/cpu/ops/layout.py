@@ -61,6 +61,8 @@ def _dims_beside(leader: View, operand: View) -> list[Dim] | None:
         if len(is_broadcast) != 1:
             return None
         if is_broadcast == {False}:
+            if is_static(*(own[a] for a in stored_axes)) != is_static(*(wanted[a] for a in axes)):
+                return None  # a Reshape has restated these dims
             dims = [wanted[axis] if axis in axes else dim for axis, dim in enumerate(dims)]
     return dims
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node, Value
@@ -26,6 +26,7 @@ _SIGNS = {
     **dict.fromkeys(("Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice"), (1,)),
     **dict.fromkeys(("Squeeze", "Transpose", "Unsqueeze"), (1,)),
 }  # fmt: skip
+_BOUNDING = frozenset({"Abs", "Clip", "Max", "Min", "Mod", "Neg", "Relu", "Sub", "Where"})
 _MOST_SEEN = 24
 INDEX_DTYPES = ("int32", "int64")
 
@@ -109,21 +110,30 @@ def _wraps(node: Node) -> bool:
     return is_computed or not (low <= lowest and highest <= high)
 
 
-def has_false_bounds(value: Value, fused: Container[str]) -> bool:
-    """Whether it is computed from integers that may have wrapped around. The simplifier holds that
-    none do, and settles comparisons, extremes and quotients by that: an int8 cast to uint8 is
-    below 128."""
-    todo = [value] if value.dtype in INDEX_DTYPES and value.sym is None else []
+def _fused_integer_ops(value: Value, fused: Container[str]) -> Iterator[Node]:
+    """Those that compute it in one expression."""
+    todo = [value] if value.sym is None else []
     for current in todo:
         node = current.producer
         if node is None or node.kind not in fused or current.const is not None:
             continue
-        if _wraps(node):
-            return True
+        yield node
         if len(todo) < _MOST_SEEN:
             data = node.operands[:1] if node.kind.startswith("Gather") else node.operands
             todo += (v for v in data if v not in todo and v.dtype in dtypes.PLAIN - dtypes.FLOATS)
-    return False
+
+
+def has_false_bounds(value: Value, fused: Container[str]) -> bool:
+    """Whether it is computed from integers that may have wrapped around. The simplifier holds that
+    none do, and settles comparisons, extremes and quotients by that: an int8 cast to uint8 is
+    below 128."""
+    return value.dtype in INDEX_DTYPES and any(map(_wraps, _fused_integer_ops(value, fused)))
+
+
+def cuts_bounds(cast: Node, fused: Container[str]) -> bool:
+    """Whether it wraps integers that have a bound. The simplifier keeps only those that are in the
+    range of the new type too, and there may be just one: min(x, 0) as a bool is false."""
+    return _wraps(cast) and any(op.kind in _BOUNDING for op in _fused_integer_ops(cast.x, fused))
 
 
 def _terms(value: Value, fused: Container[str], depth: int = 6) -> dict[Value, int]:

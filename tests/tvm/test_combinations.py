@@ -86,7 +86,17 @@ FUSION = {
     "dequantised batch": """(uint8[n,2] x) => (y) <float s = {0.5}, uint8 z = {3}> {
       y = DequantizeLinear(x, s, z) }""",
 }  # fmt: skip
-BOTH = {
+WIDE = {"x": np.array([-200, -3, 0, 1, 64, 127, 128, 255, 256, 300], np.int32)}
+WRAPPED = {
+    body: (f"(int32[10] x) => (y) <int32 o = {{0}}, int32 c = {{3}}> {{ {body} }}", WIDE)
+    for body in (
+        "m = Min(x, o) b = Cast<to = 9>(m) y = Where(b, c, x)",
+        "m = Add(x, x) b = Cast<to = 9>(m) y = Where(b, c, x)",
+        "m = Min(x, o) u = Cast<to = 2>(m) i = Cast<to = 6>(u) y = Greater(i, c)",
+        "m = Mul(x, c) u = Cast<to = 2>(m) i = Cast<to = 6>(u) y = Mod(i, c)",
+    )
+}
+BOTH = WRAPPED | {
     "equal to itself": ("(float[5] x) => (y) { r = Sqrt(x) y = Equal(r, r) }", ODD),
     "minus itself": ("(float[5] x) => (y) { r = Sqrt(x) y = Sub(r, r) }", ODD),
     "times zero": ("(float[5] x) => (y) <float c = {0}> { y = Mul(x, c) }", ODD),
@@ -194,7 +204,7 @@ def test_a_sum_may_overflow_float16_where_its_result_does_not(tvm, opset):
     assert failures(tvm, ["vm"], cases) == {}
 
 
-FAST = {
+FAST = WRAPPED | {
     "mish": "(float[n,20] x) => (y) { s = Softplus(x) t = Tanh(s) y = Mul(x, t) }",
     "hyperbolic": "(float[2,20] x) => (y) { s = Sinh(x) c = Cosh(x) y = Add(s, c) }",
     "outer product": "(float[2,n,1] a, float[2,1,n] b) => (y) { y = MatMul(a, b) }",

@@ -54,7 +54,7 @@ _BY_BOUNDS = _ORDERING | {
 }  # fmt: skip
 FUSING_OPS = frozenset({
     *BROADCASTING.split(), *_READINGS, *_WITH_EPILOGUE, *_BY_BOUNDS, "ArgMax", "ArgMin", "Concat",
-    "Flatten", "GatherND", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile",
+    "Cast", "Flatten", "GatherND", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile",
 })  # fmt: skip
 
 
@@ -213,6 +213,8 @@ def _is_computed(value: Value) -> bool:
 
 def hazards(node: Node) -> list[Value]:
     """The operands that must not be fused with the node."""
+    if node.kind == "Cast":
+        return [node.x] if arithmetic.cuts_bounds(node, _FUSED) else []
     if node.kind in ("ArgMax", "ArgMin"):  # the simplifier garbles the comparison
         is_dynamic = not node.x.static or erased(node.x)
         is_garbled = is_dynamic and node.x.dtype in ("int32", "int64") and _is_computed(node.x)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
@@ -93,6 +94,16 @@ class Stage:
         own = [region.source for region in self.block.writes]
         loads = find(self.block.body, tvm.ir.TensorLoad)
         return [load for load in loads if not any(map(load.source.same_as, own))]
+
+    @property
+    def wraps(self) -> bool:
+        """Whether its one store is a Cast that changes some integers. Inlined, TVM's simplifier
+        takes that to keep its operand's bounds and factors, and settles comparisons by those."""
+        value = self.block.body.value
+        if not isinstance(value, tirx.Cast):
+            return False
+        source, result = str(value.value.ty.dtype), str(value.ty.dtype)
+        return "int" in source and "float" not in result and not np.can_cast(source, result)
 
     def loads_of(self, producer: Stage) -> list[tvm.ir.TensorLoad]:
         buffer = producer.buffer

@@ -16,7 +16,7 @@ defects:
       LessOrEqual Greater GreaterOrEqual Where Min Max Sum Relu Clip Celu Elu HardSigmoid HardSwish Selu
       LeakyRelu PRelu Round Shrink Sign ArgMax ArgMin Concat Gather GatherND GatherElements Pad Resize
       Reshape Flatten Slice Split Tile Conv ConvTranspose Gemm BatchNormalization InstanceNormalization
-      LayerNormalization Abs
+      LayerNormalization Abs Cast
     reason: TVM fails, is wrong or does not finish compiling where it fuses this op with those before it
     unless: fuses_safely(y)
     example: '(float[n,4] x, float[4] t) => (y) { s = Sin(t) y = Add(x, s) }'

@@ -46,7 +46,7 @@ def _inline(sch: s_tir.Schedule) -> None:
         consumers = stage.consumers
         copies = sum(len(consumer.loads_of(stage)) for consumer in consumers)
         loads = len(find(stage.block.body, tvm.ir.TensorLoad))
-        if copies == 1 or 0 < copies * max(1, loads) <= _MOST_LOADS:
+        if not stage.wraps and (copies == 1 or 0 < copies * max(1, loads) <= _MOST_LOADS):
             sch.compute_inline(stage.handle)
 
 

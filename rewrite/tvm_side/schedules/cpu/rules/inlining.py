@@ -46,7 +46,7 @@ def _is_worth_inlining(stage: Stage) -> bool:
         return False
     if not all(consumer.is_one_store for consumer in consumers):
         return False
-    if _burdens_condition(stage):
+    if _burdens_condition(stage) or stage.wraps:
         return False
     if _follows_tile(stage):
         return len(consumers) == 1 and is_epilogue(consumers[0], stage)

@@ -226,6 +226,8 @@ FAST = WRAPPED | {
     "restated beside a constant": """(float[2,n] x) => (y) <int64[1] zero = {0},
       int64[1] one = {1}, float[2,2] c = {1, 2, 3, 4}, int64[2] by = {1, 2}> {
       s = Slice(x, zero, one, one) t = Tile(s, by) y = Add(t, c) }""",
+    "remainder of a test": """(int16[8] x, int16[8] z) => (y) <int8 c = {-3}> {
+      g = GreaterOrEqual(z, x) i = Cast<to = 3>(g) y = Mod(i, c) }""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }

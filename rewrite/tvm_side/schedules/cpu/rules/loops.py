@@ -9,13 +9,14 @@ import tvm
 from tvm import s_tir, tirx
 
 from ...dims import Dim, is_one, is_static, product
-from ...stages import Stage, stride_along
+from ...stages import Stage, find, stride_along
 from ..processor import Processor
 
 # Waking the threads takes about as long as a vectorised loop takes for this many elements.
 _WORTH_THREADS = 1 << 14
 # Enough iterations for the threads to share; fusing more loops would only add divisions.
 _ENOUGH_TASKS = 64
+_TESTS = (tirx.EQ, tirx.NE, tirx.LT, tirx.LE, tirx.GT, tirx.GE, tirx.And, tirx.Or, tirx.Not)
 _VECTOR_DTYPES = {"bool", "float32", "float64", "int8", "uint8", "int16", "int32", "int64"}
 
 
@@ -49,9 +50,15 @@ def lanes_along(stage: Stage, axis: tirx.IterVar, cpu: Processor) -> int:
     if not stage.is_one_store or (is_static(extent) and int(extent) < 4):
         return 1
     buffers = stage.buffer, *(load.source for load in stage.loads)
-    if not {str(buffer.dtype) for buffer in buffers} <= _VECTOR_DTYPES:
+    if not {str(buffer.dtype) for buffer in buffers} <= _VECTOR_DTYPES or _divides_tests(stage):
         return 1
     return min(cpu.lanes, 1 << int(extent).bit_length() - 1) if is_static(extent) else cpu.lanes
+
+
+def _divides_tests(stage: Stage) -> bool:
+    """TVM binds such a quotient to a variable, and fails on the bounds of a vector of bools."""
+    quotients = find(stage.block.body, (tirx.FloorDiv, tirx.FloorMod))
+    return any(find(quotient, _TESTS) for quotient in quotients)
 
 
 def is_contiguous(load: tvm.ir.TensorLoad, var: tirx.Var) -> bool:

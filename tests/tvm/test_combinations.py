@@ -228,6 +228,7 @@ FAST = WRAPPED | {
       s = Slice(x, zero, one, one) t = Tile(s, by) y = Add(t, c) }""",
     "remainder of a test": """(int16[8] x, int16[8] z) => (y) <int8 c = {-3}> {
       g = GreaterOrEqual(z, x) i = Cast<to = 3>(g) y = Mod(i, c) }""",
+    "temporary of bools": "(int32[n,4] x) => (y) { b = Cast<to = 9>(x) y = Not(b) }",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }

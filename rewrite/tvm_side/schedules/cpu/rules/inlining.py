@@ -8,6 +8,7 @@ from tvm import s_tir, tirx
 from ...dims import all_equal, equal, is_one, product
 from ...stages import Stage, find, stages_of
 from ..marks import NOT_INLINED, PRODUCT_TILE, UNPACKED_WEIGHTS, WINDOW_TILE
+from .loops import is_bool_temporary
 
 # A value that is read several times is copied as often, and in a chain those counts multiply.
 _MOST_COPIES = 24
@@ -109,7 +110,7 @@ def epilogue_of(stage: Stage) -> Stage | None:
     consumers = stage.consumers
     if stage.is_result or len(consumers) != 1 or not consumers[0].is_one_store:
         return None
-    if len((final := consumers[0]).producers) > 1:
+    if len((final := consumers[0]).producers) > 1 or is_bool_temporary(final):
         return None
     is_tile = stage.mark(PRODUCT_TILE) or stage.mark(WINDOW_TILE)  # which is cropped
     return final if is_tile or is_epilogue(final, stage) else None

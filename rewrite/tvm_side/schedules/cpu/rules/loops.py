@@ -49,12 +49,17 @@ def lanes_along(stage: Stage, axis: tirx.IterVar, cpu: Processor) -> int:
     extent = axis.dom.extent
     if not stage.is_one_store or (is_static(extent) and int(extent) < 4):
         return 1
-    if str(stage.buffer.dtype) == "bool" and not stage.is_result:
-        return 1  # StorageRewrite garbles a temporary of bools that is only accessed in vectors
+    if is_bool_temporary(stage) or _divides_tests(stage):
+        return 1
     buffers = stage.buffer, *(load.source for load in stage.loads)
-    if not {str(buffer.dtype) for buffer in buffers} <= _VECTOR_DTYPES or _divides_tests(stage):
+    if not {str(buffer.dtype) for buffer in buffers} <= _VECTOR_DTYPES:
         return 1
     return min(cpu.lanes, 1 << int(extent).bit_length() - 1) if is_static(extent) else cpu.lanes
+
+
+def is_bool_temporary(stage: Stage) -> bool:
+    """StorageRewrite garbles one that is only accessed in vectors."""
+    return str(stage.buffer.dtype) == "bool" and not stage.is_result
 
 
 def _divides_tests(stage: Stage) -> bool:

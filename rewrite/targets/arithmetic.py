@@ -133,7 +133,9 @@ def has_false_bounds(value: Value, fused: Container[str]) -> bool:
 def cuts_bounds(cast: Node, fused: Container[str]) -> bool:
     """Whether it wraps integers that have a bound. The simplifier keeps only those that are in the
     range of the new type too, and there may be just one: min(x, 0) as a bool is false."""
-    return _wraps(cast) and any(op.kind in _BOUNDING for op in _fused_integer_ops(cast.x, fused))
+    if not _wraps(cast) or (cast.x.dtype, cast.y.dtype) == ("uint64", "int64"):
+        return False  # the bounds themselves are int64
+    return any(op.kind in _BOUNDING for op in _fused_integer_ops(cast.x, fused))
 
 
 def _terms(value: Value, fused: Container[str], depth: int = 6) -> dict[Value, int]:

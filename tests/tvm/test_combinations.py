@@ -93,6 +93,7 @@ WRAPPED = {
         "m = Min(x, o) b = Cast<to = 9>(m) y = Where(b, c, x)",
         "m = Add(x, x) b = Cast<to = 9>(m) y = Where(b, c, x)",
         "m = Min(x, o) u = Cast<to = 2>(m) i = Cast<to = 6>(u) y = Greater(i, c)",
+        "w = Cast<to = 13>(x) d = Cast<to = 13>(c) m = Min(w, d) s = Mul(m, w) y = Cast<to = 2>(s)",
         "m = Mul(x, c) u = Cast<to = 2>(m) i = Cast<to = 6>(u) y = Mod(i, c)",
     )
 }

@@ -21,6 +21,7 @@ from pathlib import Path
 
 os.environ.setdefault("TOPHUB_LOCATION", "NONE")
 os.environ.setdefault("TVM_NUM_THREADS", "1")
+os.environ.setdefault("TVM_BIND_THREADS", "0")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np

@@ -6,6 +6,7 @@ import sys
 import zlib
 from pathlib import Path
 
+os.environ.setdefault("TVM_BIND_THREADS", "0")  # or TVM pins every worker to core 0
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay downloads tuning logs as it builds
 

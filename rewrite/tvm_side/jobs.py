@@ -22,6 +22,7 @@ def attempt(job: dict[str, Any]) -> dict[str, Any]:
     import numpy as np
 
     os.environ.setdefault("TVM_NUM_THREADS", "1")
+    os.environ.setdefault("TVM_BIND_THREADS", "0")  # or all such jobs at a time share core 0
     machine = Machine(job)
     if job["until"] == "run":
         machine.check_reach()

@@ -21,6 +21,11 @@ _KEEP_WHOLE_NUMBERS = frozenset({
     "Min", "Mul", "Neg", "Pad", "ReduceMax", "ReduceMin", "ReduceSum", "Relu", "Reshape", "Slice",
     "Split", "Squeeze", "Sub", "Sum", "Tile", "Transpose", "Unsqueeze", "Where",
 })  # fmt: skip
+_MAGNIFYING = frozenset({"Ceil", "Div", "Floor", "Log", "Reciprocal", "Sign", "Sqrt"})
+_KEEP_ZERO = frozenset({
+    "Abs", "Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Mul", "Neg", "Relu",
+    "Reshape", "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+})  # fmt: skip
 _SIGNS = {
     "Add": (1, 1), "Sub": (1, -1), "Neg": (-1,),
     **dict.fromkeys(("Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice"), (1,)),
@@ -41,6 +46,20 @@ def reaches_step(value: Value, also: Container[str] = ()) -> bool:
             return True
         if node.kind in _KEEP_WHOLE_NUMBERS and len(todo) < _MOST_SEEN:
             todo += (user for made in node.outputs for user in made.uses if user not in todo)
+    return False
+
+
+def is_magnified(value: Value) -> bool:
+    """Whether a reader tells a tiny number from 0, so that a small absolute error is a large one."""
+    todo = list(value.uses)
+    for node in todo:
+        is_bool = node.kind in _STEPS | {"Cast"} and node.y.dtype == "bool"
+        constants = [v for v in node.operands if v.const is not None]
+        if is_bool or node.kind in _MAGNIFYING:
+            if not any(node.kind == "Div" or v.numpy().all() for v in constants):
+                return True
+        elif node.kind in _KEEP_ZERO and len(todo) < _MOST_SEEN:
+            todo += (user for user in node.y.uses if user not in todo)
     return False
 
 

@@ -30,6 +30,7 @@ PART_OF_KEY: dict[str, Callable[[Node], Hashable]] = {
     "fuses_with_dims": lambda node: bool(computed_from_dims(node)),
     "misused_scalar": arithmetic.misused_scalar,
     "cancels": arithmetic.cancels,
+    "is_magnified": lambda node: arithmetic.is_magnified(node.y),
     "has_unsorted_sum": lambda node: has_unsorted_sum(node.x),
     "broadcasts_erased_dim": fusion.broadcasts_erased_dim,
 }
@@ -48,6 +49,7 @@ _OF_FACTS: Functions = {
     "is_fit_copy": copies.is_fit_copy,
     "is_fit_convolution": lambda y: dlight.is_fit_convolution(node_of(y)),
     "misused_scalar": lambda y: arithmetic.misused_scalar(node_of(y))[0],
+    "is_magnified": arithmetic.is_magnified,
     "cancels": lambda y: arithmetic.cancels(node_of(y)),
     "broadcasts_erased_dim": lambda y: fusion.broadcasts_erased_dim(node_of(y)),
 }

@@ -45,6 +45,21 @@ rules:
     examples:
       fires: ['(float[3] x) => (y) { y = Cosh(x) }']
 
+  - name: tanh-by-series-near-zero
+    doc: TVM's Tanh and Atanh lose a tiny number. Where a later op would show that, take the series.
+    match: y := Tanh|Atanh(narrow)
+    when: has_defect(y, 'tanh-near-zero')
+    replace: |
+      x = widened(narrow)
+      s = x * x
+      rest = (s * (2 / 15) - 1 / 3 if producer(y) == 'Tanh' else s / 5 + 1 / 3) * s
+      cast(Where(s < 1 / 4096, (rest + 1) * x, remake(y, x)), narrow)
+    exactness: close
+    stage: legalise
+    examples:
+      fires: ['(float[3] x) => (y) { t = Tanh(x) y = Div(t, x) }']
+      stays: ['(float[3] x) => (y) <float c = {0.5}> { t = Tanh(x) y = Less(t, c) }']
+
   - name: sinh-by-tanh
     doc: The same for sinh. Near 0 it takes a series, as TVM's Tanh is a difference of exponentials.
     match: Sinh(narrow)

@@ -98,12 +98,14 @@ WRAPPED = {
     )
 }
 BOTH = WRAPPED | {
+    "tiny tanh": ("(float[3] x) => (y) { t = Tanh(x) a = Atanh(x) y = Div(t, a) }",
+      {"x": np.array([1e-20, -1e-6, 0.5], "f")}),
     "equal to itself": ("(float[5] x) => (y) { r = Sqrt(x) y = Equal(r, r) }", ODD),
     "minus itself": ("(float[5] x) => (y) { r = Sqrt(x) y = Sub(r, r) }", ODD),
     "times zero": ("(float[5] x) => (y) <float c = {0}> { y = Mul(x, c) }", ODD),
     "crossed bounds": "(float[9] x) => (y) <float a = {2}, float b = {1}> { y = Clip(x, a, b) }",
     "overlapping shrink": "(float[9] x) => (y) { y = Shrink<lambd = -2.0, bias = 0.5>(x) }",
-}
+}  # fmt: skip
 RELAX = {
     "positions by a range": f"""(float[2,n] x) => (y) <{COUNT}> {{ e = Exp(x) s = Shape(e)
       n = Gather(s, one) r = Range(zero, n, one) f = Cast<to = 1>(r) y = Add(e, f) }}""",

@@ -1,5 +1,10 @@
 # What the simplifier of kernels gets wrong. `targets/arithmetic.py` knows where it strikes.
 defects:
+  tanh-near-zero:
+    ops: Tanh Atanh
+    reason: TVM's formula makes 0 of a tiny number, and a later op tells the two apart
+    unless: not is_magnified(y)
+    example: '(float[16] x) => (y) <float c = {1e-12}> { s = Mul(x, c) t = Tanh(s) y = Sign(t) }'
   times-zero:
     ops: Mul Div
     reason: the simplifier takes this for 0, also where the other operand makes it NaN

@@ -58,6 +58,11 @@ defects:
     example: >
       (float[16] x) => (y) <float c = {41}>
       { s = Sign(x) m = Mul(s, c) q = Div(m, c) y = Floor(q) }
+  tanh-near-zero:
+    ops: Tanh
+    reason: TVM's formula makes 0 of a tiny number, and a later op tells the two apart
+    unless: not is_magnified(y)
+    example: '(float[16] x) => (y) <float c = {1e-12}> { s = Mul(x, c) t = Tanh(s) y = Sign(t) }'
   times-zero:
     ops: Mul Div
     reason: the simplifier takes this for 0, also where the other operand makes it NaN

@@ -50,7 +50,7 @@ def reaches_step(value: Value, also: Container[str] = ()) -> bool:
 
 
 def is_magnified(value: Value) -> bool:
-    """Whether a reader tells a tiny number from 0, so that a small absolute error is a large one."""
+    """Whether a reader tells a tiny number from 0, so that an absolute error becomes large."""
     todo = list(value.uses)
     for node in todo:
         is_bool = node.kind in _STEPS | {"Cast"} and node.y.dtype == "bool"

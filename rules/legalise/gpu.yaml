@@ -125,5 +125,3 @@
   exactness: exact
   examples:
     fires: ['target relax-cuda (float16[3] a, float16[3] b) => (y) { y = Mod<fmod = 1>(a, b) }']
-
-- order: tanh-by-exp > tanh-by-series-near-zero

@@ -64,7 +64,7 @@ FUNCTIONS: Functions = {
     "readers": lambda x: [user.kind for user in x.uses],
     "is_padded_selection": flow.is_padded_selection,
     "has_barrier": fusion.has_barrier,
-    "reaches_dynamic_dims": fusion.reaches_dynamic_dims,
+    "needs_int32_dims": fusion.needs_int32_dims,
     "stays_static": fusion.stays_static,
 }
 OF_TYPES = frozenset({*vocabulary.OF_TYPES, *_OF_FACTS, "erased"})

@@ -77,6 +77,8 @@ FUSION = {
       t = Tile(z, by) a = Add(t, x) y = Softmax(a) }""",
     "static expand": """(float[n,9] x, float[1,1] z) => (y) <int64[2] to = {1, 9}> {
       e = Expand(z, to) t = Softmax(e) a = Add(t, x) y = Softmax(a) }""",
+    "largest of a tile": """(float[2,1] x) => (y) <int64[2] by = {1, 3}> {
+      t = Tile(x, by) a = Add(x, t) y = ArgMax<axis = 1>(a) }""",
     "triangle": "(float[3,3] x) => (y) { t = Trilu(x) y = Add(t, x) }",
     "long arithmetic": f"""(float[n] x) => (d12) <int64 two = {{2}}, int64 three = {{3}},
       int64 seven = {{7}}> {{ d0 = Shape(x) {LONG_ARITHMETIC} }}""",

@@ -283,12 +283,13 @@ def stays_static(value: Value) -> bool:
     return True
 
 
-def reaches_dynamic_dims(value: Value) -> bool:
-    """Whether its dims may end up beside dynamic ones. A Reshape makes all its dims anew."""
+def needs_int32_dims(value: Value) -> bool:
+    """Whether its dims may end up beside dynamic ones, or give an ArgMax the type of its indices.
+    A Reshape makes all its dims anew."""
     todo, seen = list(value.uses), set(value.uses)
     for node in todo:
         if node.kind not in ("Reshape", "Shape") and len(seen) < _MOST_FUSED + len(value.uses):
-            if any(map(_is_dynamic, node.outputs)):
+            if node.kind in ("ArgMax", "ArgMin") or any(map(_is_dynamic, node.outputs)):
                 return True
             fresh = {user for made in node.outputs for user in made.uses} - seen
             seen |= fresh

@@ -155,6 +155,6 @@ defects:
       (int64 n) => (y) <int64 start = {99}, int64 step = {1}> { y = Range(start, n, step) }
   mixed-index-types:
     ops: Tile Expand
-    reason: the importer gives static dims of another integer type than the dynamic ones beside them
-    unless: not (const(inputs[1]) and (producer(y) == 'Tile' or static(x)) and reaches_dynamic_dims(y))
+    reason: the importer gives static dims another integer type than dynamic ones and an ArgMax have
+    unless: not (const(inputs[1]) and (producer(y) == 'Tile' or static(x)) and needs_int32_dims(y))
     example: (float[2,n] x) => (y) <int64[2] by = {1, 2}> { t = Tile(x, by) y = Softmax(t) }

@@ -98,6 +98,6 @@ def share_dims_with_indices(b: Site, node: Node) -> Value | None:
     if node.op == "GatherElements":
         x = b.reshape(x, [*x.dims, one])
     shape = list(indices.dims)
-    shape.insert(indices.rank - (node.op == "GatherND"), one)
+    shape.insert(0 if node.op == "Gather" else indices.rank - (node.op == "GatherND"), one)
     (y,) = b.remake(node, x, b.reshape(indices, shape), **axis)
     return b.reshape(y, node.y.dims)

@@ -28,7 +28,7 @@
 - pass: nn.regions.align-each-bin
 
 - name: depth-to-space-by-transpose
-  doc: Relay's DepthToSpace takes no dynamic dims.
+  doc: Relay's DepthToSpace takes no dynamic dims, and Relax's none such as n + 2.
   stage: legalise
   match: y := DepthToSpace(x, blocksize=side, mode=order)
   replace: |

@@ -130,6 +130,8 @@ COPIES = {
         "r = Slice(q, zero, three, one)", "t, r = Split<axis = 1, num_outputs = 2>(q)",
         "r = Expand(q, twice)", "r = Tile(q, by)", 'r = Pad<mode = "reflect">(q, rim)',
         "r = Min(q, z)", "r = Max(z, q)", "r = Mean(q, z)",
+        "s = Constant<value_ints = [4, -1, 3]>() r = Reshape(q, s)",
+        "u = Unsqueeze(q, zero) r = DepthToSpace<blocksize = 2>(u)",
         "c = Constant<value = float {0.5}>() r = Min(c, q)",
         "u = Cast<to = 2>(q) a = Abs(u) r = Cast<to = 1>(a)",
     )

@@ -3,12 +3,19 @@
 RewriteDataflowReshape asks of each whether it is a reshape. To tell, it divides a product such as
 (n + 3) * 4 by n + 3, and raises an error where its simplifier cannot. That takes two static axes
 before the only dynamic one, and terms with unlike factors: n + 1 and 2 * n + 2 are fine.
+If they share a factor, as in 2 * n + 4, one static axis on each side is enough.
 """
 
 from __future__ import annotations
 
-from onnx_rewrite.graph.dims import Expr
+import math
+
+from onnx_rewrite.graph.dims import Dim, Expr
 from onnx_rewrite.graph.model import Value
+
+
+def has_common_factor(dim: Dim) -> bool:
+    return isinstance(dim, Expr) and math.gcd(*(factor for _, factor in dim.terms)) > 1
 
 
 def is_fit_copy(y: Value) -> bool:
@@ -17,4 +24,8 @@ def is_fit_copy(y: Value) -> bool:
         return True
     ((axis, dim),) = dynamic
     factors = {abs(factor) for _, factor in dim.terms}
-    return len(factors) == 1 or sum(size != 1 for size in y.dims[:axis]) < 2
+    before, after = (
+        sum(size != 1 for size in part) for part in (y.dims[:axis], y.dims[axis + 1 :])
+    )
+    before += 2 * bool(y.made_by("DepthToSpace", "SpaceToDepth"))  # the axes of its blocks
+    return len(factors) == 1 or before < (1 if after and has_common_factor(dim) else 2)

@@ -84,7 +84,9 @@ defects:
       (float[2,n,4] x, float[2,2,4] z) => (y) {
       c = Concat<axis = 1>(x, z) y = Transpose<perm = [2, 1, 0]>(c) }
   copy-with-summed-dim:
-    ops: Reshape Squeeze Unsqueeze Transpose Slice Split Expand Tile Pad Min Max Sum Mean
+    ops: >
+      Reshape Squeeze Unsqueeze Transpose Slice Split Expand Tile Pad Min Max Sum Mean DepthToSpace
+      SpaceToDepth
     reason: the compiler fails on a copy with dims such as [2, 3, n + 2]
     unless: mode == 'constant' or all(is_fit_copy(v) for v in outputs)
     example: >-

@@ -15,6 +15,7 @@ from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.relax import copies, dlight, quotients
 from onnx_rewrite.targets.relax.fusion import (
     computed_from_dims,
+    has_plain_dims,
     has_unsorted_sum,
     wraps_indices_safely,
 )
@@ -44,6 +45,7 @@ _OF_FACTS: Functions = {
     "unsound_rewrites": lambda y: list(simplifier.unsound_rewrites(node_of(y)).values()),
     "is_fit_epilogue": lambda y: not dlight.unfit_epilogue(node_of(y)),
     "fuses_with_dims": lambda y: bool(computed_from_dims(node_of(y))),
+    "has_plain_dims": has_plain_dims,
     "wraps_indices_safely": wraps_indices_safely,
     "has_unsorted_sum": lambda y: has_unsorted_sum(node_of(y).x),
     "is_fit_copy": copies.is_fit_copy,

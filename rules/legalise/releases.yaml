@@ -7,7 +7,7 @@
   doc: Relax has no Sum of some dynamic dims, and before 0.27 of any. Relay merges the constants in one.
   stage: legalise
   match: y := Sum(a, b, *rest)
-  when: has_defect(y, 'variadic-dynamic-dims', 'copy-with-summed-dim', 'merged-terms')
+  when: has_defect(y, 'variadic-dynamic-dims', 'variadic-compound-dims', 'copy-with-summed-dim', 'merged-terms')
   replace: a + b if rest == [] else Sum(a + b, *rest)
   exactness: exact
   examples:
@@ -18,7 +18,7 @@
   doc: Relax has no Min of some dynamic dims, and before 0.27 of any.
   stage: legalise
   match: y := Min(a, b, *rest)
-  when: has_defect(y, 'variadic-dynamic-dims', 'copy-with-summed-dim')
+  when: has_defect(y, 'variadic-dynamic-dims', 'variadic-compound-dims', 'copy-with-summed-dim')
   replace: |
     least = Where((a < b) | IsNaN(a) if is_float(a) else a < b, a, b)
     least if rest == [] else Min(least, *rest)
@@ -32,7 +32,7 @@
   doc: Relax has no Max of some dynamic dims, and before 0.27 of any.
   stage: legalise
   match: y := Max(a, b, *rest)
-  when: has_defect(y, 'variadic-dynamic-dims', 'copy-with-summed-dim')
+  when: has_defect(y, 'variadic-dynamic-dims', 'variadic-compound-dims', 'copy-with-summed-dim')
   replace: |
     most = Where((a > b) | IsNaN(a) if is_float(a) else a > b, a, b)
     most if rest == [] else Max(most, *rest)

@@ -113,6 +113,9 @@ RELAX = {
       n = Gather(s, one) r = Range(zero, n, one) f = Cast<to = 1>(r) y = Add(e, f) }}""",
     "a dim beside a multiple": """(float[n,8] x, float[m] z) => (y) <int64[1] flat = {-1}> {
       r = Reshape(x, flat) e = Softmax(r) s = Shape(z) f = Cast<to = 1>(s) y = Mul(e, f) }""",
+    "two spellings of a sum": """(float[n] x) => (y) <float[2] c = {1, 2}> {
+      a = Concat<axis = 0>(x, c) b = Concat<axis = 0>(c, x)
+      l = Min(a, b) h = Max(a, b) s = Sum(a, b) y = Mean(l, h, s) }""",
     "flip": """(int32[2,n] x) => (y) <int64[1] last = {-1}, int64[1] end = {-9223372036854775807}> {
       y = Slice(x, last, end, last, last) }""",
 }  # fmt: skip

@@ -76,6 +76,10 @@ def _is_simplified(lengths: list[dims.Dim]) -> bool:
     return not rest and _is_named(first) and (isinstance(second, int) or _is_named(second))
 
 
+def has_plain_dims(value: Value) -> bool:
+    return not any(map(_is_compound, value.shape or ()))
+
+
 def _is_named(dim: dims.Dim) -> bool:
     atom = dim.atom if isinstance(dim, dims.Expr) else None
     return atom is not None and atom.kind == "symbol" and bool(atom.name)

@@ -51,6 +51,13 @@ defects:
       p = MaxPool<kernel_shape = [2], strides = [2]>(x) s = Shape(x) n = Gather(s, two)
       half = Div(n, two) end = Unsqueeze(half, zero) front = Slice(x, zero, end, last)
       t = Add(p, front) y = Neg(t) }
+  variadic-compound-dims:
+    ops: Min Max Sum Mean
+    reason: the importer takes two spellings of a dim such as 2 * n + 4 for different dims
+    unless: len([v for v in inputs if not has_plain_dims(v)]) < 2
+    example: >-
+      (float[n] x) => (y) <float[2] c = {1, 2}> {
+      a = Concat<axis = 0>(x, c) b = Concat<axis = 0>(c, x) y = Max(a, b) }
   clip-attribute-bounds:
     ops: Clip
     reason: the importer gives float32 where the bounds are attributes

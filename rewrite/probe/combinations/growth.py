@@ -108,7 +108,7 @@ class Growth(Sketch):
         op, dtype = node.op_type, self.dtype_of(node.input[0])
         for arrays in zip(*(self._runs[name] for name in node.input if name), strict=True):
             if op in ("Div", "Mod"):
-                require(arrays[1].all())
+                require(np.abs(arrays[1].astype(float)).min() > 1e-37)  # a subnormal may become 0
             if "int" in dtype and op in _SUMMING.split():
                 require(dtypes.BITS[dtype] >= 32 and dtype.startswith("int"))
                 require(all(np.abs(array).max() < 200 for array in arrays))

@@ -143,7 +143,9 @@ class Growth(Sketch):
         """IEEE 754 fixes + - * /, though onnxruntime keeps float16 wider from op to op."""
         op, dtype = node.op_type, arrays[0].dtype
         is_fixed = op in ("Add", "Sub", "Mul", "Div", "Mod") and dtype != np.float16
-        if dtype.kind != "f" or is_fixed or op in _UNROUNDED.split():
+        source = self.dtype_of(node.input[0])
+        may_stay_wide = op == "Cast" and (source, dtype) == ("float32", np.float16)
+        if dtype.kind != "f" or is_fixed or (op in _UNROUNDED.split() and not may_stay_wide):
             return arrays
         error = 2e-3 if dtype == np.float16 else 5e-7
         operand = max(np.abs(array.astype(float)).max() for array in self._runs[node.input[0]])

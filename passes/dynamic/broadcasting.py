@@ -12,6 +12,7 @@ from onnx_rewrite.graph.infer.common import broadcast
 from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.targets.relax import quotients
+from onnx_rewrite.targets.relax.fusion import has_plain_dims
 
 
 @node_pass(
@@ -149,6 +150,10 @@ def align_concat(b: Site, node: Node) -> list[Value] | None:
     """Relax joins tensors only if it can show that their other dims are equal. Say so by
     Reshape."""
     axis, shape = node.y.axis(node.arg("axis")), node.y.dims
+    # Relax fails on a Reshape that restates a dim such as n + 2, so the others take that one.
+    if summed := next((x for x in node.operands if not has_plain_dims(x)), None):
+        pairs = zip(summed.dims, shape, strict=True)
+        shape = tuple(dim if isinstance(dim, int) else own for own, dim in pairs)
     inputs = [
         b.reshape(x, [*shape[:axis], x.dims[axis], *shape[axis + 1 :]]) for x in node.operands
     ]

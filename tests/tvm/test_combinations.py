@@ -116,6 +116,9 @@ RELAX = {
     "two spellings of a sum": """(float[n] x) => (y) <float[2] c = {1, 2}> {
       a = Concat<axis = 0>(x, c) b = Concat<axis = 0>(c, x)
       l = Min(a, b) h = Max(a, b) s = Sum(a, b) y = Mean(l, h, s) }""",
+    "joined to a padded tensor": ("""(float[b,2,2,n] x, float[c,2,1,m] z) => (y)
+      <int64[8] p = {0, 0, 0, 2, 0, 0, 0, 0}> { q = Pad(x, p) y = Concat<axis = 2>(z, q) }""",
+      {"x": np.ones((2, 2, 2, 1), "f"), "z": np.zeros((2, 2, 1, 3), "f")}),
     "flip": """(int32[2,n] x) => (y) <int64[1] last = {-1}, int64[1] end = {-9223372036854775807}> {
       y = Slice(x, last, end, last, last) }""",
 }  # fmt: skip

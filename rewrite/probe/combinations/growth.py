@@ -144,7 +144,7 @@ class Growth(Sketch):
         op, dtype = node.op_type, arrays[0].dtype
         is_fixed = op in ("Add", "Sub", "Mul", "Div", "Mod") and dtype != np.float16
         source = self.dtype_of(node.input[0])
-        may_stay_wide = op == "Cast" and (source, dtype) == ("float32", np.float16)
+        may_stay_wide = op == "Cast" and (source, dtype.name) == ("float32", "float16")
         if dtype.kind != "f" or is_fixed or (op in _UNROUNDED.split() and not may_stay_wide):
             return arrays
         error = 2e-3 if dtype == np.float16 else 5e-7

@@ -79,6 +79,8 @@ FUSION = {
       e = Expand(z, to) t = Softmax(e) a = Add(t, x) y = Softmax(a) }""",
     "largest of a tile": """(float[2,1] x) => (y) <int64[2] by = {1, 3}> {
       t = Tile(x, by) a = Add(x, t) y = ArgMax<axis = 1>(a) }""",
+    "normalised doubles": """(double[n,2] x) => (y) <double[2] c = {1, 2}> {
+      a = Abs(x) y = BatchNormalization(a, c, c, c, c) }""",
     "triangle": "(float[3,3] x) => (y) { t = Trilu(x) y = Add(t, x) }",
     "long arithmetic": f"""(float[n] x) => (d12) <int64 two = {{2}}, int64 three = {{3}},
       int64 seven = {{7}}> {{ d0 = Shape(x) {LONG_ARITHMETIC} }}""",
@@ -242,6 +244,8 @@ FAST = WRAPPED | {
     "remainder of a test": """(int16[8] x, int16[8] z) => (y) <int8 c = {-3}> {
       g = GreaterOrEqual(z, x) i = Cast<to = 3>(g) y = Mod(i, c) }""",
     "temporary of bools": "(int32[n,4] x) => (y) { b = Cast<to = 9>(x) y = Not(b) }",
+    "padded bytes": """(uint8[4,n] x) => (y) <int64[4] p = {0, 2, 1, 0}, uint8 c = {100}> {
+      q = Pad(x, p) l = Less(q, c) t = Transpose(l) y = Not(t) }""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }

@@ -2,7 +2,7 @@ ops:
   BatchNormalization:
     since: 7
     attrs: epsilon momentum spatial training_mode
-    dynamic: all(static(operand) for operand in inputs[1:]) and static(x, 1) and dtype(x) != 'float16'
+    dynamic: all(static(operand) for operand in inputs[1:]) and static(x, 1) and dtype(x) == 'float32'
   InstanceNormalization:
     since: 6
     dtypes: floats -float16

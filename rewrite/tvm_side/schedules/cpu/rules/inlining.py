@@ -47,7 +47,7 @@ def _is_worth_inlining(stage: Stage) -> bool:
         return False
     if not all(consumer.is_one_store for consumer in consumers):
         return False
-    if _burdens_condition(stage) or stage.wraps:
+    if _burdens_condition(stage) or stage.wraps or _pads_unsigned(stage):
         return False
     if _follows_tile(stage):
         return len(consumers) == 1 and is_epilogue(consumers[0], stage)
@@ -79,6 +79,13 @@ def _burdens_condition(stage: Stage) -> bool:
     )
     body = stage.block.body
     return reads > (0 if find(body, tirx.Select) else 1) and not _is_copy(body.value)
+
+
+def _pads_unsigned(stage: Stage) -> bool:
+    """To compare its padding with a constant, TVM's simplifier subtracts from an unsigned 0."""
+    value = stage.block.body.value
+    is_padding = isinstance(value, tvm.ir.Call) and _is_copy(value)
+    return is_padding and str(stage.buffer.dtype).startswith("uint")
 
 
 def _at_most(steps: object, size: object, consumer: Stage, stage: Stage) -> bool:

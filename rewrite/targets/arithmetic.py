@@ -54,8 +54,8 @@ def is_magnified(value: Value) -> bool:
     todo = list(value.uses)
     for node in todo:
         is_bool = node.kind in _STEPS | {"Cast"} and node.y.dtype == "bool"
-        constants = [v for v in node.operands if v.const is not None]
         if is_bool or node.kind in _MAGNIFYING:
+            constants = [v for v in node.operands if v.const is not None]
             if not any(node.kind == "Div" or v.numpy().all() for v in constants):
                 return True
         elif node.kind in _KEEP_ZERO and len(todo) < _MOST_SEEN:

@@ -58,7 +58,7 @@ def has_unsorted_sum(x: Value) -> bool:
     while todo:
         value = todo.pop()
         node = value.producer
-        if node is None or not any(map(_is_compound, value.shape or ())):
+        if node is None or has_plain_dims(value):
             continue
         is_join = node.kind == "Concat" and all(part.shape for part in node.operands)
         if is_join and not _is_simplified([part.dims[node.arg("axis")] for part in node.operands]):
@@ -77,13 +77,9 @@ def _is_simplified(lengths: list[dims.Dim]) -> bool:
 
 
 def has_plain_dims(value: Value) -> bool:
-    return not any(map(_is_compound, value.shape or ()))
+    return all(dim.atom is not None for dim in value.shape or () if isinstance(dim, dims.Expr))
 
 
 def _is_named(dim: dims.Dim) -> bool:
     atom = dim.atom if isinstance(dim, dims.Expr) else None
     return atom is not None and atom.kind == "symbol" and bool(atom.name)
-
-
-def _is_compound(dim: dims.Dim) -> bool:
-    return isinstance(dim, dims.Expr) and dim.atom is None

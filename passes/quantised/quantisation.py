@@ -14,7 +14,7 @@ from onnx_rewrite.passes.quantised.narrow_types import as_float, nearest
     "QuantizeLinear",
     "legalise",
     fires=[
-        "(float[n,3] x) => (y) <float s = {0.5}, int8 z = {3}> { y = QuantizeLinear(x, s, z) }",
+        "(float[n,3] x) => (y) <float s = {0.5}> { y = QuantizeLinear(x, s) }",
         """opset 21 (float[2,3] x) => (y) <float[2,2] s = {0.1, 0.2, 0.3, 0.4}> {
           y = QuantizeLinear<block_size = 2, output_dtype = 3>(x, s)
         }""",
@@ -22,7 +22,7 @@ from onnx_rewrite.passes.quantised.narrow_types import as_float, nearest
 )
 def lower_quantize(b: Site, node: Node) -> Value:
     """Lower QuantizeLinear to Div, Round, Clip and Cast. The importers lack blocks, and Relay
-    rounds a tie away from zero, not to even."""
+    needs a zero point."""
     if node.y.dtype not in dtypes.INTS:
         raise Unknown(f"the importers have no {node.y.dtype}")
     return b.cast(quantised(b, node, node.y.dtype), node.y.dtype)

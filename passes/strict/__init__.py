@@ -1,1 +1,1 @@
-"""The passes of the opt-in `strict` set."""
+"""The passes of the sets `strict` and `fast-math`."""

@@ -30,3 +30,4 @@ class Report:
     findings: list[Finding] = field(default_factory=list)  # in the model as it was
     assumed: list[str] = field(default_factory=list)  # what a fix took for granted
     written: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # worth knowing, and no reason to fail

@@ -63,6 +63,7 @@ def _headline(report: Report) -> str:
 
 
 def _notes(report: Report) -> Iterator[str]:
+    yield from (f"note: {line}" for line in report.notes)
     yield from (f"assumed: {line}" for line in report.assumed)
     yield from (f"its weights are in {data}; commit that file too" for data in report.written[1:])
 
@@ -90,7 +91,7 @@ def summary(reports: Sequence[Report]) -> str:
 def as_annotations(report: Report) -> Iterator[str]:
     if report.status == "error":
         yield _annotation("error", report, "cannot be checked", report.message)
-    elif report.status in ("skipped", "fixed"):
+    elif report.status in ("skipped", "fixed") or report.notes:
         yield _annotation(
             "notice", report, report.status, "; ".join([_headline(report), *_notes(report)])
         )

@@ -32,8 +32,9 @@ Place = int | tuple[str, str]  # the id of a node of the input; the name of anyt
 
 def judge(path: Path, options: Options, accepted: Collection[str], fix: bool) -> Report:
     unasked = Options(target=options.target, allow=options.allow, data_dir=options.data_dir)
-    before = rewrite_model(path, replace(unasked, rules=_HARMLESS))
     rules = {rule.name: rule for rule in rulesets.select(options.rules, options.skip)}
+    waivers = [rule for rule in rules.values() if rule.waives]
+    before = rewrite_model(path, replace(unasked, rules=[*_HARMLESS, *waivers]))
     after = hopeful = _Rewrite(rewrite_model(path, options))
     unaccepted = {name for name, rule in rules.items() if rule.exactness == "assumed"}
     unaccepted -= set(accepted)
@@ -49,10 +50,11 @@ def judge(path: Path, options: Options, accepted: Collection[str], fix: bool) ->
     taken = {step.rule for step in after.record.trace} - set(accepted)
     if forced := tuple(name for name in UNLISTED_GUESSES if name in taken):
         findings = [_on_acceptance(f, after, forced) if f.fixable else f for f in findings]
+    notes = verdicts.of_corners(before)
     if not findings:
-        return Report(str(path), "fit", _verdicts(before))
+        return Report(str(path), "fit", _verdicts(before), notes=notes)
     if not fix or not any(finding.fixable for finding in findings):
-        return Report(str(path), "findings", _verdicts(before), findings)
+        return Report(str(path), "findings", _verdicts(before), findings, notes=notes)
     old = {ownership.entry(data) for data in before.loaded.data.files}
     written = [str(file) for file in after.record.save(path) if ownership.entry(file) not in old]
     assumed = verdicts.assumptions(after.record.trace)

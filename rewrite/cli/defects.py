@@ -90,7 +90,9 @@ def _show(target: Target, defect: KnownDefect) -> None:
     fields = {
         "ops": " ".join(defect.ops),
         "releases": _releases(target, defect),
-        "unless": defect.unless,
+        "let": " ".join((defect.let or "").split()),
+        "when" if defect.affects else "unless": defect.condition,
+        "corner": defect.corner,
         "example": defect.example,
         "issue": defect.issue,
     }

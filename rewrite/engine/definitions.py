@@ -41,13 +41,19 @@ class _Signature:
 class Helper:
     """A function in the language of guards and replacements."""
 
-    def __init__(self, head: Text, body: Text, earlier: dict[str, Helper]) -> None:
-        self.head, self.body, self.earlier = head, body, earlier
+    def __init__(
+        self,
+        head: Text,
+        body: Text,
+        earlier: dict[str, Helper],
+        functions: vocabulary.Functions = vocabulary.FUNCTIONS,
+    ) -> None:
+        self.head, self.body, self.earlier, self.functions = head, body, earlier, functions
 
     @functools.cached_property
     def _compiled(self) -> tuple[_Signature, Evaluate, bool]:
         signature = _Signature(self.head)
-        compiler = Compiler(self.body, set(signature.names), builds=True, helpers=self.earlier)
+        compiler = Compiler(self.body, set(signature.names), self.functions, True, self.earlier)
         return signature, compiler.compile(is_nested=True), compiler.makes_nodes
 
     @property
@@ -76,11 +82,11 @@ class Definitions:
     def read(self, document: Table) -> None:
         for head, body in document.table("helpers").items():
             helper = Helper(head, expect(body, Text, head), dict(self.helpers))
-            self.helpers[_new_name(head, self.helpers)] = helper
+            self.helpers[new_name(head, self.helpers)] = helper
             if not head.is_built_in:  # ours are compiled when first called
                 helper.makes_nodes  # noqa: B018
         for head, entry in document.table("patterns").items():
-            self.patterns[_new_name(head, self.patterns)] = self._pattern(head, entry)
+            self.patterns[new_name(head, self.patterns)] = self._pattern(head, entry)
 
     def _pattern(self, head: Text, entry: Any) -> Definition:
         if not isinstance(entry, Table):
@@ -97,7 +103,7 @@ class Definitions:
         return Definition(signature.names, body, clauses.scope_for)
 
 
-def _new_name(head: Text, taken: dict[str, Any]) -> str:
+def new_name(head: Text, taken: dict[str, Any]) -> str:
     name, bracket, _ = (part.strip() for part in head.partition("("))
     if not (bracket and name.isidentifier() and name[0].islower()):
         raise head.error(f"expected a lower-case name and its parameters, as f(x), not {head!r}")

@@ -44,6 +44,7 @@ class Driver:
         self.rules = rules
         self.targets = targets
         targets.attach(self.model)
+        targets.waive([corner for rule in rules for corner in rule.waives])
         self.progress = progress
         self.declined = declined  # hears why each try did not fire
         self.defects: dict[Node, list[Defect]] = {}  # as of the last legalising sweep
@@ -86,7 +87,8 @@ class Driver:
     def judge_anew(self) -> None:
         """Mark the nodes whose defects have changed with an edit that was too far away to tell."""
         for node in self.model.graph.walk():
-            if node.kind == "Identity":  # it may be a barrier that nothing needs any more
+            # An Identity may be a barrier that nothing needs any more.
+            if node.kind == "Identity" or self.targets.corners(node):
                 node.pending = 1
             if node in self.defects and (found := self.targets.defects(node)) != self.defects[node]:
                 self.defects[node], node.pending = found, 1
@@ -166,7 +168,9 @@ class Driver:
                 if defects is None:
                     defects = self.defects[node] = self.targets.defects(node)
                 if not defects:
-                    break
+                    continue
+            elif rule.stage == "harden" and not self.targets:
+                break
             if b is None or b.nodes or b.note:
                 b = Site(node, self.targets, self._memory, self._legalisers)
             b.root_defects = defects

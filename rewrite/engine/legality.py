@@ -13,6 +13,9 @@ KINDS = (
     "invalid", "foreign", "missing", "version", "attribute", "dtype", "outputs", "const",
     "symbolic", "empty", "need", "rank", "dynamic",
 )  # fmt: skip
+# The kinds of a defect that only unusual values show: NaN or infinity; long sums of float16 and
+# exact ties; the ends of a type's range. The node is legal, and is hardened after all legalising.
+CORNERS = ("nonfinite", "rounding", "extreme")
 
 
 class Defect(NamedTuple):
@@ -55,6 +58,12 @@ class Legality(Protocol):
 
     def defects(self, node: Node) -> list[Defect]:
         """One for each importer that gets the node wrong."""
+
+    def corners(self, node: Node, with_waived: bool = False) -> list[Defect]:
+        """The defects of a legal node that only unusual values show."""
+
+    def waive(self, corners: Collection[str]) -> None:
+        """From now on, overlook these kinds of corner."""
 
     def have_op(self, node: Node) -> bool:
         """Whether an importer has a converter for the op, or the user says so."""

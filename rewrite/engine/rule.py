@@ -15,7 +15,7 @@ from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Node
 
-NODE_STAGES = ("convert", "simplify", "fuse", "legalise")
+NODE_STAGES = ("convert", "simplify", "fuse", "legalise", "harden")
 MODEL_STAGES = ("prepare", "tidy", "finish")  # first; after simplifying and legalising; last
 ANY_OP = "*"
 
@@ -40,6 +40,9 @@ class Site(Builder):
 
     def is_only_for(self, importer: str) -> bool:
         return list(self.targets.families) == [importer]
+
+    def has_corner(self, node: Node, *names: str) -> bool:
+        return any(defect.matches(*names) for defect in self.targets.corners(node))
 
     def defects(self, node: Node) -> list[Defect]:
         """What the targets have against a node of the graph or of this builder."""
@@ -70,6 +73,7 @@ class Rule:
     since: int = 0  # it reads ops as they are from this opset on; an older model is raised to it
     only_if_fit: bool = False  # it fires only if the targets take all that it makes
     hazard: bool = False  # what it replaces goes wrong in any runtime, so `check` reports it
+    waives: Sequence[str] = ()  # the kinds of corner that the user gives up with it
     source: str = ""
     text: dict[str, str] = field(default_factory=dict)  # match, when and replace as written
     pattern: Callable[[], Pattern] | None = None  # gives its `match`, parsed

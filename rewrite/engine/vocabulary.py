@@ -11,7 +11,7 @@ import numpy as np
 
 from onnx_rewrite.base import limits
 from onnx_rewrite.engine import legality
-from onnx_rewrite.graph import dims, dtypes, flow, signs
+from onnx_rewrite.graph import dims, dtypes, flow, ranges, signs
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.infer import common, resize, tensors, windows
@@ -236,6 +236,8 @@ FUNCTIONS: Functions = OF_ONE_NODE | {
     "is_constant_reshape": lambda x, y: constant_target(x.dims, y.dims) is not None,
     "nonnegative": signs.nonnegative,
     "is_below": signs.is_below,
+    "may_be_nan": lambda x: ranges.of(x).has_nan,
+    "may_be": lambda x, number: ranges.of(x).low <= number <= ranges.of(x).high,
     "single": lambda x: x.used_once,
     "is_read": lambda x: bool(x.uses),
     "is_output": lambda x: x.is_output,
@@ -255,6 +257,9 @@ FUNCTIONS: Functions = OF_ONE_NODE | {
     "from_dims": flow.from_dims,
     "is_anchor": flow.is_anchor,
     "has_defect": lambda y, *names: any(_defects_match(y, names)),
+    "has_corner": lambda y, *names: any(
+        defect.matches(*names) for defect in legality.current.get().corners(node_of(y))
+    ),
     "only_defects": lambda y, *names: all(_defects_match(y, names)),
     "fact": lambda x, name: x.graph.model.facts[name].get(x),
 }

@@ -12,12 +12,6 @@ RANDOM_OPS = frozenset({
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
     "RandomUniformLike",
 })  # fmt: skip
-SUMMING_OPS = frozenset({
-    "AveragePool", "Conv", "ConvTranspose", "CumSum", "Einsum", "Gemm", "GlobalAveragePool",
-    "GroupNormalization", "InstanceNormalization", "LayerNormalization", "LogSoftmax",
-    "LpNormalization", "MatMul", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp",
-    "ReduceMean", "ReduceSum", "ReduceSumSquare", "Softmax",
-})  # fmt: skip
 SOFTMAX_OPS = frozenset({"Softmax", "LogSoftmax", "Hardmax"})  # these flatten before opset 13
 COMMUTATIVE_OPS = frozenset({
     "Add", "Mul", "And", "Or", "Xor", "Equal", "Min", "Max", "Sum", "Mean",

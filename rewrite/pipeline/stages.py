@@ -66,13 +66,15 @@ def run(
             _refuse_contradiction(model)
     driver.run("simplify")
     run_model_passes("tidy")
+    settled = len(editor.steps)
+    driver.run("legalise")  # apart, so that no pattern is hardened before it is fused
     for _ in range(_MOST_ROUNDS):  # merged weights and far edits can give the rules more to do
-        settled = len(editor.steps)
-        driver.run("legalise")
+        driver.run("harden")
         if len(editor.steps) == settled:
             break
         run_model_passes("tidy")
         driver.judge_anew()
+        settled = len(editor.steps)
     attachments.settle(editor)
     run_model_passes("finish")
     repairs.trace_writing(editor)

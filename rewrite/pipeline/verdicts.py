@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.records import Blocker, Step
-from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.graph.protos import NEWEST_IR_VERSION
 from onnx_rewrite.pipeline.record import Record
-from onnx_rewrite.targets.blockers import pin_flags
+from onnx_rewrite.targets.blockers import NOTED, pin_flags
 from onnx_rewrite.targets.erasure import erased
 
 # The rules whose every step the caller of the model has to know of, each with a heading.
 INTERFACE_CHANGES = {
     "read-random-from-inputs": "New inputs, to fill with random numbers",
     "return-scores-as-tensor": "Outputs that are now tensors of numbers",
+    "allow-fast-math": "Given up, for fast-math",
     "bound-dims": "Bounds, over which a run fails",
 }
 
@@ -66,7 +66,7 @@ def needs_frozen_weights(model: Model) -> str:
 
 
 def remarks(record: Record) -> list[str]:
-    return [*_of_newer_format(record.model), *_of_half_sums(record), *_of_weights(record)]
+    return [*_of_newer_format(record.model), *of_corners(record), *_of_weights(record)]
 
 
 def _of_newer_format(model: Model) -> list[str]:
@@ -78,14 +78,16 @@ def _of_newer_format(model: Model) -> list[str]:
     ]
 
 
-def _of_half_sums(record: Record) -> list[str]:
-    nodes = record.model.graph.walk() if record.targets else ()
-    if any(node.kind in schema.SUMMING_OPS and node.y.dtype == "float16" for node in nodes):
-        return [
-            "TVM adds up float16 in float16, so long sums drift from onnxruntime's; "
-            "--rules default,strict computes them in float32"
-        ]
-    return []
+def of_corners(record: Record) -> list[str]:
+    """Where TVM drops NaN or infinity, and no rule has seen to that."""
+    nodes: dict[str, dict[str, None]] = {}
+    for node in record.model.graph.walk():
+        for defect in (each for each in record.targets.corners(node) if each.kind == NOTED):
+            nodes.setdefault(defect.reason, {})[f"{node.kind} {node.label!r}"] = None
+    return [
+        f"{reason}, at {text.listing(places, 3)}; the default rules mend that"
+        for reason, places in nodes.items()
+    ]
 
 
 def _of_weights(record: Record) -> list[str]:

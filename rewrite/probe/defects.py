@@ -39,8 +39,8 @@ def mistake(defect: KnownDefect, target: str | os.PathLike[str]) -> str:
         record = _judged(defect, target)
     except RewriteError as error:
         return str(error)
-    nodes = record.model.graph.walk()
-    found = [each for node in nodes for each in record.targets.defects(node)]
+    nodes, targets = record.model.graph.walk(), record.targets
+    found = [each for node in nodes for each in targets.defects(node) + targets.corners(node)]
     if any(each.id == defect.id for each in found):
         return ""
     instead = f"; it has another: {found[0].reason}" if found else ""

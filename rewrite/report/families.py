@@ -35,7 +35,8 @@ _FAMILIES = (
     Family("quantised", "quantised weights and activations", "quantised"),
     Family("onnxruntime", "onnxruntime's own ops, and the experimental ones", "microsoft legacy"),
     Family("ml", "the ops of ai.onnx.ml", "ml"),
-    Family("releases", "what only another release or device gets wrong", "releases cuda"),
+    Family("releases", "what only another release or device gets wrong", "releases gpu"),
+    Family("strict", "NaN, infinity, float16 sums, ties and extremes", "strict"),
     _OPT_IN,
 )
 
@@ -48,6 +49,7 @@ def group(rules: Iterable[Rule]) -> dict[Family, list[Rule]]:
         for path in sorted((BUILT_IN / stage).glob("*.yaml")):
             family = by_file.get(path.stem) or Family(path.stem, path.stem, path.stem)
             by_rule |= {rule.name: family for rule in rulesets.resolve(path)[0].rules}
+    by_rule |= {rule.name: by_file["strict"] for rule in rulesets.select("strict")}
     grouped: dict[Family, list[Rule]] = {family: [] for family in _FAMILIES}
     for rule in rules:
         grouped.setdefault(by_rule.get(rule.name, _MODEL), []).append(rule)

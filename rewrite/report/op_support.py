@@ -10,6 +10,7 @@ from pathlib import Path
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.graph import schema
 from onnx_rewrite.graph.protos import registry
+from onnx_rewrite.targets.description import KnownDefect
 from onnx_rewrite.targets.target import Target, Targets
 
 _HEAD = """# Op support
@@ -37,15 +38,19 @@ def _has_body(kind: str) -> bool:
     return bool(formal and (formal.raw.has_function or formal.raw.has_context_dependent_function))
 
 
+def _is_unconditional(defect: KnownDefect) -> bool:
+    return defect.condition.strip() == ("true" if defect.affects else "false")
+
+
 def _status(kind: str, target: Target, has_rules: bool) -> str:
     entry, defects = target.data.ops.get(kind), target.known.get(kind, [])
-    if entry is None or any(defect.unless.strip() == "false" for defect in defects):
+    if entry is None or any(map(_is_unconditional, defects)):
         return "rewritten" if has_rules else "blocked"
     domain, _, op = kind.rpartition(".")
     formal = schema.newest(domain, op)
     lacks_attributes = formal is not None and not entry.attrs >= formal.attribute_types.keys()
-    is_limited = defects or entry.const or entry.dtypes or entry.since > 1
-    return "partly" if is_limited or lacks_attributes else "native"
+    is_limited = kind in target.known_corners or defects or entry.const or entry.dtypes
+    return "partly" if is_limited or entry.since > 1 or lacks_attributes else "native"
 
 
 def page() -> str:
@@ -59,7 +64,7 @@ def page() -> str:
     rows, targets = [], Targets.named("tvm")
     for kind in sorted(kinds, key=lambda kind: ("." in kind, kind)):
         entries = [target.data.ops.get(kind) for target in targets]
-        stages = ("legalise",) if all(entries) else ("legalise", "convert", "simplify")
+        stages = ("legalise", "harden", *(() if all(entries) else ("convert", "simplify")))
         names = [f"`{rule.name}`" for rule in rules if kind in rule.ops and rule.stage in stages]
         names += ["body"] * _has_body(kind)
         statuses = [_status(kind, target, bool(names)) for target in targets]

@@ -29,6 +29,7 @@ _STAGES = {
     "simplify": "makes the graph smaller, and never makes a node that the target gets wrong",
     "fuse": "makes one standard op of several, where the target supports that op",
     "legalise": "fires only on a node that the target gets wrong",
+    "harden": "comes after legalising, for what a target gets wrong only on unusual values",
     "tidy": "runs on the whole model after simplifying, and after legalising",
     "finish": "runs once on the whole model, after all others",
 }

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from onnx_rewrite.base.records import Blocker
-from onnx_rewrite.engine.legality import Defect
+from onnx_rewrite.engine.legality import CORNERS, Defect
 from onnx_rewrite.graph import dims, dtypes, interface, schema
 from onnx_rewrite.graph.model import Model, Node, Value
 from onnx_rewrite.graph.tensor import Tensor
@@ -19,6 +19,7 @@ from onnx_rewrite.targets.target import Targets
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(\S+\.py)\((\d+)\)', re.MULTILINE)
 # With an upper bound on its dynamic dims, each of these is unrolled or padded.
 TAKE_BOUNDS = frozenset({"GRU", "LSTM", "Loop", "NonMaxSuppression", "RNN", "Scan", "TopK"})
+NOTED = "nonfinite"  # the kind of corner that is told of, and blocks nothing
 PIN_HINT = "pin the dynamic dims with"
 _AT_ANY_SIZE = frozenset({*schema.RANDOM_OPS, "CastMap", "DictVectorizer", "Dropout", "ZipMap"})
 
@@ -30,6 +31,9 @@ def find(
     found = list(_of_model(model, targets)) if targets else []
     for node in model.graph.walk() if targets else ():
         defects = judged[node] if judged and node in judged else targets.defects(node)
+        if corners := [each for each in targets.corners(node) if each.kind != NOTED]:
+            refusing = {defect.importer for defect in defects}
+            defects = [*defects, *(each for each in corners if each.importer not in refusing)]
         for reason in dict.fromkeys(defect.reason for defect in defects):
             alike = [defect for defect in defects if defect.reason == reason]
             hint = _hint(node, alike[0], targets)
@@ -93,6 +97,9 @@ def _of_weights(model: Model, targets: Targets) -> Iterator[Blocker]:
 def _hint(node: Node, defect: Defect, targets: Targets) -> str:
     if defect.kind == "invalid":
         return "check the shapes given to the model, or export it again"
+    if defect.kind in CORNERS:
+        way_out = ", or add fast-math to them to give that up" * (defect.kind == "rounding")
+        return f"rewrite it with all of the default rules{way_out}"
     if defect.kind == "foreign" and not any(value.used for value in node.outputs):
         return "nothing reads it, so if it has no side effect, pass --rules default,prune"
     if defect.kind == "foreign":

@@ -37,10 +37,16 @@ class KnownDefect:
     id: str
     ops: tuple[str, ...]
     reason: str
-    unless: Text  # holds for a node that is not affected
+    condition: Text
+    affects: bool = False  # whether the condition holds for the nodes that have it, or for the rest
+    let: Text | None = None
+    corner: str = ""  # one of `CORNERS`, if only unusual values show it
     example: str = ""  # a model that shows it, in ONNX's text syntax
     issue: str = ""  # the address of the report upstream
     releases: tuple[str, ...] = ()  # where only some of the target's have it
+
+    def sources(self) -> list[Text]:
+        return [self.let, self.condition] if self.let else [self.condition]
 
 
 @dataclass
@@ -55,15 +61,12 @@ class TargetData:
     ops: dict[str, Support] = field(default_factory=dict)
     defects: dict[str, KnownDefect] = field(default_factory=dict)  # by id, as they are judged
     hints: dict[str, str] = field(default_factory=dict)
+    helpers: dict[str, tuple[Text, Text]] = field(default_factory=dict)  # head and body, by name
     included: frozenset[str] = frozenset()
 
     def describes(self, version: str, device_kind: str) -> bool:
         device = "cpu" if device_kind in _CPU_KINDS else device_kind
         return device == self.device and release_of(version) in self.releases
-
-    def conditions(self) -> list[Text]:
-        of_ops = (condition for entry in self.ops.values() for condition in entry.conditions())
-        return [*of_ops, *(defect.unless for defect in self.defects.values())]
 
 
 def release_of(version: str) -> str:

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import UsageError
-from onnx_rewrite.engine.expressions import Compiler, Evaluate
 from onnx_rewrite.engine.legality import Defect
-from onnx_rewrite.engine.vocabulary import CONSTANTS, static
-from onnx_rewrite.engine.yamlfile import Text
+from onnx_rewrite.engine.vocabulary import Functions, static
 from onnx_rewrite.graph import dims, dtypes, schema, signature, validity
-from onnx_rewrite.graph.model import Model, Node, Unknown, Value
+from onnx_rewrite.graph.model import Model, Node, Value
 from onnx_rewrite.targets import targetfile, vocabulary
+from onnx_rewrite.targets.conditions import Conditions
 from onnx_rewrite.targets.description import KnownDefect, Support, TargetData
 from onnx_rewrite.targets.erasure import erased
 from onnx_rewrite.targets.relax import quotients
@@ -32,32 +30,6 @@ NAMED_TARGETS: dict[str, tuple[str, ...]] = {
 }
 
 
-class _Operands(dict[str, Any]):
-    """The names that a target's conditions can use."""
-
-    BASICS = ("x", "y", "inputs", "outputs", "version", "opset")
-
-    def __init__(self, node: Node) -> None:
-        self.node = node
-
-    def __missing__(self, name: str) -> Any:
-        node = self.node
-        if name == "opset":
-            return node.graph.model.opset
-        if name in self.BASICS:
-            return node.operands if name == "inputs" else getattr(node, name)
-        found = node.operand(name)
-        if found is None and node.schema and not node.schema.own_name(name):
-            newest = schema.newest(node.domain, node.op)
-            return newest.defaults.get(name) if newest else None
-        return found
-
-
-class _AnyName:
-    def __contains__(self, name: object) -> bool:
-        return name not in CONSTANTS
-
-
 class Target:
     """One importer, in one release, on one device."""
 
@@ -67,17 +39,18 @@ class Target:
         self.importer = data.importer
         self.allowed = allowed
         self.known: dict[str, list[KnownDefect]] = {}  # by op
+        self.known_corners: dict[str, list[KnownDefect]] = {}
         for defect in data.defects.values():
+            by_op = self.known_corners if defect.corner else self.known
             for kind in defect.ops:
-                self.known.setdefault(kind, []).append(defect)
-        self._functions = vocabulary.FUNCTIONS | {
+                by_op.setdefault(kind, []).append(defect)
+        own: Functions = {
             "static": self.static,
             "const": self.const,
             "erased": lambda x: self.importer in erased(x),
         }
-        for old, new in vocabulary.OLDER_NAMES.items():
-            self._functions[old] = self._functions[new]
-        self._compiled: dict[str, Evaluate] = {}
+        self.conditions = Conditions(vocabulary.FUNCTIONS | own, data.helpers)
+        self._holds = self.conditions.holds
 
     def static(self, x: Value | None, *axes: int) -> bool:
         """Static, and the importer knows it."""
@@ -93,20 +66,6 @@ class Target:
             return shapes.is_folded(x)
         return all(value.static for value in x.graph.model.graph.inputs)
 
-    def condition(self, source: Text) -> Evaluate:
-        if source not in self._compiled:
-            self._compiled[source] = Compiler(source, _AnyName(), self._functions).compile()
-        return self._compiled[source]
-
-    def _holds(self, source: Text | None, node: Node) -> bool:
-        if source is None or source == "true":
-            return source is not None
-        try:
-            return bool(self.condition(source)(_Operands(node)))
-        except Unknown:
-            # What lies behind an unranked value is judged once that has been legalised.
-            return any(value.shape is None or not value.dtype for value in node.operands)
-
     def erases(self, node: Node) -> bool:
         entry = self.data.ops.get(node.kind)
         if entry is None or entry.erases is None:
@@ -116,9 +75,17 @@ class Target:
     def calls(self, kind: str) -> set[str]:
         """The functions in the conditions on an op."""
         conditions = self.data.ops[kind].conditions() if kind in self.data.ops else []
-        source = " ".join([*conditions, *(defect.unless for defect in self.known.get(kind, ()))])
-        names = self._functions.keys() & re.findall(r"(\w+)\s*\(", source)
-        return {vocabulary.OLDER_NAMES.get(name, name) for name in names}
+        of_defects = (source for defect in self.known.get(kind, ()) for source in defect.sources())
+        return self.conditions.calls([*conditions, *of_defects])
+
+    def corners(self, node: Node, waived: Collection[str]) -> list[Defect]:
+        if node.error or node.schema is None or self.allowed & {node.kind, node.op}:
+            return []
+        return [
+            Defect(self.importer, self.data.family, known.corner, known.id, known.reason)
+            for known in self.known_corners.get(node.kind, ())
+            if known.corner not in waived and self.conditions.affects(known, node)
+        ]
 
     def defect(self, node: Node) -> Defect | None:
         found = self._defect(node)
@@ -189,7 +156,7 @@ class Target:
         if empty and not self._holds(entry.empty, node):
             return "empty", "the importer gets this op wrong on a tensor with no elements"
         for known in self.known.get(node.kind, ()):
-            if not self._holds(known.unless, node):
+            if self.conditions.affects(known, node):
                 return known
         if any(value.shape is None for value in operands):
             return None
@@ -221,6 +188,8 @@ class Targets(list[Target]):
         self.families = [target.data.family for target in self]
         self.symbolic_importers = [t.importer for t in self if t.data.symbolic_shapes]
         self._erasing = {kind for t in self for kind, entry in t.data.ops.items() if entry.erases}
+        self._with_corners = {kind for t in self for kind in t.known_corners}
+        self.waived: frozenset[str] = frozenset()
         self._reach: dict[str, _Reach] = {}
         self._defects: dict[Hashable, list[Defect]] = {}
         self._erasers: dict[Hashable, tuple[str, ...]] = {}
@@ -234,9 +203,7 @@ class Targets(list[Target]):
             near = text.suggest(os.fspath(name), NAMED_TARGETS)
             raise UsageError(f"{os.fspath(name)!r} is neither a target nor a target file{near}")
         target = Target(os.fspath(name), targetfile.read(Path(name)), allowed)
-        for condition in target.data.conditions():  # a mistake is reported now, not at its op
-            if not condition.is_built_in:
-                target.condition(condition)
+        target.conditions.check(target.data)  # a mistake is reported now, not at its op
         return cls([target])
 
     def covers(self, name: str) -> bool:
@@ -279,6 +246,15 @@ class Targets(list[Target]):
                 defect for target in self if (defect := target.defect(node))
             ]
         return found
+
+    def corners(self, node: Node, with_waived: bool = False) -> list[Defect]:
+        if node.kind not in self._with_corners:
+            return []
+        waived = () if with_waived else self.waived
+        return [defect for target in self for defect in target.corners(node, waived)]
+
+    def waive(self, corners: Collection[str]) -> None:
+        self.waived = self.waived.union(corners)
 
     def note(self, node: Node) -> bool:
         table = erased.table(node.graph.model)

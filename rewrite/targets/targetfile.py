@@ -11,7 +11,8 @@ from pathlib import Path
 
 from onnx_rewrite.base import limits
 from onnx_rewrite.engine import yamlfile
-from onnx_rewrite.engine.legality import KINDS
+from onnx_rewrite.engine.definitions import new_name
+from onnx_rewrite.engine.legality import CORNERS, KINDS
 from onnx_rewrite.engine.yamlfile import BUILT_IN, Table, Text, expect
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.targets.description import KnownDefect, Support, TargetData, release_of
@@ -37,13 +38,15 @@ def read(path: Path, data: TargetData | None = None, including: Sequence[Path] =
     document: Table = expect(yamlfile.load(path), Table, "a target file")
     document.allow(
         "version", "doc", "extends", "importer", "release", "device", "opset", "dtypes",
-        "symbolic_shapes", "include", "without", "without_defects", "ops", "defects", "hints",
+        "symbolic_shapes", "include", "without", "without_defects", "helpers", "ops", "defects",
+        "hints",
     )  # fmt: skip
     document.check_version()
     data = data or TargetData()
     if extends := document.maybe("extends"):
         base = _base(extends, path, including)
-        data = replace(base, ops=dict(base.ops), defects=dict(base.defects), hints=dict(base.hints))
+        tables = {key: dict(getattr(base, key)) for key in ("ops", "defects", "hints", "helpers")}
+        data = replace(base, **tables)  # type: ignore[arg-type]
     _read_header(document, data)
     for name in document.texts("include"):
         for included in _files(name, path, including):
@@ -51,6 +54,8 @@ def read(path: Path, data: TargetData | None = None, including: Sequence[Path] =
                 data.included |= {os.path.realpath(included)}
                 data = read(included, data, (*including, included))
     _take_away(document, data)
+    for head, body in document.table("helpers").items():
+        data.helpers[new_name(head, data.helpers)] = head, expect(body, Text, head)
     for names, entry in document.table("ops").items():
         _read_ops(names, expect(entry, Table, names) if entry else Table(), data)
     for name, entry in document.table("defects").items():
@@ -158,14 +163,20 @@ def _read_ops(names: Text, table: Table, data: TargetData) -> None:
 
 
 def _read_defect(name: Text, table: Table, data: TargetData) -> None:
-    table.allow("ops", "reason", "unless", "example", "issue", "releases")
+    table.allow("ops", "reason", "let", "when", "unless", "corner", "example", "issue", "releases")
     if name in data.defects or name in KINDS:
         raise name.error(f"the id {name!r} is taken; to restate a defect, see `without_defects`")
+    if ("when" in table) == ("unless" in table):
+        raise name.error(f"the defect {name!r} needs one of `when` and `unless`")
+    corner = table.maybe("corner")
     data.defects[str(name)] = KnownDefect(
         _name(name, "a defect's id"),
         tuple(table.text("ops").split()),
         " ".join(table.text("reason").split()),
-        table.text("unless"),
+        table.text("when" if "when" in table else "unless"),
+        "when" in table,
+        table.maybe("let"),
+        corner.one_of(CORNERS, "corner") if corner else "",
         str(table.maybe("example") or ""),
         str(table.maybe("issue") or ""),
         tuple(map(release_of, (table.maybe("releases") or "").split())),

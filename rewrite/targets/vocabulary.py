@@ -11,7 +11,7 @@ from onnx_rewrite.engine import vocabulary
 from onnx_rewrite.engine.vocabulary import Functions, node_of
 from onnx_rewrite.graph import flow
 from onnx_rewrite.graph.model import Node
-from onnx_rewrite.targets import arithmetic
+from onnx_rewrite.targets import arithmetic, corners
 from onnx_rewrite.targets.relax import copies, dlight, quotients
 from onnx_rewrite.targets.relax.fusion import (
     computed_from_dims,
@@ -55,7 +55,7 @@ _OF_FACTS: Functions = {
     "cancels": lambda y: arithmetic.cancels(node_of(y)),
     "broadcasts_erased_dim": lambda y: fusion.broadcasts_erased_dim(node_of(y)),
 }
-_OF_RULES = ("has_defect", "only_defects")  # they ask what the conditions are there to answer
+_OF_RULES = ("has_defect", "has_corner", "only_defects")  # they ask what conditions answer
 FUNCTIONS: Functions = {
     **{name: f for name, f in vocabulary.FUNCTIONS.items() if name not in _OF_RULES},
     **_OF_FACTS,
@@ -68,11 +68,9 @@ FUNCTIONS: Functions = {
     "has_barrier": fusion.has_barrier,
     "needs_int32_dims": fusion.needs_int32_dims,
     "stays_static": fusion.stays_static,
+    "is_truncated": corners.is_truncated,
+    "is_narrowed": corners.is_narrowed,
+    "may_be_masked": corners.may_be_masked,
 }
 OF_TYPES = frozenset({*vocabulary.OF_TYPES, *_OF_FACTS, "erased"})
 OF_ONE_NODE = OF_TYPES.union(vocabulary.OF_ONE_NODE)
-
-OLDER_NAMES = {
-    "blurred": "erased", "form": "symbolic", "spelled_alike": "provably_equal",
-    "is_fenced": "has_barrier",
-}  # fmt: skip

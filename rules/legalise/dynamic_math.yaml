@@ -1,4 +1,7 @@
-# Relay's VM has no shape function for these ops. With dynamic dims, say them in ops that have one.
+version: 1
+doc: Relay's VM has no shape function for these ops. With dynamic dims, say them in ops that have one.
+import: ../helpers/rounding.yaml
+rules:
 - name: abs-by-where
   doc: Relay's VM cannot size the result of an Abs.
   match: Abs(x)
@@ -16,7 +19,7 @@
   match: Sign(x)
   replace: |
     wide = x if bits(x) >= 32 else cast(x, 'float32' if is_float(x) else 'int32')
-    cast(cast(x, 'bool') if lowest(x) == 0 else cast(wide > 0, wide) - cast(wide < 0, wide), x)
+    cast(cast(x, 'bool') if lowest(x) == 0 else Where(wide > 0, 1, Where(wide < 0, -1, wide)), x)
   exactness: exact
   stage: legalise
   examples:
@@ -71,10 +74,7 @@
 - name: round-by-floor
   doc: Relay's VM cannot size the Abs in its Round.
   match: Round(x)
-  replace: |
-    low = Floor(x)
-    rest = x - low
-    Where((rest > 0.5) | (rest >= 0.5) & (low - Floor(low * 0.5) * 2 > 0), low + 1, low)
+  replace: half_to_even(x)
   exactness: exact
   stage: legalise
   examples:

@@ -1,4 +1,7 @@
-# Each rule is for one defect of `relax-cuda`. Their order is in sets/default.yaml.
+version: 1
+doc: Each rule is for one defect of `relax-cuda`. Their order is in sets/default.yaml.
+import: ../helpers/precision.yaml
+rules:
 - pass: nn.gpu.end-product-kernel
 - pass: nn.gpu.sum-by-matmul
 - pass: nn.gpu.convolve-one-more-pixel
@@ -52,9 +55,7 @@
   stage: legalise
   match: y := ReduceLogSumExp(x, **_)
   when: has_defect(y, 'cuda-log-sum-exp')
-  replace: |
-    peak = ReduceMax(x, axes=reduced(y))
-    reshape(Log(ReduceSum(Exp(x - peak), axes=reduced(y))) + peak, shape(y))
+  replace: log_sum_exp(x, y)
   exactness: close
   examples:
     fires: ['target relax-cuda (float[3,2,2] x) => (y) <int64[1] a = {1}> { y = ReduceLogSumExp(x, a) }']

@@ -1,9 +1,10 @@
 version: 1
-doc: Convert custom ops, simplify, and legalise what the target gets wrong.
+doc: Convert custom ops, simplify, and mend what the target gets wrong.
 rules:
   - include: ../convert/
   - include: ../simplify/
   - include: ../legalise/
+  - include: strict.yaml
 
   # Within a stage, the first rule that applies to a node wins. The order among the rules of one
   # file is stated there; here is the order between files. `...` is the other rules of the stage.

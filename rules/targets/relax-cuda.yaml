@@ -91,6 +91,12 @@ defects:
     example: >-
       opset 20 (float[8] x) => (y) <float much = {10000}> {
       t = Gelu<approximate = "tanh">(x) u = Mul(t, much) y = Sin(u) }
+  nan-dropped-on-gpu:
+    ops: Min Max
+    corner: nonfinite
+    reason: TVM turns NaN into a number
+    when: shows_nan(y, inputs)
+    example: (float[16] x) => (y) { r = Sqrt(x) y = Max(x, r) }
 
 hints:
   NonMaxSuppression: >-

@@ -18,4 +18,5 @@ include:
   - relax/quantised.yaml
   - relax/control.yaml
   - relax/  # any other file there
+  - corners.yaml
   - hints.yaml

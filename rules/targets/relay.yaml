@@ -19,4 +19,5 @@ include:
   - relay/recurrent.yaml
   - relay/control.yaml
   - relay/  # any other file there
+  - corners.yaml
   - hints.yaml

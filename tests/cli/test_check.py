@@ -86,7 +86,7 @@ def test_each_finding_says_whether_it_is_fixed(tmp_path):
     assert findings(model) == {("blocker", "a", True), ("blocker", "b", False), *left}
     code, (report,) = check(model, "--fix")
     assert (code, report["status"]) == (1, "fixed")
-    assert ops(onnx.load(model)) == ["Relu", "Inner", "Secret"]
+    assert ops(onnx.load(model)) == ["Max", "Inner", "Secret"]
     fixed = snapshot(tmp_path)
     code, (report,) = check(model, "--fix")
     assert (code, report["status"], snapshot(tmp_path)) == (1, "findings", fixed)

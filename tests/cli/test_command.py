@@ -37,13 +37,6 @@ def test_blockers_exit_1_grouped_by_cause_and_the_output_is_written(tmp_path):
     assert "Relax: not fit, 2 blockers" in run.stdout
 
 
-def test_a_float16_model_is_told_of_the_strict_rules(tmp_path):
-    source = saved(tmp_path, "(float16[2,2] x) => (y) { y = MatMul(x, x) }")
-    assert "default,strict" in command(source, tmp_path / "out.onnx").stdout
-    strict = command(source, tmp_path / "out.onnx", "--rules", "default,strict")
-    assert "default,strict" not in strict.stdout
-
-
 @pytest.mark.parametrize("flags", [["--target", "relays"], ["--rules", "defualt"], ["--nonsense"]])
 def test_bad_usage_is_one_line_and_writes_nothing(tmp_path, flags):
     run = command(saved(tmp_path, ASSUMED), tmp_path / "out.onnx", *flags)

@@ -28,21 +28,6 @@ def test_at_the_edges_in_tvm(op, tvm):
     assert_right_in_tvm(tvm, rewrite(model), model, [{"x": BOTH_SIGNS}])
 
 
-@pytest.mark.parametrize("op", ["Relu", "Elu", "HardSigmoid", "Sign"])
-def test_the_strict_rules_keep_nan_and_settle(op, tvm):
-    model = parse(f"(float[{len(BOTH_SIGNS)}] x) => (y) {{ y = {op}(x) }}")
-    result = rewrite(model, rules="default,strict")
-    assert_right_in_tvm(tvm, result, model, [{"x": BOTH_SIGNS}])
-    assert not rewrite(result.model, rules="default,strict").trace
-
-
-def test_the_strict_rules_round_float16_only_where_the_model_casts():
-    model = parse("""(float16[4] x, float[4] z) => (y) {
-      h = Cast<to = 10>(z) a = Add(x, h) y = Mul(a, a) }""")
-    result = rewrite(model, rules="default,strict")
-    assert ops(result.model) == ["Cast", "Cast", "Cast", "Add", "Mul", "Cast"]
-
-
 def test_a_squeezed_convolution_builds_in_relay(relay):
     model = parse("""(float[1,8,6,1] x, float[8,8,3,1] w, float[1,8,1] bias) => (y)
       <int64[1] last = {3}> { c = Conv(x, w) s = Squeeze(c, last) y = Add(s, bias) }""")

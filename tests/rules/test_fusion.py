@@ -28,7 +28,7 @@ def test_a_deep_nest_compiles(relay, level):
 
 @pytest.mark.parametrize("level", LEVELS)
 def test_a_shallow_nest_stays_fused_and_so_does_any_for_relax(level):
-    assert "end-fused-group" not in rules_fired(rewrite(chain(level, 2)))
+    assert "end-fused-group" not in rules_fired(rewrite(chain(level, 2), rules="default,fast-math"))
     assert "end-fused-group" not in rules_fired(rewrite(chain(level, 10), target="relax"))
 
 

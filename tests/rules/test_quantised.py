@@ -27,13 +27,13 @@ def test_ties_round_to_even(tvm):
     assert_right_in_tvm(tvm, rewrite(model, target=tvm.importer), model, feeds)
 
 
-def test_calibrated_pair_stays_for_backends_to_match(tvm):
+def test_with_fast_math_a_pair_stays_for_backends_to_match(tvm):
     model = parse(
         """(float[2,3] x) => (y) <float s = {0.02351937}, uint8 z = {114}> {
           q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)
         }"""
     )
-    result = rewrite(model)
+    result = rewrite(model, rules="default,fast-math")
     assert ops(result.model) == ["QuantizeLinear", "DequantizeLinear"]
     assert_right_in_tvm(tvm, result, model)
 

@@ -107,11 +107,6 @@ def test_the_hints_state_the_real_budget():
     assert all(f"{limits.UNROLLED_NODES:,} nodes" in hints[op] for op in ("Loop", "Scan", "LSTM"))
 
 
-def test_a_float16_normalisation_is_told_of_the_strict_rules(tmp_path):
-    path = saved(tmp_path, "(float16[2,8] x, float16[8] s) => (y) { y = LayerNormalization(x, s) }")
-    assert "strict" in command(path, tmp_path / "out.onnx", "--target", "relax").stdout
-
-
 def test_an_empty_input_needs_relays_vm(tmp_path):
     path = saved(tmp_path, "(float[2] x, float[n] z) => (y) { y = Concat<axis = 0>(x, z) }")
     assert "needs the VM" in command(path, tmp_path / "out.onnx", "--dim", "n=0").stdout

@@ -106,7 +106,7 @@ def test_rules_that_undo_each_other_are_named(apply):
 
 def test_a_skipped_rule_does_not_fire_and_a_misspelt_one_is_corrected():
     model = parse("(float[2] x) => (y) { i = Identity(x) y = Relu(i) }")
-    assert ops(rewrite(model, skip="remove-identity").model) == ["Identity", "Relu"]
+    assert ops(rewrite(model, skip="remove-identity").model) == ["Identity", "Max"]
     with pytest.raises(UsageError, match="did you mean 'remove-identity'"):
         rewrite(model, skip="remove-identiy")
 

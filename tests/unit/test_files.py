@@ -287,7 +287,7 @@ def test_text_models_are_read_and_written(tmp_path, encoding):
     (source := tmp_path / "m.onnxtxt").write_text(TEXT, encoding, newline="\r\n")
     assert run(source, source).code == 0
     assert "# from the paper" in source.read_text()
-    assert [n.op_type for n in onnx.parser.parse_model(source.read_text()).graph.node] == ["Relu"]
+    assert [n.op_type for n in onnx.parser.parse_model(source.read_text()).graph.node] == ["Max"]
 
 
 def test_text_that_would_lose_something_is_not_written(tmp_path):

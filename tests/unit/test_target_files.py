@@ -68,7 +68,7 @@ def test_a_defect_can_be_added_and_taken_away_by_its_id(tmp_path):
     assert "short-erf" not in targetfile.built_in("relax").defects
 
 
-def test_the_older_keys_and_functions_keep_their_meaning(tmp_path):
+def test_the_older_keys_keep_their_meaning(tmp_path):
     path = target(
         tmp_path,
         """extends: relay
@@ -76,11 +76,20 @@ ops:
   Neg: {blurs: true}
   Erf:
     needs:
-      lost: not blurred(x) and not form(x) and spelled_alike(y)
+      lost: not erased(x)
 """,
     )
     assert reasons(ERF, path) == []
     assert reasons("(float[2] x) => (y) { n = Neg(x) y = Erf(n) }", path)[-1] == "lost"
+
+
+def test_a_defect_can_use_helpers_of_the_file_that_it_extends(tmp_path):
+    target(tmp_path, "extends: relax\nhelpers:\n  is_small(n): n < 3", "base.yaml")
+    mine = """extends: base.yaml
+defects:
+  short-erf: {ops: Erf, reason: too short, let: count = size(x), when: is_small(count)}"""
+    assert reasons(ERF, target(tmp_path, mine)) == ["too short"]
+    assert reasons("(float[3] x) => (y) { y = Erf(x) }", target(tmp_path, mine)) == []
 
 
 @pytest.mark.parametrize(
@@ -89,6 +98,8 @@ ops:
         ("extends: relax\nwithout_defects: lrn-ranks", "did you mean .*lrn-rank"),
         ("extends: relax\ndefects: {lrn-rank: {ops: LRN, reason: r, unless: true}}", "is taken"),
         ("extends: relax\ndefects: {mine: {ops: LRN, reason: r, unless: nope(x)}}", "nope"),
+        ("extends: relax\ndefects: {mine: {ops: LRN, reason: r}}", "one of `when` and `unless`"),
+        ("extends: relax\nhelpers: {f(x): Neg(x)}", "cannot make a node"),
         ("extends: mine.yaml", "extends itself"),
         ("importer: acme", "needs `extends`"),
     ],

@@ -210,7 +210,7 @@ def test_onnxsim_is_traced_and_does_not_believe_stale_shapes(capfd):
     model.graph.node[0].doc_string = model.doc_string = "kept"
     result = rewrite(model, rules="default,onnxsim")
     assert rules_fired(result)[0] == "run-onnxsim"
-    relu = next(node for node in result.model.graph.node if node.op_type == "Relu")
+    relu = next(node for node in result.model.graph.node if node.op_type == "Max")
     assert relu.doc_string == result.model.doc_string == "kept"
     assert capfd.readouterr() == ("", "")
     assert_same_answers(model, result.model)

@@ -30,18 +30,6 @@ defects:
     example: >-
       (float[4] x) => (y) <float scale = {0.013}, uint8 zero = {9}> {
       y = QuantizeLinear<axis = 3>(x, scale, zero) }
-  # With a calibrated scale, a tie is as rare as a difference in the rounding of the input.
-  quantize-ties:
-    ops: QuantizeLinear
-    reason: >-
-      the importer rounds ties away from zero, and a scale that is a round number makes them common
-    unless: >-
-      const(y_scale) and size(y_scale) <= 8192 and all(
-        0 < s < 100 and min(abs(s * k - int(s * k + 0.5)) / (s * k) for k in [10000, 65536]) > 1e-7
-        for s in flat(y_scale))
-    example: >-
-      (int64[8] x) => (y) <float half = {0.5}, float scale = {1}, uint8 zero = {0}> {
-      whole = Cast<to = 1>(x) ties = Add(whole, half) y = QuantizeLinear(ties, scale, zero) }
   dequantize-to-half:
     ops: DequantizeLinear
     reason: the importer always gives float32

@@ -32,6 +32,7 @@ _ACTIVATIONS = {
 _USUAL = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
 _GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 Bound = tuple[_Activation, list[Any]]
+Rounding = Callable[[Builder, Value], Value]  # of h, before it is multiplied
 
 
 def _activations(node: Node, directions: int) -> list[Bound]:
@@ -55,11 +56,14 @@ def _activations(node: Node, directions: int) -> list[Bound]:
 class Cell:
     """One direction of a layer. A state is [h], or [h, c]; all tensors are [batch, features]."""
 
-    def __init__(self, b: Builder, node: Node, direction: int) -> None:
+    def __init__(
+        self, b: Builder, node: Node, direction: int, rounding: Rounding | None = None
+    ) -> None:
         def own(name: str) -> Value | None:
             whole = node.operand(name)
             return whole and unstack(b, whole, 0)[direction]
 
+        self._rounding = rounding
         self.node, count = node, len(_USUAL[node.op])
         self.hidden = hidden = node.input(2).size(2)
         self.width = _GATES[node.op] * hidden
@@ -82,7 +86,8 @@ class Cell:
         return _linear(b, x, self.weights, self.bias)
 
     def step(self, b: Builder, projected: Value, state: Sequence[Value]) -> list[Value]:
-        recurrent = _linear(b, state[0], self.recurrence, self.late_bias)
+        h = self._rounding(b, state[0]) if self._rounding else state[0]
+        recurrent = _linear(b, h, self.recurrence, self.late_bias)
         if self.node.op == "LSTM":
             return self._lstm(b, projected + recurrent, state[1])
         if self.node.op == "GRU":

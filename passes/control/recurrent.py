@@ -13,7 +13,7 @@ from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget
-from onnx_rewrite.passes.control.cells import Cell
+from onnx_rewrite.passes.control.cells import Cell, Rounding
 from onnx_rewrite.passes.parts.bounds import upper
 from onnx_rewrite.passes.parts.padded import Padder
 from onnx_rewrite.passes.parts.shaping import concat, split, stack, unstack
@@ -23,8 +23,8 @@ Run = Callable[[Cell, list[Value], bool], list[Value]]
 
 
 class _Layer:
-    def __init__(self, b: Site, node: Node) -> None:
-        self.b, self.node = b, node
+    def __init__(self, b: Site, node: Node, rounding: Rounding | None = None) -> None:
+        self.b, self.node, self.rounding = b, node, rounding
         self.layout = node.arg("layout", 0)
         if node.version < 7 or node.x.rank != 3:
             raise Unknown("it is older than opset 7, or its input has not three axes")
@@ -55,7 +55,7 @@ class _Layer:
         b, node, direction = self.b, self.node, self.node.arg("direction")
         runs = []
         for index in range(2 if direction == "bidirectional" else 1):
-            cell = Cell(b, node, index)
+            cell = Cell(b, node, index, self.rounding)
             state = [
                 self.per_sample(unstack(b, given, self.layout)[index])
                 if (given := node.operand(name))
@@ -95,7 +95,11 @@ def _projected(b: Site, cell: Cell, x: Value, shape: Sequence[Dim]) -> Value:
 def unroll_recurrent_layer(b: Site, node: Node) -> list[Value]:
     """Relax has no recurrent layers, and Relay ignores much of what they can say. Write out each
     step, where the length is known or has a bound. The batch may be dynamic."""
-    layer = _Layer(b, node)
+    return unrolled_layer(b, node)
+
+
+def unrolled_layer(b: Site, node: Node, rounding: Rounding | None = None) -> list[Value]:
+    layer = _Layer(b, node, rounding)
     if not 0 < upper(layer.steps) < math.inf:
         raise Unknown("the sequence is empty, or nothing bounds its length")
     steps, batch = int(upper(layer.steps)), layer.batch

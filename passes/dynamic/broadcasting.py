@@ -102,7 +102,7 @@ def repeat_by_joining(b: Site, node: Node) -> Value | None:
     """A Tile or an Expand by a constant gives Relay dims of another integer type than its dynamic
     ones, and later ops fail on the mix; Relax fails on some dynamic dims. Join the copies, or
     gather where they are many."""
-    causes = "mixed-index-types", "copy-with-summed-dim", "unsorted-sum"
+    causes = "mixed-index-types", "copy-with-summed-dim", "unsorted-sum", "expand-to-empty"
     if not any(defect.matches(*causes) for defect in b.defects(node)):
         return None
     x = node.x

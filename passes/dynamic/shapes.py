@@ -82,6 +82,27 @@ def spell_out_reshape(b: Site, node: Node) -> Value | None:
 
 
 @node_pass(
+    "Reshape Expand ConstantOfShape",
+    "legalise",
+    fires=[
+        """(float[n] x) => (y) <int64[1] four = {4}> {
+          s = Shape(x) over = Mod(s, four) short = Sub(four, over) missing = Mod(short, four)
+          zeros = ConstantOfShape(missing) y = Concat<axis = 0>(x, zeros) }"""
+    ],
+)
+def compute_shape_plainly(b: Site, node: Node) -> list[Value] | None:
+    """Relax takes a shape only from + - * / of dims. Say one that a Mod or the like has made in
+    those."""
+    causes = "reshape-to-data", "expand-to-data", "fill-shape-from-data"
+    index = 0 if node.op == "ConstantOfShape" else 1
+    operand = node.input(index)
+    if symbolic(operand) or operand.const or not any(d.matches(*causes) for d in b.defects(node)):
+        return None
+    plain = b.value(operand.elements())
+    return b.remake(node, *node.inputs[:index], plain) if symbolic(plain) else None
+
+
+@node_pass(
     "Reshape Expand ConstantOfShape Tile",
     "legalise",
     fires=[

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.rule import Rule, Site, model_pass, node_pass
-from onnx_rewrite.graph import schema, signature
+from onnx_rewrite.graph import checks, schema, signature
 from onnx_rewrite.graph.analysis import facts_of
 from onnx_rewrite.graph.editor import Editor, can_be_output
 from onnx_rewrite.graph.model import Node, Value
@@ -56,7 +56,7 @@ def _key(node: Node) -> Hashable:
     y = node.y
     if y.sym is not None and len(node.outputs) == 1 and node.op != "ReduceSum":  # may end a fusion
         contents = tuple(y.sym.flat)
-        if not any(item is None for item in contents):
+        if not any(item is None for item in contents) and not checks.reads_sizes_as_given(node):
             return node.graph, y.dtype, y.shape, facts_of(y), contents
     inputs = tuple([value.const.key if value and value.const else value for value in node.inputs])
     return node.graph, node.kind, inputs, signature.attributes(node), len(node.outputs)

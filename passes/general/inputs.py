@@ -33,12 +33,16 @@ def freeze_weight_inputs(editor: Editor, rule: Rule, targets: Legality) -> None:
     fires=[
         '(float["n - 1", 2] x) => (y) { y = Relu(x) }',
         "(float[?, ?] x) => (y) { y = Relu(x) }",
+        "(float[side, side] x) => (y) { y = Relu(x) }",
     ],
-    stays=['(float["batch size", ?] x) => (y) { y = Relu(x) }'],
+    stays=[
+        '(float["batch size", ?] x) => (y) { y = Relu(x) }',
+        "(float[n, n] x) => (y) { y = MatMul(x, x) }",
+    ],
 )
 def name_dims(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Give a dynamic dim a name that TVM reads right. Both importers take -1 as a size; Relax reads
-    names as arithmetic, and takes all unnamed dims to be equal."""
+    names as arithmetic, and takes all unnamed dims to be equal, and two of one name."""
     model = editor.model
     misread = dim_names.misread(model) if targets else ()
     wanted = [(dim.value, dim.axis) for dim in misread if dim.by_all or targets.symbolic_importers]
@@ -47,22 +51,14 @@ def name_dims(editor: Editor, rule: Rule, targets: Legality) -> None:
         wanted += [
             (value, i) for i, (s, d) in pairs if s.HasField("dim_value") and s.dim_value != d
         ]
-    taken = {
-        name.replace(" ", "") for v in model.graph.inputs for name in interface.declared_names(v)
-    }
     names: dict[object, str] = {}
     for value, axis in dict.fromkeys(wanted):
         dim = value.dims[axis]
         if isinstance(dim, int) or dim.atom is None:
             continue
         if dim not in names:
-            name = interface.identifier(dim.atom.name)
-            while name in taken:
-                name += "_"
-            taken.add(name)
-            editor.log(rule, f"dim {axis} of {value.name!r} is named {name}")
-            model.first_dim_names[name] = interface.declared_names(value)[axis]
-            names[dim] = dim.atom.name = name
+            names[dim] = dim.atom.name = interface.rename(value, axis, dim.atom.name)
+            editor.log(rule, f"dim {axis} of {value.name!r} is named {names[dim]}")
         interface.own_info(value).type.tensor_type.shape.dim[axis].dim_param = names[dim]
 
 

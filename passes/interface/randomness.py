@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from onnx_rewrite.engine.legality import Legality
 from onnx_rewrite.engine.opsets import raise_opset
 from onnx_rewrite.engine.rule import Rule, model_pass
-from onnx_rewrite.graph import dtypes, flow, interface, metadata, schema
+from onnx_rewrite.graph import checks, dtypes, flow, interface, metadata, schema
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Dim, symbol
 from onnx_rewrite.graph.editor import Editor
@@ -92,10 +92,11 @@ class _Draw:
         drawn = value
         for axis in (axis for axis, dim in enumerate(shape) if dim != own[axis]):
             # The caller cannot know a size that the model works out.
-            wanted, given = (b.Gather(b.Shape(v), axis) for v in (self.node.x, value))
-            places = b.Range(0, wanted, 1)
-            drawn = b.Gather(drawn, b.Mod(places, given), axis=axis)
-            b.note += f"; the model reads as much of {own[axis]} as it needs, over again if short"
+            wanted, given = (checks.sizes_at(b, [(v, axis)]) for v in (self.node.x, value))
+            zero = checks.zero_unless(b, wanted > given, f"{value.name}_is_too_short")
+            places = b.Range(0, b.Gather(b.Shape(self.node.x), axis), 1)
+            drawn = b.Gather(drawn, places + zero, axis=axis)
+            b.note += f"; the model reads as much of {own[axis]} as it needs, and fails if short"
         return drawn
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.passes.microsoft.foreign_operands import at_default, attributes, required
@@ -200,90 +199,3 @@ def lower_microsoft_rotary_embedding(b: Site, node: Node) -> Value:
     count = how["num_heads"] if how["rotary_embedding_dim"] else x.size(-1) // turned
     cos, sin = b.Gather(cos, positions), b.Gather(sin, positions)
     return heads.rotate_heads(b, x, cos, sin, count, how["interleaved"] == 1)
-
-
-@node_pass(
-    "com.microsoft.GroupQueryAttention",
-    "legalise",
-    "close",
-    fires=[
-        """(float[1,1,32] x, float[1,1,2,8] k, float[1,1,2,8] v) => (y, keys, values)
-          <int32[1] last = {2}, int32 total = {3}> {
-          y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>
-            (x, "", "", k, v, last, total)
-        }"""
-    ],
-)
-def lower_group_query_attention(b: Site, node: Node) -> list[Value | None]:
-    """Emit causal attention over a cache that is filled to another length for each sample."""
-    unquantised = at_default(node, k_quant_type="NONE", v_quant_type="NONE", kv_cache_bit_width=0)
-    idle = at_default(node, causal=1, qk_output=0, sliding_window_cache=0, **unquantised)
-    how = attributes(
-        node, num_heads=0, kv_num_heads=0, scale=0.0, softcap=0.0, local_window_size=-1,
-        do_rotary=0, rotary_interleaved=0, smooth_softmax=0, qk_norm_epsilon=0.0, **idle,
-    )  # fmt: skip
-    required(node, 1, 10)
-    if how["smooth_softmax"] == 1 or how["local_window_size"] == 0 or node.optional(9):
-        raise Unknown("a smooth softmax, an empty window or given positions are not handled")
-    q, k, v = _grouped_heads(b, node, how["num_heads"], how["kv_num_heads"])
-    batch, _, count, _ = q.dims
-    ends = b.cast(b.reshape(node.input(5), [batch, 1]), "int64") + 1
-    # A first prompt may be padded at its end, and so be longer than its sample.
-    starts = b.Where(ends > count, ends - count, 0)
-    query = starts + b.ramp(count)
-    if how["do_rotary"] == 1:
-        cos, sin = (b.Gather(node.input(i), query) for i in (7, 8))
-        interleaved = how["rotary_interleaved"] == 1
-        q, k = (heads.rotate_heads(b, x, cos, sin, 0, interleaved) for x in (q, k))
-    k, v = heads.after(b, node.optional(3), k), heads.after(b, node.optional(4), v)
-    cached, slot = k.dims[2] - count, b.ramp(k.dims[2])
-    is_cached = slot < cached
-    key = b.Where(is_cached, slot, slot - cached + starts)
-    is_filled = key < b.Where(is_cached, starts, ends)
-    window = how["local_window_size"]
-    if window > 0 and how["softcap"]:  # only that kernel ends a padded query's window at its sample
-        query = b.Where(query < ends, query, ends - 1)
-    behind = b.Unsqueeze(query, [1, 3]) - b.Unsqueeze(key, [1, 2])
-    allowed = [b.Unsqueeze(is_filled, [1, 2]), behind > -1]
-    if window > 0:
-        allowed.append(behind < window)
-    bias = heads.penalty(b, allowed, working_dtype(q), _LOWEST)
-    if given := node.optional(10):
-        if dims_of(given, 4)[0] != batch:
-            given = b.Expand(given, [batch, *given.dims[1:]])
-        given = heads.take_per_sample(b, given, 3, b.Where(is_filled, key, 0))
-        bias = bias + b.cast(given, bias.dtype)
-    scores = heads.score(b, q, k, bias, how["scale"] or None, how["softcap"])
-    y = heads.merge_heads(b, heads.mix(b, b.Softmax(scores.biased, axis=-1), v))
-    if window > 0 and not how["softcap"] and count != 1:  # a padded query may see no key
-        y = b.Where(b.Unsqueeze(query + 1 < ends + window, [2]), y, 0)
-    caches = _caches(b, node, [k, v], starts, count) if node.wants(1) or node.wants(2) else []
-    return [b.cast(y, q.dtype), *caches]
-
-
-def _grouped_heads(b: Site, node: Node, count: int, shared: int) -> list[Value]:
-    counts = (count, shared, shared)
-    if min(counts) <= 0 or node.x.rank != 3:
-        raise Unknown("it has no heads, or its queries are not 3-D")
-    if node.optional(1):
-        given = [node.input(i) for i in range(3)]
-    else:
-        size = node.x.size(-1) // sum(counts)
-        given = heads.pieces(b, node.x, [size * each for each in counts])
-    return [heads.split_heads(b, x, each) for x, each in zip(given, counts, strict=True)]
-
-
-def _caches(b: Site, node: Node, joined: list[Value], starts: Value, count: Dim) -> list[Value]:
-    """The new entries right behind each sample's old ones, then zeros up to the total length."""
-    cached, total = joined[0].dims[2] - count, b.reshape(node.input(6), [])
-    room: Dim | Value
-    try:
-        room = dims.maximum(node.input(6).elements()[0], cached)
-    except Unknown:
-        total = b.cast(total, "int64")
-        room = b.Where(total > cached, total, cached)
-    slot = b.ramp(room)
-    is_filled = slot < starts + count
-    source = b.Where(is_filled, b.Where(slot < starts, slot, slot - starts + cached), 0)
-    keep = b.Unsqueeze(is_filled, [1, 3])
-    return [b.Where(keep, heads.take_per_sample(b, x, 2, source), 0) for x in joined]

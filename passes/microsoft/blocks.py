@@ -24,6 +24,20 @@ def _zero_points(b: Site, given: Value, rows: int, blocks: int, bits: int) -> Va
     return b.reshape(as_float(b, given), [rows, blocks, 1])
 
 
+def dequantised_rows(
+    b: Site, packed: Value, scales: Value, zero: Value | None, bits: int, groups: int
+) -> Value:
+    """The rows that bytes of the dims [rows, blocks, bytes of a block] stand for. The zero points
+    are packed in so many groups."""
+    rows, blocks, _ = packed.sizes
+    shift: Value | int = 1 << (bits - 1)
+    if zero:
+        shift = b.reshape(
+            _zero_points(b, zero, groups, rows * blocks // groups, bits), [rows, blocks, 1]
+        )
+    return _weight(b, unpack(b, packed, bits), scales, shift)
+
+
 def _weight(b: Site, codes: Value, scales: Value, zero: Value | int) -> Value:
     """The rows that codes of the dims [rows, blocks, block size] stand for."""
     rows, blocks, size = codes.sizes
@@ -54,9 +68,9 @@ def lower_matmul_n_bits(b: Site, node: Node) -> Value:
     if packed.dtype != "uint8" or node.optional(4):
         raise Unknown("a weight that is not uint8, or has g_idx, is not handled")
     blocks, given = math.ceil(inner / block), node.optional(3)
-    codes = unpack(b, b.reshape(packed, [columns, blocks, block * bits // 8]), bits)
-    zero = _zero_points(b, given, columns, blocks, bits) if given else 1 << (bits - 1)
-    weight, dtype = _first(b, _weight(b, codes, scales, zero), inner), working_dtype(x)
+    packed = b.reshape(packed, [columns, blocks, block * bits // 8])
+    weight = _first(b, dequantised_rows(b, packed, scales, given, bits, columns), inner)
+    dtype = working_dtype(x)
     y = b.cast(x, dtype) @ b.transpose(b.cast(weight, dtype), (1, 0))
     if bias := node.optional(5):
         y = y + b.cast(bias, dtype)

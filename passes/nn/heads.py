@@ -46,7 +46,9 @@ def pieces(b: Builder, x: Value, widths: Sequence[int]) -> list[Value]:
 
 def after(b: Builder, past: Value | None, new: Value) -> Value:
     """The cache with the new keys or values at its end."""
-    return new if past is None or dims_of(past, 4)[2] == 0 else b.Concat(past, new, axis=2)
+    if past is None or dims_of(past, 4)[2] == 0:
+        return new
+    return past if dims_of(new, 4)[2] == 0 else b.Concat(past, new, axis=2)
 
 
 def per_query_head(b: Builder, x: Value, heads: Dim) -> Value:

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.graph import ranges
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.infer.tensors import slice_specs
 from onnx_rewrite.graph.model import Node, Value
@@ -56,11 +57,13 @@ def state_suppression_limits(b: Site, node: Node) -> list[Value] | None:
 @node_pass(
     "NonMaxSuppression",
     "legalise",
-    "close",
     fires=[
         "(float[1,6,4] boxes, float[1,1,6] scores, float[1] least) => (y) "
         "<int64 most = {4}, float overlap = {0.0123}> "
         "{ y = NonMaxSuppression(boxes, scores, most, overlap, least) }",
+        "target relax (float[1,n,4] boxes, float[1,1,n] scores) => (y) "
+        "<int64 most = {4}, float overlap = {0.0123}> "
+        "{ y = NonMaxSuppression(boxes, scores, most, overlap) }",
     ],
 )
 def make_scores_positive(b: Site, node: Node) -> list[Value] | None:
@@ -73,12 +76,49 @@ def make_scores_positive(b: Site, node: Node) -> list[Value] | None:
 
 
 def positive_scores(b: Builder, scores: Value, least: Value | None) -> Value:
-    """Positive and in the same order, but zero where a score is not above `least`."""
-    # Powers of two keep positive scores apart; the others fall below them, by their reciprocals.
-    above = scores * 2.0**64 + 2.0**-39
-    below = 2.0**-80 / (2.0**-40 - scores) + 2.0**-120
-    ranked = b.Where(scores > 0, above, below)
+    """Positive and in the same order, but zero where a score is not above `least`. There are more
+    floats than positive ones, so where the scores may have both signs, it takes their ranks."""
+    reach, count = ranges.of(scores), scores.dims[2]
+    if reach.low >= 0 and reach.high <= 2.0**64:
+        ranked = b.Where(scores > 0, scores * 2.0**32, 2.0**-120)
+    elif isinstance(count, int):
+        _, order = b.multi("TopK", 2, scores, [count], axis=2)
+        ranks = b.Expand(b.cast(count - b.ramp(count), scores.dtype), list(scores.dims))
+        ranked = b.ScatterElements(scores, order, ranks, axis=2)
+    else:
+        ranked = _ranked_by_pairs(b, scores, least)
     return ranked if least is None else b.Where(scores > least, ranked, 0)
+
+
+def _ranked_by_pairs(b: Builder, scores: Value, least: Value | None) -> Value:
+    """TVM sorts no dynamic number of scores. Compare them all, but only in a run that needs it."""
+    is_low = scores <= 0 if least is None else (scores <= 0) & (scores > least)
+    has_low = b.ReduceMax(b.cast(is_low, "int32"), keepdims=0) > 0
+    others = b.Gather(scores, b.Range(0, b.Where(has_low, b.value(scores.dims[2]), 1), 1), axis=2)
+    is_ahead = b.Unsqueeze(scores, [3]) >= b.Unsqueeze(others, [2])
+    ranks = b.ReduceSum(b.cast(is_ahead, scores.dtype), axes=[3], keepdims=0)
+    return b.Where(has_low, ranks, scores)
+
+
+@node_pass(
+    "NonMaxSuppression",
+    "harden",
+    "close",
+    fires=[
+        """(float[1,6,4] boxes, float[1,1,6] scores) => (y)
+          <int64[1] most = {6}, float[1] overlap = {0.0123}, float[1] least = {0}> {
+          y = NonMaxSuppression<center_point_box = 1>(boxes, scores, most, overlap, least) }"""
+    ],
+)
+def give_boxes_by_corners(b: Site, node: Node) -> list[Value] | None:
+    """A box of negative size overlaps nothing, and TVM turns it inside out. Give it no size."""
+    if not b.has_corner(node, "nms-negative-size"):
+        return None
+    centres, sizes = b.slice(node.x, 2, 0, 2), b.slice(node.x, 2, 2, 4)
+    halves = b.Where(sizes > 0, sizes, 0) * 0.5
+    return b.remake(
+        node, b.Concat(centres - halves, centres + halves, axis=2), center_point_box=None
+    )
 
 
 @node_pass(

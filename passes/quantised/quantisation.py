@@ -14,7 +14,6 @@ from onnx_rewrite.passes.quantised.narrow_types import as_float, nearest
     "QuantizeLinear",
     "legalise",
     fires=[
-        "(float[n,3] x) => (y) <float s = {0.5}> { y = QuantizeLinear(x, s) }",
         """opset 21 (float[2,3] x) => (y) <float[2,2] s = {0.1, 0.2, 0.3, 0.4}> {
           y = QuantizeLinear<block_size = 2, output_dtype = 3>(x, s)
         }""",

@@ -17,14 +17,14 @@ from onnx_rewrite.graph.model import Model
 from onnx_rewrite.pipeline import bounds, stages, surgery
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage.save import save
-from onnx_rewrite.verify import inputs
+from onnx_rewrite.verify import decoding, inputs
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, precision, tensors_in
 from onnx_rewrite.verify.findings import Findings
 from onnx_rewrite.verify.in_runtime import Comparer
 from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
 from onnx_rewrite.verify.scratch import scratch_folder
-from onnx_rewrite.verify.sensitivity import Sensitivity
+from onnx_rewrite.verify.sensitivity import SLIGHT, Sensitivity
 
 _TIMINGS = 20
 _TIMING_SECONDS = 2
@@ -94,10 +94,12 @@ class Reference:
 
         failures: list[RunError] = []
         drawn = [name for name in model.outputs if name in model.downstream(model.random)]
-        if self._given is None:
-            inputs.seeded(self._record.model, runs)
-        else:
+        if self._given is not None:
             runs(self._given)
+        elif steps := decoding.seeded(model.model, model.run):
+            list(map(runs, steps))
+        else:
+            inputs.seeded(self._record.model, runs)
         if self.feeds:
             self.gap = f"random ops feed {text.listing(map(repr, drawn))}" if drawn else ""
         elif failures:
@@ -110,8 +112,9 @@ class Reference:
         comparisons = self.compare(runs)
         checks = [f"{c.name} against {self.subject}: {c}" for c in comparisons]
         checks += [f"not compared: {self.gap}"] if self.gap else []
+        is_complete = not self.gap and not any(c.vacuous for c in comparisons)
         if not any(c.problem for c in comparisons):
-            return Verdict(checks, not self.gap and not any(c.vacuous for c in comparisons))
+            return Verdict(checks, is_complete)
         assert self._model is not None
         account: list[str] = []
         with scratch_folder() as scratch:
@@ -133,12 +136,13 @@ class Reference:
                     if not noise.explains(c.name, gots[c.name], wants[c.name])
                 ]:
                     return Verdict(checks, wrong=text.listing(left, 2))
-                first = names[0]
-                account = account or [
-                    noise.account(first),
-                    *noise.measure(first, gots[first], wants[first]),
-                ]
-        return Verdict([*account, *checks])
+                large = (name for name in names if not noise.is_slight(gots[name], wants[name]))
+                if not account and (first := next(large, None)):
+                    account = [
+                        noise.account(first),
+                        *noise.measure(first, gots[first], wants[first]),
+                    ]
+        return Verdict([*(account or [SLIGHT]), *checks], is_complete and not account)
 
     def _wrong_rule(self, original: Runnable, feeds: Feeds) -> str:
         """Noise can hide a wrong rule in the outputs, but not in the part that the rule made."""

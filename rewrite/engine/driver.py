@@ -48,6 +48,7 @@ class Driver:
         self.progress = progress
         self.declined = declined  # hears why each try did not fire
         self.defects: dict[Node, list[Defect]] = {}  # as of the last legalising sweep
+        self.refusals: dict[Node, str] = {}  # why the rule for an op that no target has declined
         self._stages: tuple[str, ...] = ()
         self._untried: tuple[str, ...] = ()  # stages that even settled nodes have yet to meet
         self._by_op: dict[tuple[str, tuple[str, ...]], list[Rule]] = {}
@@ -191,6 +192,12 @@ class Driver:
             if self.declined:
                 self.declined(rule, node, Unknown("the pass found nothing to do here"))
         except Unknown as unknown:
+            if (
+                ANY_OP not in rule.ops
+                and rule.stage != "simplify"
+                and not self.targets.have_op(node)
+            ):
+                self.refusals[node] = f"{rule.name} declines it: {unknown}"
             if self.declined:
                 self.declined(rule, node, unknown)
         except NeedsOpset as need:

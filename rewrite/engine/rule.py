@@ -16,7 +16,8 @@ from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Node
 
 NODE_STAGES = ("convert", "simplify", "fuse", "legalise", "harden")
-MODEL_STAGES = ("prepare", "tidy", "finish")  # first; after simplifying and legalising; last
+# First; after simplifying and legalising; once the graph has settled; last.
+MODEL_STAGES = ("prepare", "tidy", "guard", "finish")
 ANY_OP = "*"
 
 

@@ -22,12 +22,16 @@ _serials = itertools.count()
 class Atom:
     """A symbol, or an operation that a polynomial cannot express."""
 
-    __slots__ = ("_hash", "args", "depth", "high", "key", "kind", "low", "name", "sizes", "weight")
+    __slots__ = (
+        "_hash", "args", "depth", "high", "key", "kind", "low", "may_be_empty", "name", "sizes",
+        "weight",
+    )  # fmt: skip
 
     def __init__(self, kind: str, args: tuple[Dim, ...] = (), name: str = "") -> None:
         self.kind = kind  # symbol, div, max (with 0) or broadcast
         self.args = args
         self.name = name  # empty for a symbol that only the data decides
+        self.may_be_empty = not name  # in ordinary use, as a cache or a selection is
         self.key: tuple[Any, ...] = (kind, *map(_key, args)) if args else (kind, next(_serials))
         self._hash = hash((kind, args)) if args else hash(self.key)
         self.weight: int = 1 + sum(arg.weight for arg in args if isinstance(arg, Expr))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from onnx_rewrite.base.records import NodeRecord, Step
-from onnx_rewrite.graph import schema
+from onnx_rewrite.graph import dims, schema
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.model import Graph, Model, Node, Value
 
@@ -34,6 +34,7 @@ class Editor:
         self.model = model
         self.steps: list[Step] = []
         self.growth = 0  # nodes added, less those removed
+        self.consulted: set[dims.Atom] = set()  # the dims that edits have computed with
         self._removed: list[Node] = []
         self._places: dict[Node | Graph, tuple[list[Any], dict[Value, list[int]]]] = {}
 
@@ -74,6 +75,18 @@ class Editor:
         graph.outputs = [new if value is old else value for value in graph.outputs]
         added = self._insert(needed(b.nodes, [new]), graph, None, source)
         return self._finish(cause, added, b.note, (source.id,))
+
+    def interpose(
+        self, old: Value, new: Value, readers: Sequence[Node], b: Builder, cause: Cause
+    ) -> None:
+        """Let these nodes read `new`, which is built from inputs alone, in the place of `old`."""
+        added = self._insert(needed(b.nodes, [new]), old.graph, old.graph.first, readers[0])
+        for node in readers:
+            node.inputs = [new if value is old else value for value in node.inputs]
+            del old.uses[node]
+            self._use(new, node, old.name)
+            node.stale, node.pending = True, REACH
+        self._finish(cause, added, b.note, tuple(node.id for node in readers))
 
     def merge(self, old: Value, new: Value, cause: Cause) -> None:
         """Read the constant `new` wherever the equal constant `old` is read."""
@@ -238,6 +251,10 @@ class Editor:
     def _finish(
         self, cause: Cause, added: list[Node], note: str, sources: tuple[int, ...] = ()
     ) -> list[Node]:
+        for node in (*self._removed, *added):
+            for sym in (value.sym for value in node.operands if value.sym is not None):
+                sizes = (getattr(item, "top", item) for item in sym.flat)  # also of a `Ratio`
+                self.consulted.update(*(dims.symbols(s) for s in sizes if type(s) is dims.Expr))
         removed, self._removed = tuple(map(record, self._removed)), []
         self.growth += len(added) - len(removed)
         self.model.memo.clear()

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.graph import dims, dtypes
-from onnx_rewrite.graph.dims import Dim
+from onnx_rewrite.graph.dims import Atom, Dim, Expr
 from onnx_rewrite.graph.model import Model, Value
 from onnx_rewrite.graph.protos import ValueInfoProto
 
 # Exporters write these for "unknown"; two dims of such a name need not be equal.
 _PLACEHOLDERS = frozenset({"", "?", "*", "-1", "None", "none", "null", "unk", "unknown"})
+_CACHE = re.compile("past|cache", re.IGNORECASE)
 
 
 def slots(value: Value) -> Sequence[Any]:
@@ -43,8 +44,39 @@ def identifier(name: str) -> str:
     return word if word[:1].isalpha() else f"d{word}"
 
 
+def rename(value: Value, axis: int, wanted: str) -> str:
+    """Declare that dim of an input under a name that no other has."""
+    model, name = value.graph.model, identifier(wanted)
+    taken = {own.replace(" ", "") for v in model.graph.inputs for own in declared_names(v)}
+    while name in taken:
+        name += "_"
+    model.first_dim_names[name] = declared_names(value)[axis]
+    own_info(value).type.tensor_type.shape.dim[axis].dim_param = name
+    return name
+
+
+def shared_dims(model: Model) -> dict[Atom, list[tuple[Value, int]]]:
+    """The dynamic dims that stand in several places of the inputs, with the input and the axis."""
+    places: dict[Atom, list[tuple[Value, int]]] = {}
+    for value in model.graph.inputs:
+        for axis, dim in enumerate(value.shape or ()):
+            if isinstance(dim, Expr) and dim.atom and value.default is None:
+                places.setdefault(dim.atom, []).append((value, axis))
+    return {symbol: found for symbol, found in places.items() if len(found) > 1}
+
+
+def twin_axes(model: Model) -> Iterator[tuple[Value, int, int]]:
+    """Each input with two dynamic axes of one name: the first of them, and a later one."""
+    for value in model.graph.inputs:
+        names = declared_names(value)
+        for axis, name in enumerate(names):
+            if name and names.index(name) < axis:
+                yield value, names.index(name), axis
+
+
 def type_inputs(model: Model, empty: frozenset[Value] = frozenset()) -> None:
-    """Give each input its declared type. A dim of 0 is unknown, but in the inputs in `empty`."""
+    """Give each input its declared type. A dim of 0 is unknown, but in the inputs in `empty`. Of
+    axes of one input with one name, only the first is that dim of the other inputs."""
     named: dict[str, Dim] = {}
     for value in model.graph.inputs:
         declared = value.info.type if value.info else None
@@ -54,13 +86,17 @@ def type_inputs(model: Model, empty: frozenset[Value] = frozenset()) -> None:
             continue
         value.dtype = dtypes.NAMES.get(declared.tensor_type.elem_type, "")
         shape: list[Dim] = []
-        for axis, (slot, name) in enumerate(zip(slots(value), declared_names(value), strict=True)):
+        names = declared_names(value)
+        for axis, (slot, name) in enumerate(zip(slots(value), names, strict=True)):
             if slot.dim_value > 0 or (slot.HasField("dim_value") and value in empty):
                 shape.append(slot.dim_value)
-            elif name:
-                shape.append(named.setdefault(name, dims.symbol(name)))
-            else:
-                shape.append(dims.symbol(made_up_name(value, axis)))
+                continue
+            is_first = bool(name) and names.index(name) == axis
+            dim = dims.symbol(name if is_first else made_up_name(value, axis))
+            for symbol in dims.symbols(dim):
+                symbol.may_be_empty = slot.HasField("dim_value") and not slot.dim_value
+                symbol.may_be_empty |= bool(_CACHE.search(name)) and "+" not in name
+            shape.append(named.setdefault(name, dim) if is_first else dim)
         value.shape = tuple(shape) if declared.tensor_type.HasField("shape") else None
     for node in model.graph:
         node.stale = True
@@ -76,11 +112,17 @@ def pin(
     is_pinned = all(slot.dim_value > 0 for value in inputs.values() for slot in slots(value))
     for name in sorted(sizes.keys() - known) if not is_pinned else ():  # as our own output may be
         raise UsageError(f"no input has a dim {name!r}{text.suggest(name, sorted(known))}")
-    by_name, wanted = dict(sizes), {}
+    wanted: dict[str, list[int | None]] = {}
+    seen: dict[str, set[int]] = {}
     for name, shape in shapes.items():
         if name not in inputs:
             raise UsageError(f"the model has no input {name!r}{text.suggest(name, fed)}")
-        wanted[name] = _checked(inputs[name], shape, by_name)
+        wanted[name] = _checked(inputs[name], shape, sizes)
+        for dim, size in zip(declared_names(inputs[name]), wanted[name], strict=False):
+            if dim and size is not None:
+                seen.setdefault(dim, set()).add(size)
+    # A shape pins the dims of its names elsewhere too, unless the user gives a name two sizes.
+    by_name = {dim: min(found) for dim, found in seen.items() if len(found) == 1} | dict(sizes)
     changes = []
     for name, value in inputs.items():
         given = wanted.get(name) or [None] * len(slots(value))
@@ -104,7 +146,7 @@ def pin(
 
 
 def _checked(
-    value: Value, shape: Sequence[int | None], by_name: dict[str, int]
+    value: Value, shape: Sequence[int | None], sizes: Mapping[str, int]
 ) -> list[int | None]:
     if value.info is None or not value.info.type.HasField("tensor_type"):
         raise UsageError(f"the input {value.name!r} is not a tensor, so it has no shape")
@@ -120,9 +162,9 @@ def _checked(
             f"whose input {value.name!r} is {declared}"
         )
     for name, size in zip(declared_names(value), shape, strict=True):
-        if name and size is not None and by_name.setdefault(name, size) != size:
+        if size is not None and sizes.get(name, size) != size:
             raise UsageError(
-                f"the shape {list(shape)} of {value.name!r} contradicts the model: "
-                f"its dim {name!r} cannot be both {by_name[name]} and {size}"
+                f"the shape {list(shape)} of {value.name!r} contradicts the given dims: "
+                f"{name!r} cannot be both {sizes[name]} and {size}"
             )
     return list(shape)

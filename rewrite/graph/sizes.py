@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import BIAS, Atom, Dim, Expr
+from onnx_rewrite.graph.emptiness import may_be_empty
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 
 if TYPE_CHECKING:
@@ -59,7 +60,9 @@ def constant_target(source: Sequence[Dim] | None, target: Sequence[Dim]) -> list
         return None
     if -1 in operand:
         rest = dims.product(dim for dim, said in zip(target, operand, strict=True) if said != -1)
-        if operand.count(-1) > 1 or dims.product(source) // rest != target[operand.index(-1)]:
+        if operand.count(-1) > 1 or may_be_empty(rest):
+            return None
+        if dims.product(source) // rest != target[operand.index(-1)]:
             return None
     return operand
 
@@ -85,7 +88,9 @@ class Sizes:
         if operand is not None:
             return self.b.Reshape(x, operand)
         # Without allowzero, a dim that turns out to be 0 would mean "as in the input".
-        return self.b.Reshape(x, self.vector(shape), allowzero=self.b.model.opset >= 14 or None)
+        moved = (dim for i, dim in enumerate(shape) if (x.shape or ())[i : i + 1] != (dim,))
+        needs_zero = self.b.model.opset >= 14 or any(may_be_empty(dim, (), True) for dim in moved)
+        return self.b.Reshape(x, self.vector(shape), allowzero=needs_zero or None)
 
     def vector(self, shape: Sequence[Dim]) -> Value:
         """An int64 vector that holds these dims."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Mapping
 
@@ -9,18 +10,13 @@ from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.engine.opsets import raise_opset
 from onnx_rewrite.engine.rule import Rule
-from onnx_rewrite.graph import dtypes, flow, interface, metadata
+from onnx_rewrite.graph import checks, dims, interface, metadata
 from onnx_rewrite.graph.builder import Builder
-from onnx_rewrite.graph.copying import copy_node
-from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.editor import Editor
-from onnx_rewrite.graph.infer import infer
 from onnx_rewrite.graph.model import Model, Value
 
 BOUND = Rule("bound-dims", "Refuse inputs over the bounds of --dim.", "requested", "convert")
 _KEY = "onnx_rewrite.bounds"
-_FIRST_OPSET = 11  # with CumSum
-_LONGEST_CHECK = 1024
 
 
 def stated(model: Model) -> dict[tuple[str, int], int]:
@@ -37,25 +33,25 @@ def record(model: Model, bounds: Mapping[tuple[str, int], int]) -> None:
         metadata.put(model, _KEY, json.dumps([[*place, n] for place, n in bounds.items()]))
 
 
-def impose(editor: Editor, bounds: Mapping[str, int], with_checks: bool) -> None:
-    """Without checks, inference and the metadata alone hear of the bounds."""
-    model = editor.model
+def impose(editor: Editor, bounds: Mapping[str, int], with_checks: bool) -> dict[str, int]:
+    """Tell inference and the metadata. Gives the bounds that have yet to get their check."""
+    model, unchecked = editor.model, {}
     known = stated(model)
     for name, most in bounds.items():
         places = _places(model, name)
         news = [(value.name, axis) for value, axis in places]
-        if not places:
-            continue
         if any(known.get(place, most + 1) > most for place in news):
             known |= dict.fromkeys(news, most)
             record(model, known)
             if with_checks:
-                _check(editor, name, most, places)
+                unchecked[name] = most
             else:
                 editor.log(BOUND, f"{name} is at most {most}")
-        value, axis = places[0]
-        if isinstance(dim := value.dims[axis], Expr) and dim.atom:
-            dim.atom.high = most
+        for symbol in (
+            symbol for value, axis in places for symbol in dims.symbols(value.dims[axis])
+        ):
+            symbol.high = most
+    return unchecked
 
 
 def _places(model: Model, name: str) -> list[tuple[Value, int]]:
@@ -88,43 +84,18 @@ def refuse_pins_over(model: Model, bounds: Mapping[str, int]) -> None:
                 )
 
 
-def _check(editor: Editor, name: str, most: int, places: list[tuple[Value, int]]) -> None:
-    """ONNX has no assertion, but every runtime refuses a tensor of negative size. Make one where
-    the input is too large, ahead of the ops that read the input."""
+def check(editor: Editor, bounds: Mapping[str, int]) -> None:
+    """Once the graph has settled, so that no rule drops the check with the node that it guards."""
     model = editor.model
-    if model.opset < _FIRST_OPSET and not raise_opset(editor, _FIRST_OPSET, BOUND.name):
-        raise UsageError(f"cannot bound the dim {name!r}: the model's opset cannot be raised")
-    source, axis = places[0]
-    readers = (
-        (value, node)
-        for node in model.graph
-        for value, _ in places
-        if node.kind not in ("Shape", "Size") and value.dtype in dtypes.PLAIN
-        if value in node.inputs or any(value in flow.tensors(inner) for inner in node.subgraphs)
-    )
-    with Builder(model.graph).active() as b:
-        b.note = f"{name} is at most {most}"
-        step = most // _LONGEST_CHECK + 1
-        size = b.Gather(b.Shape(source), axis)
-        room = most // step - (size if step == 1 else (size + (step - 1 - most % step)) / step)
-        zeros = b.ConstantOfShape(b.Unsqueeze(room, [0]), value=b.const([0]).numpy())
-        b.nodes[-1].name = model.fresh_name(f"{interface.identifier(name)}_is_over_{most}")
-        # No compiler inlines a CumSum, and Relax leaves the sum of no elements unset.
-        zero = b.ReduceSum(b.Concat(b.CumSum(zeros, 0), [0], axis=0), keepdims=1)
+    for name, most in bounds.items():
+        is_too_old = model.opset < checks.FIRST_OPSET
+        if is_too_old and not raise_opset(editor, checks.FIRST_OPSET, BOUND.name):
+            raise UsageError(f"cannot bound the dim {name!r}: the model's opset cannot be raised")
+        if not checks.guard_outputs(editor, functools.partial(_zero, name, most), BOUND):
+            raise UsageError(f"cannot bound the dim {name!r}: the model computes no numeric output")
 
-        def checked(value: Value) -> Value:
-            return b.Squeeze(b.Gather(b.Unsqueeze(value, [0]), zero, axis=0), [0])
 
-        if first := next(readers, None):
-            value, node = first
-            twin = checked(value)
-            inputs = [twin if each is value else each for each in node.inputs]
-            editor.replace(node, copy_node(b, node, inputs, {value: twin}), b, BOUND)
-            return
-        for node in model.graph:
-            infer(node)
-        for value in model.graph.outputs:
-            if value.producer and value.dtype in dtypes.PLAIN:
-                editor.append(value, checked(value), b, BOUND)
-                return
-    raise UsageError(f"cannot bound the dim {name!r}: the model computes no numeric output")
+def _zero(name: str, most: int, b: Builder) -> Value:
+    b.note = f"{name} is at most {most}"
+    is_over = checks.sizes_at(b, _places(b.model, name)) > most
+    return checks.zero_unless(b, is_over, f"{interface.identifier(name)}_is_over_{most}")

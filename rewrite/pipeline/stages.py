@@ -11,7 +11,7 @@ from onnx_rewrite.base.records import Blocker, Step
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.engine.driver import Declined, Driver, Progress
 from onnx_rewrite.engine.rule import Rule
-from onnx_rewrite.graph import internal_errors
+from onnx_rewrite.graph import equal_dims, internal_errors, validity
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.pipeline import bounds, repairs, surgery
@@ -49,14 +49,26 @@ def run(
                 with internal_errors.reported(rule.name):
                     rule.run(editor, rule, targets)
 
+    def legalise(settled: int) -> None:
+        """`settled` is how many steps there were when the graph was last tidied."""
+        driver.run("legalise")  # apart, so that no pattern is hardened before it is fused
+        for _ in range(_MOST_ROUNDS):  # merged weights and far edits can give the rules more to do
+            driver.run("harden")
+            if len(editor.steps) == settled:
+                break
+            run_model_passes("tidy")
+            driver.judge_anew()
+            settled = len(editor.steps)
+
     repairs.trace_reading(editor)
     attachments = Attachments(model)
     with _naming_settings(options):
         surgery.pin(editor, options)
         bounds.refuse_pins_over(model, options.bounds)
     new_outputs = surgery.cut(editor, options.outputs) if options.outputs else []
+    equal_dims.join_twin_axes(model)
     run_model_passes("prepare")
-    bounds.impose(editor, options.bounds, with_checks=bool(rules) and bool(targets))
+    unchecked = bounds.impose(editor, options.bounds, with_checks=bool(rules) and bool(targets))
     if options.append_softmax:
         driver.run(None)
         surgery.append_softmax(editor, options.append_softmax)
@@ -66,15 +78,12 @@ def run(
             _refuse_contradiction(model)
     driver.run("simplify")
     run_model_passes("tidy")
+    legalise(len(editor.steps))
     settled = len(editor.steps)
-    driver.run("legalise")  # apart, so that no pattern is hardened before it is fused
-    for _ in range(_MOST_ROUNDS):  # merged weights and far edits can give the rules more to do
-        driver.run("harden")
-        if len(editor.steps) == settled:
-            break
-        run_model_passes("tidy")
-        driver.judge_anew()
-        settled = len(editor.steps)
+    bounds.check(editor, unchecked)
+    run_model_passes("guard")
+    if len(editor.steps) > settled:
+        legalise(settled)
     attachments.settle(editor)
     run_model_passes("finish")
     repairs.trace_writing(editor)
@@ -82,7 +91,8 @@ def run(
         not rule.run for rule in rules
     ):  # without them, no function is inlined to tell the types of its results
         surgery.refuse_untyped(model, new_outputs)
-    return Outcome(model, editor.steps, blockers.find(model, targets, driver.defects))
+    found = blockers.find(model, targets, driver.defects, driver.refusals)
+    return Outcome(model, editor.steps, found)
 
 
 def as_requested(model: Model, options: Options, rewritten: Model | None = None) -> Model:
@@ -115,7 +125,7 @@ def _naming_settings(options: Options) -> Iterator[None]:
 
 def _refuse_contradiction(model: Model) -> None:
     for node in model.graph:
-        if node.error:
+        if node.error and not validity.attribute_problem(node):
             raise UsageError(
                 f"the given shapes contradict the model at {node.kind} {node.label!r}: {node.error}"
             )

@@ -18,6 +18,7 @@ INTERFACE_CHANGES = {
     "read-random-from-inputs": "New inputs, to fill with random numbers",
     "return-scores-as-tensor": "Outputs that are now tensors of numbers",
     "allow-fast-math": "Given up, for fast-math",
+    "check-shared-dims": "Dims of one name",
     "bound-dims": "Bounds, over which a run fails",
 }
 

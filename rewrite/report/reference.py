@@ -31,6 +31,7 @@ _STAGES = {
     "legalise": "fires only on a node that the target gets wrong",
     "harden": "comes after legalising, for what a target gets wrong only on unusual values",
     "tidy": "runs on the whole model after simplifying, and after legalising",
+    "guard": "adds a check to the settled graph, which is then legalised in turn",
     "finish": "runs once on the whole model, after all others",
 }
 _EXACTNESS = {

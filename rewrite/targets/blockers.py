@@ -18,25 +18,34 @@ from onnx_rewrite.targets.target import Targets
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(\S+\.py)\((\d+)\)', re.MULTILINE)
 # With an upper bound on its dynamic dims, each of these is unrolled or padded.
-TAKE_BOUNDS = frozenset({"GRU", "LSTM", "Loop", "NonMaxSuppression", "RNN", "Scan", "TopK"})
+TAKE_BOUNDS = frozenset({
+    "GRU", "LSTM", "Loop", "NonMaxSuppression", "RNN", "Scan", "TopK",
+    "com.microsoft.DynamicQuantizeLSTM",
+})  # fmt: skip
 NOTED = "nonfinite"  # the kind of corner that is told of, and blocks nothing
 PIN_HINT = "pin the dynamic dims with"
 _AT_ANY_SIZE = frozenset({*schema.RANDOM_OPS, "CastMap", "DictVectorizer", "Dropout", "ZipMap"})
 
 
 def find(
-    model: Model, targets: Targets, judged: Mapping[Node, list[Defect]] | None = None
+    model: Model,
+    targets: Targets,
+    judged: Mapping[Node, list[Defect]],
+    refusals: Mapping[Node, str],
 ) -> list[Blocker]:
-    """`judged` has the defects that are already known. The types must be up to date."""
+    """`judged` has the defects that are already known, and `refusals` why rules declined. The types
+    must be up to date."""
     found = list(_of_model(model, targets)) if targets else []
     for node in model.graph.walk() if targets else ():
-        defects = judged[node] if judged and node in judged else targets.defects(node)
+        defects = judged[node] if node in judged else targets.defects(node)
         if corners := [each for each in targets.corners(node) if each.kind != NOTED]:
             refusing = {defect.importer for defect in defects}
             defects = [*defects, *(each for each in corners if each.importer not in refusing)]
         for reason in dict.fromkeys(defect.reason for defect in defects):
             alike = [defect for defect in defects if defect.reason == reason]
             hint = _hint(node, alike[0], targets)
+            if node in refusals and alike[0].kind in ("foreign", "missing"):
+                reason = f"{reason}, and {refusals[node]}"
             origin = node.origin or node
             importers = tuple(defect.importer for defect in alike)
             found.append(Blocker(node.label, node.kind, reason, hint, importers, location(origin)))
@@ -102,7 +111,7 @@ def _hint(node: Node, defect: Defect, targets: Targets) -> str:
         return f"rewrite it with all of the default rules{way_out}"
     if defect.kind == "foreign" and not any(value.used for value in node.outputs):
         return "nothing reads it, so if it has no side effect, pass --rules default,prune"
-    if defect.kind == "foreign":
+    if defect.kind == "foreign" and not (node.kind in TAKE_BOUNDS and _has_dynamic_length(node)):
         return (
             f"say what it computes in a rule file for --rules: {rule_sketch(node)}; "
             f"or, if your TVM has it, pass --allow {node.kind}"
@@ -126,6 +135,10 @@ def _hint(node: Node, defect: Defect, targets: Targets) -> str:
         ways = f"{pins}; or keep them dynamic up to a bound, with {bounds}" if bounds else pins
         return f"{PIN_HINT} {ways}" + (f"; {special}" if special else "")
     return special or "cut the model before it with --outputs, or replace it by a rule of your own"
+
+
+def _has_dynamic_length(node: Node) -> bool:
+    return any(not dims.is_static((value.shape or ())[:1]) for value in node.operands[:1])
 
 
 def _dim_names(model: Model, values: list[Value]) -> Iterator[tuple[Value, list[str]]]:

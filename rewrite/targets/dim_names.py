@@ -28,10 +28,15 @@ def misread(model: Model) -> Iterator[Misread]:
         )
         if not isinstance(dim, int) and value.default is None
     ]
-    symbols = {(value.dims[axis], name) for value, axis, _, name in dynamic}
+    twins = {
+        (v, axis) for v, first, axis in interface.twin_axes(model) if v.dims[first] != v.dims[axis]
+    }
+    symbols = {(v.dims[axis], name) for v, axis, _, name in dynamic if (v, axis) not in twins}
     shared = Counter(name for _, name in symbols if name != "?")
     for value, axis, slot, name in dynamic:
-        if slot.dim_value < 0:
+        if (value, axis) in twins:
+            yield Misread(value, axis, "has the name of another, and is taken to equal it", False)
+        elif slot.dim_value < 0:
             yield Misread(value, axis, "is negative, which the importer takes as a size", True)
         elif re.search(r"[-+*/]|^\d+$", name):
             problem = f"is named {slot.dim_param!r}, which is read as arithmetic"

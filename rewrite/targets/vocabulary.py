@@ -10,8 +10,9 @@ from collections.abc import Callable, Hashable
 from onnx_rewrite.engine import vocabulary
 from onnx_rewrite.engine.vocabulary import Functions, node_of
 from onnx_rewrite.graph import flow
+from onnx_rewrite.graph.emptiness import may_be_negative
 from onnx_rewrite.graph.model import Node
-from onnx_rewrite.targets import arithmetic, corners
+from onnx_rewrite.targets import arithmetic, corners, empty_parts
 from onnx_rewrite.targets.relax import copies, dlight, quotients
 from onnx_rewrite.targets.relax.fusion import (
     computed_from_dims,
@@ -46,6 +47,11 @@ _OF_FACTS: Functions = {
     "is_fit_epilogue": lambda y: not dlight.unfit_epilogue(node_of(y)),
     "fuses_with_dims": lambda y: bool(computed_from_dims(node_of(y))),
     "has_plain_dims": has_plain_dims,
+    "may_be_negative": may_be_negative,
+    "crosses_bounds": lambda y: empty_parts.crosses_bounds(node_of(y)),
+    "stretched_to_nothing": lambda y: empty_parts.stretched_to_nothing(node_of(y)),
+    "misreads_zero": lambda y: empty_parts.misreads_zero(node_of(y)),
+    "empty_sums": lambda y: empty_parts.empty_sums(node_of(y)),
     "wraps_indices_safely": wraps_indices_safely,
     "has_unsorted_sum": lambda y: has_unsorted_sum(node_of(y).x),
     "is_fit_copy": copies.is_fit_copy,
@@ -68,6 +74,9 @@ FUNCTIONS: Functions = {
     "has_barrier": fusion.has_barrier,
     "needs_int32_dims": fusion.needs_int32_dims,
     "stays_static": fusion.stays_static,
+    "refuses_sizes": empty_parts.refuses_sizes,
+    "is_in_branch": empty_parts.is_in_branch,
+    "is_chosen_by_dims": empty_parts.is_chosen_by_dims,
     "is_truncated": corners.is_truncated,
     "is_narrowed": corners.is_narrowed,
     "may_be_masked": corners.may_be_masked,

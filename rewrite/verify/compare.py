@@ -20,7 +20,8 @@ _LIMITS = {
 }
 # A sum that cancels to about 0 keeps the error of its terms, which are about as big as its
 # neighbours. So each element also gets this share of the rtol of a typical one.
-_SHARE_OF_TYPICAL = {"float64": 1.0, "float32": 0.1, "float16": 2.0, "bfloat16": 2.0}
+_SHARE_OF_TYPICAL = {"float64": 1.0, "float32": 0.1, "float16": 0.5, "bfloat16": 0.5}
+_MOST_EXCESS = 10  # times its tolerance, of one element of many whose noise has been measured
 _SAMPLE = 100_000
 
 
@@ -45,6 +46,15 @@ class Tolerance:
         rtol, atol = (own if given is None else given for own, given in
                       ((rtol, self.rtol), (atol, self.atol)))  # fmt: skip
         return np.asarray(atol + rtol * size)
+
+    def takes_as_a_whole(self, error: Array, want: Array) -> bool:
+        """Whether the errors are within it in norm, and none is far beyond its own. A tolerance
+        that the user gave holds for each element."""
+        if self.rtol is not None or self.atol is not None:
+            return False
+        allowed = self.allowed(want)
+        is_near = bool((error <= _MOST_EXCESS * allowed).all())
+        return is_near and bool(np.linalg.norm(error) <= np.linalg.norm(allowed))
 
 
 def precision(*models: Model) -> str:

@@ -28,7 +28,7 @@ from onnx_rewrite.verify.compare import (
 from onnx_rewrite.verify.findings import Level, named
 from onnx_rewrite.verify.noise import quantises
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
-from onnx_rewrite.verify.sensitivity import Sensitivity
+from onnx_rewrite.verify.sensitivity import SLIGHT, Sensitivity
 
 _JUMPING_OPS = frozenset({
     "Round", "Floor", "Ceil", "Sign", "Mod", "ArgMax", "ArgMin", "TopK", "Hardmax", "Greater",
@@ -126,6 +126,8 @@ class Pair:
         for part in parts:
             why = self._incomparable(part) or self._disputed(part, wants)
             if not why and within.explains(part.name, apart[part.name], wants[part.name]):
+                if within.is_slight(apart[part.name], wants[part.name]):
+                    continue
                 why = within.account(part.name)
             if not why:
                 return self._wrong(part)
@@ -164,6 +166,8 @@ class Pair:
         within = self._sensitivity(coarse, wants, Tolerance(0, 0))
         if not all(within.explains(name, apart[name], wants[name]) for name in coarse):
             return None
+        if all(whole.is_slight(gots[name], wants[name]) for name in names):
+            return Divergence("note", SLIGHT)
         account = whole.account(names[0])
         return Divergence("gap", f"{account}; on the original's values, each part agrees")
 

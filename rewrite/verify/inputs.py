@@ -65,6 +65,12 @@ def candidates(model: Model, variant: int) -> Iterator[Feeds]:
             yield fill(model, shapes, variant, tame=tame)
 
 
+def over_a_bound(model: Model) -> Iterator[tuple[str, Feeds]]:
+    """For each bounded dim, its name, and inputs that a run has to refuse."""
+    for name, shapes in sizing.over_a_bound(fed(model)) if not unfeedable(model) else ():
+        yield name, fill(model, shapes, 0)
+
+
 def fill(model: Model, shapes: sizing.Shapes, variant: int, *, tame: bool = False) -> Feeds:
     """Values for these shapes. `tame` ones suit any op: floats in (0, 1), small integers."""
     return {value.name: _values(value, shapes, variant, tame) for value in fed(model)}

@@ -42,6 +42,7 @@ _FUNCTIONS = {
     "Softsign", "Tan", "Tanh",
 }  # fmt: skip
 _LEAST_ULPS, _MOST_ULPS = 2, 32
+_WITHOUT_RANDOM_OPS = 22  # the opset from which onnxruntime has no kernels for them
 _DYNAMIC_LENGTH = 256  # what a dim of unknown size counts as
 _MOST_SIZES = 8  # elements of a tensor that may hold sizes or scales
 
@@ -116,8 +117,14 @@ class Noisy(Runnable):
         x = source if wide == dtype else emit("Cast", source, to=dtypes.CODES[wide])
         # Sums of half floats are kept in float32, so only their result is rounded.
         size = (ulps if wide == dtype else 1) * 2.0 ** -_FRACTION_BITS[dtype]
-        seed = float(next(self._seeds) * 7919 % 2**24)
-        error = emit("RandomUniformLike", x, low=-size, high=size, seed=seed)
+        seed = next(self._seeds) * 7919 % 2**24
+        if self.model.opset < _WITHOUT_RANDOM_OPS:
+            error = emit("RandomUniformLike", x, low=-size, high=size, seed=float(seed))
+        else:  # 0 or twice the deviation of that, by the toss of a coin
+            half = constant(size / math.sqrt(3))
+            training = emit("Constant", value=helper.make_tensor("", dtypes.CODES["bool"], [], [1]))
+            tossed = emit("Expand", half, emit("Shape", x)), constant(0.5), training
+            error = emit("Sub", emit("Dropout", *tossed, seed=seed), half)
         result = emit("Mul", x, emit("Add", error, constant(1)))
         if spare_exact and self.model.opset >= 11:  # the first with Equal of floats
             # A value that needs only half of its bits was hardly rounded. Veltkamp's split tells.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from onnx_rewrite.verify.findings import Findings, shapes_of
 from onnx_rewrite.verify.in_runtime import Comparer
 from onnx_rewrite.verify.in_tvm import InTVM
 from onnx_rewrite.verify.inputs import Feeds
-from onnx_rewrite.verify.runtime import RunError, Runnable
+from onnx_rewrite.verify.runtime import RunError, Runnable, Values
 from onnx_rewrite.verify.scratch import scratch_folder
 
 Status = Callable[[str], None]
@@ -182,6 +182,8 @@ def _verify(
                 _check(comparer, feeds, heading, in_tvm=tvm is not None)
             if findings.failed:
                 break
+        if not findings.failed and original is not rewritten:
+            _check_bounds(comparer)
         if tvm and not findings.failed:
             judge = InTVM(
                 tvm, rewritten, tolerance, findings, request.timeout, status, request.tvm_target
@@ -229,6 +231,25 @@ def _check(comparer: Comparer, feeds: Feeds, heading: str, in_tvm: bool) -> None
         if born or not in_tvm:
             findings.add("heading", f"In onnxruntime, on {heading}")
             findings.add("note", born or "no output holds a NaN or an Inf")
+
+
+def _check_bounds(comparer: Comparer) -> None:
+    """Past a bound, each output has to be refused, or right."""
+    original, rewritten = comparer.original, comparer.rewritten
+    for name, feeds in inputs.over_a_bound(rewritten.model):
+        gots: Values = {}
+        for output in rewritten.computable(rewritten.outputs):
+            with suppress(RunError):
+                gots |= rewritten.run(feeds, [output])
+        try:
+            wants = original.run(feeds, original.computable(gots))
+        except RunError:
+            continue
+        if wrong := [c.name for c in compare_all(gots, wants, comparer.tolerance) if c.problem]:
+            problem = f"{text.listing(wrong)} comes out wrong, where the run should stop"
+            comparer.findings.add("wrong", f"with {name} one over its bound, {problem}")
+        elif not gots:
+            comparer.findings.add("agrees", f"with {name} one over its bound, the run stops")
 
 
 def _check_wild(comparer: Comparer, feeds: Feeds, heading: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import zlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from onnx_rewrite.graph import dtypes, schema
 from onnx_rewrite.graph.model import Model, Node, Value
 from onnx_rewrite.graph.protos import AttributeProto, ModelProto, ValueInfoProto
-from onnx_rewrite.graph.runtime import session
+from onnx_rewrite.graph.runtime import session, version
 from onnx_rewrite.verify import pieces
 from onnx_rewrite.verify.pieces import Parts
 from onnx_rewrite.verify.scratch import Scratch
@@ -134,6 +134,7 @@ class Runnable(Parts):
         inputs = [self._declare(name, array) for name, array in given.items() if name in read]
         proto = pieces.piece(self, nodes, wanted, inputs, self.scratch)
         self.adapt(proto, nodes)
+        _narrow_windows_for_old_runtime(proto)
         _widen_outputs(proto, [self.values[name] for name in wanted])
         if self.random:
             _seed(proto.graph.node)
@@ -183,15 +184,25 @@ class Runnable(Parts):
         }
 
 
-def ignore_accuracy_levels(proto: ModelProto) -> None:
-    """The attribute lets onnxruntime round a product's activations, which is no right answer."""
+def _microsoft_attributes(proto: ModelProto, name: str) -> Iterator[AttributeProto]:
     todo = [*proto.graph.node, *(node for function in proto.functions for node in function.node)]
     for node in todo:
         todo += (inner for graph in pieces.subgraphs(node) for inner in graph.node)
-        for attribute in node.attribute if node.domain == "com.microsoft" else ():
-            if attribute.name == "accuracy_level":
-                attribute.ClearField("ref_attr_name")
-                attribute.i = 0
+        if node.domain == "com.microsoft":
+            yield from (attribute for attribute in node.attribute if attribute.name == name)
+
+
+def ignore_accuracy_levels(proto: ModelProto) -> None:
+    """The attribute lets onnxruntime round a product's activations, which is no right answer."""
+    for attribute in _microsoft_attributes(proto, "accuracy_level"):
+        attribute.ClearField("ref_attr_name")
+        attribute.i = 0
+
+
+def _narrow_windows_for_old_runtime(proto: ModelProto) -> None:
+    """Before 1.24, onnxruntime lets a query see one more key than `local_window_size` says."""
+    for attribute in _microsoft_attributes(proto, "local_window_size"):
+        attribute.i -= attribute.i > 0 and version() < (1, 24)
 
 
 def _dims(value: Value) -> list[int | None] | None:

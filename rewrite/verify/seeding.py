@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from onnx_rewrite.graph.model import Model
-from onnx_rewrite.verify import inputs
+from onnx_rewrite.verify import decoding, inputs
 from onnx_rewrite.verify.compare import compare_all, not_finite, tensors_in
 from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.runtime import RunError, Values
@@ -23,6 +23,8 @@ class Seeds(NamedTuple):
 
 def choose(model: Model, answer: Callable[[Feeds], Values]) -> Seeds:
     """Two sets if they can be found. If none runs, the likeliest are given all the same."""
+    if steps := decoding.seeded(model, answer):
+        return Seeds(steps, [], None)
     sets, wild, refusals = [], [], list[RunError]()
     answers = []
     for variant in (0, 1):

@@ -17,6 +17,10 @@ from onnx_rewrite.verify.findings import named
 from onnx_rewrite.verify.noise import Noisy
 from onnx_rewrite.verify.runtime import RunError, Runnable
 
+SLIGHT = (
+    "a few values pass their tolerance, by no more than noise in the last bits moves them in "
+    "onnxruntime alone; as a whole, each output is within it"
+)
 _MOST_TRIALS = 16
 # A difference may be this many times the most that noise made: in one element, and in the norm.
 _ELEMENT_MARGIN, _NORM_MARGIN = 4, 2
@@ -44,7 +48,7 @@ class _Spread:
     def covers(self, error: Array, allowed: Array) -> bool:
         is_bounded = np.isfinite(self.elements)
         error, allowed, spread = (array[is_bounded] for array in (error, allowed, self.elements))
-        excess = np.maximum(error - allowed, 0)
+        excess = np.where(error > allowed, error, 0)  # all of it: the tolerance is no head start
         # A few runs do not tip every element that can tip, so a few others may differ as well.
         strays = np.count_nonzero(excess > _ELEMENT_MARGIN * spread)
         return bool(
@@ -97,6 +101,14 @@ class Sensitivity:
 
     def explains_all(self, gots: Mapping[str, Any], wants: Mapping[str, Any]) -> bool:
         return all(self.explains(name, got, wants[name]) for name, got in gots.items())
+
+    def is_slight(self, got: Any, want: Any) -> bool:
+        """Whether a difference that it explains is within the tolerance when taken as a whole, so
+        that the noise hides nothing that the tolerance would have shown."""
+        if describe(got) != describe(want) or joined(want).dtype.kind != "f":
+            return False
+        error, right = distance(joined(got), joined(want), self._allow_finite), joined(want)
+        return self._tolerance.takes_as_a_whole(error, right)
 
     def is_unstable(self, name: str) -> bool:
         """Whether the trials so far moved the value by more than the tolerance."""

@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from onnx_rewrite.graph import interface
+from onnx_rewrite.graph import equal_dims, interface
 from onnx_rewrite.graph.model import Value
 from onnx_rewrite.pipeline import bounds
 
 Shapes = dict[str, tuple[int, ...]]
+Places = dict[tuple[str, int], int]  # a size for an input and an axis
 _MOST_ELEMENTS = 1 << 24
 _TERM = re.compile(r"([-+]?)(?:(\d+)\*)?(\w+)(?:\*(\d+))?(?://?([1-9]\d*))?")
 
@@ -43,14 +44,47 @@ def candidates(inputs: Sequence[Value], variant: int) -> Iterator[Shapes]:
     has_image = any(len(dims) == 4 and isinstance(dims[-1], str) for dims in every)
     has_past = any("past" in str(dim) for dims in every for dim in dims)
     stated = bounds.stated(inputs[0].graph.model) if inputs else {}
-    # The second set may reach a bound, and the first stays below it.
     most = {place: max(bound - (not variant), 1) for place, bound in stated.items()}
-    for plan in _plans(variant, has_image and not has_past, has_past):
-        shapes = _shapes(inputs, plan, most)
+    forced, plans = _forced(inputs), list(_plans(variant, has_image and not has_past, has_past))
+    # The second set reaches each bound if it can, and the first stays below.
+    tries = [(plan, forced | stated) for plan in plans[:3] if variant and stated]
+    for plan, fixed in (*tries, *((plan, forced) for plan in plans)):
+        shapes = _shapes(inputs, plan, most, fixed)
         is_small = sum(map(math.prod, shapes.values())) <= _MOST_ELEMENTS
-        if shapes not in seen and (is_small or not seen):
+        if shapes not in seen and (is_small or not (seen or fixed is not forced)):
             seen.append(shapes)
             yield shapes
+
+
+def _forced(inputs: Sequence[Value]) -> Places:
+    """The dynamic dims that only one size fits, such as a cache's head size."""
+    equal = equal_dims.classes(inputs[0].graph.model) if inputs else {}
+    return {
+        (value.name, axis): size
+        for value in inputs
+        for axis, dim in enumerate(value.shape or ())
+        for size in equal.get(dim, ())
+        if isinstance(size, int) and not isinstance(dim, int)
+    }
+
+
+def small(inputs: Sequence[Value], variant: int, fixed: Places) -> Shapes:
+    """Shapes with these sizes, and short ones otherwise."""
+    stated = bounds.stated(inputs[0].graph.model)
+    return _shapes(inputs, _Plan(1 + variant, 8 if variant else 5), stated, _forced(inputs) | fixed)
+
+
+def over_a_bound(inputs: Sequence[Value]) -> Iterator[tuple[str, Shapes]]:
+    """For each bounded dim, its name, and shapes in which it alone is one too long."""
+    stated, seen = bounds.stated(inputs[0].graph.model) if inputs else {}, set()
+    for value in inputs:
+        for axis, name in enumerate(declared(value)):
+            if (value.name, axis) in stated and isinstance(name, str) and name not in seen:
+                seen.add(name)
+                over = {(value.name, axis): stated[value.name, axis] + 1}
+                shapes = small(inputs, 0, over)
+                if sum(map(math.prod, shapes.values())) <= _MOST_ELEMENTS:
+                    yield name, shapes
 
 
 def declared(value: Value) -> list[int | str]:
@@ -64,7 +98,7 @@ def declared(value: Value) -> list[int | str]:
     ]
 
 
-def _shapes(inputs: Sequence[Value], plan: _Plan, most: dict[tuple[str, int], int]) -> Shapes:
+def _shapes(inputs: Sequence[Value], plan: _Plan, most: Places, fixed: Places) -> Shapes:
     keyed = {
         value.name: [
             f"axis{axis}of{len(dims)}" if dim == "" else dim for axis, dim in enumerate(dims)
@@ -89,7 +123,10 @@ def _shapes(inputs: Sequence[Value], plan: _Plan, most: dict[tuple[str, int], in
         for axis, name in enumerate(dims):
             if isinstance(name, str):
                 sizes[name] = min(sizes[name], most.get((input_name, axis), sizes[name]))
-    sizes |= {name: size for name in sizes if (size := _derived(name, sizes))}
+    for (input_name, axis), size in fixed.items():
+        if input_name in keyed and isinstance(name := keyed[input_name][axis], str):
+            sizes[name] = size
+    sizes |= {name: derived for name in sizes if (derived := _derived(name, sizes))}
     return {
         name: tuple(dim if isinstance(dim, int) else sizes[dim] for dim in dims)
         for name, dims in keyed.items()
@@ -97,10 +134,12 @@ def _shapes(inputs: Sequence[Value], plan: _Plan, most: dict[tuple[str, int], in
 
 
 def _derived(name: str, sizes: dict[str, int]) -> int | None:
-    """The size of a dim whose name says how it follows from others, as `past + sequence` does."""
+    """The size of a dim whose name says how it follows from others, as `past + sequence` does,
+    and the `past_sequence` that a rewrite makes of it."""
     if name.isidentifier():
         parts = [size for other, size in sizes.items() if other != name and "seq" in other]
-        return sum(parts) if "total" in name and len(parts) == 2 else None
+        sums = (sizes[a] + sizes[b] for a in sizes for b in sizes if name == f"{a}_{b}")
+        return sum(parts) if "total" in name and len(parts) == 2 else next(sums, None)
     if _TERM.sub("", name):
         return None
     total = 0

@@ -25,5 +25,6 @@
     stays: ['(float[3] x) => (y) <float r = {0.5}, bool t = {1}> { y = Dropout(x, r, t) }']
 
 - pass: general.duplicates.merge-duplicate-weights
+- pass: general.shared_dims.check-shared-dims
 - pass: general.inlining.drop-unused-functions
 - pass: general.cleanup.place-constants

@@ -154,7 +154,10 @@ rules:
   - pass: microsoft.attention.lower-microsoft-attention
   - pass: microsoft.attention.lower-quantised-attention
   - pass: microsoft.attention.lower-multi-head-attention
-  - pass: microsoft.attention.lower-group-query-attention
+  - pass: microsoft.grouped_attention.lower-group-query-attention
+  - pass: microsoft.experts.lower-mixture-of-experts
+  - pass: microsoft.experts.lower-quantised-mixture-of-experts
+  - pass: microsoft.recurrent.unroll-quantised-lstm
   - pass: microsoft.attention.lower-microsoft-rotary-embedding
   - pass: microsoft.blocks.lower-matmul-n-bits
   - pass: microsoft.blocks.lower-gather-block-quantised

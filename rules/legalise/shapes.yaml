@@ -6,6 +6,7 @@
 - pass: dynamic.shapes.make-tensor-of-shape
 - pass: dynamic.shapes.spell-out-reshape
 - pass: dynamic.broadcasting.expand-to-full-shape
+- pass: dynamic.shapes.compute-shape-plainly
 - pass: dynamic.shapes.read-shape-from-data
 - pass: dynamic.broadcasting.align-broadcast
 - pass: dynamic.fusion_barriers.end-fused-group
@@ -14,5 +15,7 @@
 - pass: dynamic.broadcasting.align-concat
 - pass: dynamic.broadcasting.align-spellings
 - pass: dynamic.broadcasting.repeat-by-joining
+- pass: dynamic.empty_parts.stretch-before-selecting
+- pass: dynamic.empty_parts.lengthen-input-in-branch
 - pass: dynamic.made_up_dims.bind-dims-first
 - pass: general.simplifier_barriers.avoid-cancelling

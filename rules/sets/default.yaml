@@ -33,7 +33,8 @@ rules:
       > range-by-counting sum-by-add min-by-where max-by-where wrap-element-indices
         unsqueeze-before-expand tile-to-nothing widen-top-k-indices give-suppression-scalar-limits
       > spell-out-reshape > expand-to-full-shape
-      > read-shape-from-data > align-broadcast > end-fused-group > align-concat > align-spellings
+      > compute-shape-plainly > read-shape-from-data > align-broadcast > stretch-before-selecting lengthen-input-in-branch
+      > end-fused-group > align-concat > align-spellings
       > end-group-of-dims > share-dims-with-indices
       > leaky-relu-by-max > end-product-kernel > convolve-one-more-pixel
       > ...

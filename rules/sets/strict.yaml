@@ -15,6 +15,8 @@ rules:
   - pass: strict.extremes.keep-nan-through-min-and-max
   - pass: strict.extremes.keep-infinite-extremes
   - pass: strict.extremes.find-extreme-by-comparing
+  - pass: nn.suppression.give-boxes-by-corners
+  - pass: dynamic.empty_parts.set-reduction-of-nothing
   - pass: strict.ties.quantise-ties-to-even
 
   - name: keep-nan-through-relu
@@ -133,4 +135,5 @@ rules:
           s = Sign(z) one = Mul(s, s) rois = Mul(r, one)
           y = MaxRoiPool<pooled_shape = [4, 4], spatial_scale = 0.5>(x, rois) }
 
+  - order: sum-float16-in-float32 > keep-infinite-extremes shift-log-sum-exp-finitely > set-reduction-of-nothing
   - order: sum-float16-in-float32 > ...

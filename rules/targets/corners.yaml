@@ -60,6 +60,16 @@ defects:
     reason: TVM finds another place in a row with NaN, and none in one that is all infinite
     when: may_be_nan(x) or passes_start(y, x)
     example: (float[16] x) => (y) { a = Abs(x) n = Neg(a) r = Sqrt(n) y = ArgMax(r) }
+  nms-negative-size:
+    ops: NonMaxSuppression
+    corner: extreme
+    reason: TVM turns a box of negative size inside out, where it should overlap nothing
+    when: center_point_box == 1
+    example: >-
+      (float[1,1,2] x) => (y)
+      <float[1,2,4] boxes = {1, 1, 2, 2, 1, 1, -2, -2}, int64[1] most = {2}, float[1] iou = {0.4321},
+      float[1] least = {0}> {
+      scores = Abs(x) y = NonMaxSuppression<center_point_box = 1>(boxes, scores, most, iou, least) }
   float16-sum:
     ops: >-
       AveragePool Conv ConvTranspose CumSum Einsum Gemm GlobalAveragePool GroupNormalization

@@ -112,7 +112,7 @@ def test_sizes_are_tried_until_the_model_takes_them(cli):
 
 
 def test_a_model_that_takes_no_seeded_size_asks_for_inputs(cli):
-    source = "(float[n] x) => (y) <int64[1] s = {777}> { y = Reshape(x, s) }"
+    source = "(float[n] x) => (y) <int64[2] s = {7, 111}> { y = Reshape(x, s) }"
     ran = cli(model(source), "out.onnx", "--verify", "--target=onnx")
     assert ran.code == 4 and "give --inputs" in ran.out
 

@@ -1,5 +1,6 @@
 """Models that amplify rounding: no false alarm, and no wrong rule or library let through."""
 
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,10 @@ def test_a_wrong_rule_in_such_a_model_is_caught(cli, turns, match, replace):
         ("(double[64] x) => (y) <double k = {1.3e14}> { a = Mul(x, k) y = Sin(a) }", "Sin 'y'"),
         (
             "opset 9 (float[64] x) => (y) <float k = {1.3e6}> { a = Mul(x, k) y = Cos(a) }",
+            "Cos 'y'",
+        ),
+        (
+            "opset 22 (float[64] x) => (y) <float k = {1.3e6}> { a = Mul(x, k) y = Cos(a) }",
             "Cos 'y'",
         ),
         (
@@ -120,3 +125,48 @@ def test_a_wrong_rule_is_caught_where_the_library_gives_nothing_but_noise(cli):
     options = {"rules": rules(("bad", "Sin(x)", "Cos(x)")).partition("=")[2], "target": "onnx"}
     verdict = judged(model, rewrite_model(model, Options(**options)).proto, **options)
     assert verdict.by_rule and "the rule bad" in verdict.wrong
+
+
+def test_noise_of_a_thousandth_does_not_explain_an_error_of_three_hundredths():
+    source = """(float16[1,2,64,64] x) => (y) <int64[2] axes = {2, 3}, float area = {%s}> {
+        r = Relu(x) total = ReduceSum<keepdims = 0>(r, axes) a = Cast<to = 10>(area)
+        y = Div(total, a) }"""
+    assert judged(parse(source % 4096), parse(source % 4096)).verified
+    assert judged(parse(source % 4096), parse(source % 4224)).wrong
+
+
+def test_a_few_values_that_noise_moves_past_their_tolerance_are_no_failure():
+    source = "(float[8192] x, float[8192] z) => (y) <float k = {2000}> { a = Mul(x, k) %s }"
+    verdict = judged(
+        parse(source % "up = Add(a, z) y = Sub(up, a)"), parse(source % "y = Identity(z)")
+    )
+    assert verdict.verified and "a few values pass their tolerance" in verdict.checks[0]
+
+
+DECODER = """(int64[batch,seq] ids, int64[batch,"past + seq"] mask,
+    float[batch,1,past,size] "past_key_values.0.key") => (y, "present.0.key")
+    <float[3,2] table = {1, 2, 3, 4, 5, 6}, int64[1] one = {1}, int64[2] axes = {1, 3}> {
+    e = Gather(table, ids) new = Unsqueeze(e, one)
+    "present.0.key" = Concat<axis = 2>("past_key_values.0.key", new)
+    seen = Cast<to = 1>(mask) m = Unsqueeze(seen, axes) y = Mul("present.0.key", m) }"""
+
+
+def test_a_decoder_is_checked_on_a_prompt_and_on_a_step_with_its_own_cache():
+    reference = Reference(rewrite_model(parse(DECODER), Options()), None, None, None)
+    reference.compute()
+    prompt, step = ({name: a.shape for name, a in feeds.items()} for feeds in reference.feeds)
+    assert list(prompt.values()) == [(1, 5), (1, 5), (1, 1, 0, 2)]
+    assert list(step.values()) == [(2, 1), (2, 9), (2, 1, 8, 2)]
+    assert set(reference.feeds[1]["past_key_values.0.key"].ravel()) <= {1, 2, 3, 4, 5, 6}
+
+
+def test_the_window_of_an_older_onnxruntime_is_no_mismatch(relay, tmp_path):
+    path = saved(
+        tmp_path,
+        """(float[1,6,32] x) => (float[1,6,16] y) <int32[1] last = {5}, int32 total = {6}> {
+        y, k, v = com.microsoft.GroupQueryAttention
+          <num_heads = 2, kv_num_heads = 1, local_window_size = 2>
+          (x, "", "", "", "", last, total) }""",
+    )
+    words = [relay.python, "-m", "onnx_rewrite", path, tmp_path / "out.onnx", "--verify"]
+    assert subprocess.run(words, capture_output=True, check=False).returncode == 0

@@ -5,6 +5,8 @@ import random
 import numpy as np
 from onnx import ValueInfoProto, helper, numpy_helper
 
+from onnx_rewrite.probe import generators, sketch
+
 DRAWERS = {}
 ML, MICROSOFT = "ai.onnx.ml", "com.microsoft"
 
@@ -68,6 +70,13 @@ class Draw(random.Random):
 def draws(domain, ops):
     kinds = [f"{domain}.{op}" if domain else op for op in ops.split()]
     return lambda drawer: DRAWERS.update(dict.fromkeys(kinds, drawer))
+
+
+@draws(MICROSOFT, "MoE QMoE DynamicQuantizeLSTM")
+def as_in_the_probe(d):
+    generators.register_all()
+    case = sketch.draw(f"{MICROSOFT}.{d.op}", d.randrange(10**6))
+    return case.model, case.feeds[0]
 
 
 def draw(kind, seed):

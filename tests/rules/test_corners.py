@@ -85,3 +85,17 @@ def test_check_passes_a_model_that_only_drops_nan_with_a_note(tmp_path, op):
     (report,) = json.loads(done.stdout)["models"]
     assert (done.returncode, report["status"]) == (0, "fit")
     assert any("NaN" in note and f"{op} 'y'" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("count", [4, "n"])
+def test_suppression_tells_apart_neighbouring_and_huge_scores(tvm, count):
+    if count == "n" and tvm.importer == "relay":
+        pytest.skip("Relay suppresses no dynamic number of boxes")
+    model = parse(f"""(float[1,{count},4] boxes, float[1,1,{count}] scores) => (y)
+      <int64[1] most = {{9}}, float[1] overlap = {{0.5}}> {{
+      y = NonMaxSuppression<center_point_box = 1>(boxes, scores, most, overlap) }}""")
+    boxes = np.array([[[1, 1, 2, 2], [1, 1, 2, 2], [1, 1, -2, -2], [9, 9, 2, 2]]], "f")
+    low = np.float32(-3)
+    scores = [[low, np.nextafter(low, 0), -1e38, 0], [1e30, 3e38, 1e-40, 2e-40]]
+    feeds = [{"boxes": boxes, "scores": np.array([[row]], "f")} for row in scores]
+    assert_right_and_settled(tvm, model, feeds, ["vm"])

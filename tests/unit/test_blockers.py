@@ -116,3 +116,27 @@ def test_an_empty_input_needs_relays_vm(tmp_path):
 def test_an_attribute_that_is_only_about_float8_blocks_no_other_cast():
     model = parse("opset 19 (float[2] x) => (y) { y = Cast<to = 6, saturate = 0>(x) }")
     assert not rewrite(model).blockers
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (
+            '(float[3] x, int64[3] i) => (y) { y = ScatterElements<reduction = "avg">(x, i, x) }',
+            "avg",
+        ),
+        ('(float[3] x) => (y) <int64[2] p = {1, 1}> { y = Pad<mode = "wrap">(x, p) }', "opset 19"),
+        ("(int32[3] x) => (y) { y = Mod<fmod = 2>(x, x) }", "0 or 1"),
+    ],
+)
+def test_an_invalid_attribute_value_is_a_blocker(source, words):
+    (blocker,) = rewrite(parse(source), {"x": (3,)}).blockers
+    assert words in blocker.reason and blocker.importers == ("relay", "relax")
+
+
+def test_a_rule_that_declines_gives_its_reason():
+    model = parse("""(float[1,1,32] x, int32[1] last, int32 total) => (float[1,1,16] y) {
+      y = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1, qk_output = 1>
+        (x, "", "", "", "", last, total) }""")
+    (blocker,) = rewrite(model).blockers
+    assert "lower-group-query-attention declines it: the attribute qk_output" in blocker.reason

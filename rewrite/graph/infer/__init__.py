@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from onnx_rewrite.graph import dims, dtypes, signature
+from onnx_rewrite.graph import dims, dtypes, signature, validity
 from onnx_rewrite.graph.dims import Expr, Shape
 from onnx_rewrite.graph.infer import (
     contents,
@@ -86,6 +86,8 @@ def _state(value: Value) -> tuple[Any, ...]:
 def _types(node: Node) -> list[tuple[str, Any]]:
     if node.schema is None or (node.schema.deprecated and node.op not in _SHAPES):
         return [(_declared_dtype(value), None) for value in node.outputs]
+    if node.proto is not None and (why := validity.attribute_problem(node)):
+        raise Mismatch(why)
     is_as_read = node.proto is not None and node.id >= 0 and node.graph.owner is None
     if is_as_read and (why := fallback.objection(node)):
         raise Mismatch(why)

@@ -244,6 +244,8 @@ def _scales(a: Ratio, b: Ratio) -> bool:
 @contents_of(" ".join(_ON_INTEGERS | _ON_FLOATS))
 def _arithmetic(node: Node) -> Any:
     function = (_ON_FLOATS if node.x.dtype == "float32" else _ON_INTEGERS).get(node.op)
+    if node.op == "Mod" and function and not node.attrs.get("fmod"):  # it has the divisor's sign
+        function = lambda a, b: a % b if dims.nonnegative(b) else None  # noqa: E731
     if function is None:
         raise Unknown("not followed for this dtype")
     return _each(function, *map(_read, node.operands))

@@ -50,8 +50,6 @@ def objection(node: Node) -> str:
     has_choices = node.attrs or node.kind in validity.LIST_OPERANDS or node.kind == "Trilu"
     if not has_choices or node.schema is None or node.subgraphs or node.kind in _NOT_ASKED:
         return ""
-    if node.attrs.get("keepdims", 0) not in (0, 1):
-        return "keepdims has to be 0 or 1"
     operands = node.operands
     if any(value.dtype not in dtypes.CODES or value.shape is None for value in operands):
         return ""

@@ -207,6 +207,8 @@ def _clamp(index: Dim, size: Dim, low: int, high: Dim) -> Dim | None:
         return dims.minimum(index, high)
     if dims.nonnegative(-index - 1):
         return dims.minimum(dims.maximum(index + size, low), high)
+    if size - index in (1, 2) and low == 0:  # where it falls below 0, it wraps to 0 at most
+        return dims.minimum(dims.maximum(index, 0), high)
     return None
 
 

@@ -180,27 +180,31 @@ def _multi_head_attention(s: Sketch) -> None:
     )
 
 
-@generates(named("GroupQueryAttention"), cases=16)
+@generates(named("GroupQueryAttention"), cases=24)
 def _group_query_attention(s: Sketch) -> None:
     shared, size, step = s.between(1, 2), 16, s.pick("prompt", "token", "chunk")
     count, batch = shared * s.between(1, 2), 1 if step == "chunk" else s.dim(1, 2)
     length = 1 if step == "token" else s.dim(2, 4)
-    past = 0 if step == "prompt" else s.dim()
+    past, is_cache_shared = 0 if step == "prompt" else s.dim(), s.chance(0.2)
     room = past + s.pick(0, 0, length + 2)  # a buffer may be larger than what it holds
     widths = s.pick([count, shared, shared], [count + 2 * shared, 0, 0])
     inputs = [small(s, batch, length, n * size) if n else None for n in widths]
+    if is_cache_shared:
+        nothing = s.node(s.const([batch, 0, shared * size]), op="ConstantOfShape")
+        room, inputs = room + length, [small(s, batch, length, count * size), nothing, nothing]
     inputs += [small(s, batch, shared, room, size) if room else None for _ in range(2)]
     last = np.full(batch, past + length - 1, np.int32)
-    last[1:] -= step == "token"
+    last[1:] -= 1 if step == "token" else s.between(0, 1) * (length - 1)
     mask = s.input([batch, past + length], "int64")
     total = s.node(s.node(s.node(mask, op="Shape"), s.const(1), op="Gather"), op="Cast", to=6)
-    rotates = s.maybe(1)
+    rotates, looks_back = s.maybe(1), s.chance(0.8)
     s.node(
         *inputs,
         *(s.feed(last), total),
         *(s.weight([20, size // 2]) if rotates else None for _ in range(2)),
-        None,
+        s.input([batch, length], "int64", 0, 9) if rotates and s.chance(0.4) else None,
         small(s, s.pick(1, batch), count, length, past + length) if s.chance(0.2) else None,
+        s.weight([count]) if s.chance(0.3) else None,
         outputs=3,
         num_heads=count,
         kv_num_heads=shared,
@@ -208,7 +212,65 @@ def _group_query_attention(s: Sketch) -> None:
         rotary_interleaved=s.maybe(1),
         scale=s.maybe(0.3),
         softcap=s.maybe(1.5),
-        local_window_size=s.maybe(-1, 2),
+        smooth_softmax=1 if s.chance(0.2) else None,
+        causal=None if looks_back else 0,
+        local_window_size=s.maybe(-1, 2) if looks_back else None,
+    )
+
+
+@generates(named("MoE QMoE"), cases=8)
+def _mixture_of_experts(s: Sketch) -> None:
+    experts, hidden, inner, rows = s.between(2, 4), 32, 64, s.dim()
+    activation = s.pick("swiglu", "swiglu", "relu", "gelu", "silu", "identity")
+    is_gated, bits, block = activation == "swiglu", s.pick(4, 4, 8), s.maybe(16)
+    block = block if bits == 4 else None  # onnxruntime rounds the activations for blocks of 8 bits
+    layers, zero_points, has_zero_points = [], [], s.chance(0.3)
+    for outputs, inputs in ((inner * (1 + is_gated), hidden), (hidden, inner)):
+        bias = perhaps(s, experts, outputs)
+        if s.op == "MoE":
+            layers += [s.weight([experts, outputs, inputs], "float32", -0.3, 0.3), bias]
+            continue
+        blocks = [experts, outputs, *([inputs // block] if block else [])]
+        codes = s.array([experts, outputs, inputs * bits // 8], "uint8", 0, 255)
+        layers += [s.const(codes), s.const(s.array(blocks, "float32", 0.2, 0.6) / 2**bits), bias]
+        packed = s.array([*blocks[:-1], blocks[-1] * bits // 8], "uint8", 0, 255)
+        zero_points.append(s.const(packed) if has_zero_points else None)
+    if s.op == "QMoE":
+        shares = s.input([rows, experts], "float32", 0.1, 1) if s.chance(0.3) else None
+        layers += [None, None, None, *zero_points, None, shares]
+    s.node(
+        small(s, *s.pick([rows], [1, rows]), hidden),
+        s.feed(s.array([rows, experts]).round(s.pick(0, 3))),  # with ties, or without
+        *layers,
+        k=s.between(1, 2),
+        activation_type=activation,
+        normalize_routing_weights=s.maybe(1),
+        swiglu_fusion=1 if is_gated else None,
+        activation_alpha=s.maybe(1.702),
+        activation_beta=s.maybe(1.0),
+        swiglu_limit=s.maybe(0.5),
+        **({"expert_weight_bits": bits, "block_size": block} if s.op == "QMoE" else {}),
+    )
+
+
+@generates(named("DynamicQuantizeLSTM"), cases=6)
+def _quantised_lstm(s: Sketch) -> None:
+    hidden, width, batch = s.between(1, 3), s.between(1, 3), s.dim()
+    direction, dtype = s.pick("forward", "reverse", "bidirectional"), s.pick("int8", "uint8")
+    count, channels = 1 + (direction == "bidirectional"), s.pick([], [4 * hidden])
+    scale = s.const(s.array([count, *channels], "float32", 0.002, 0.006))
+    zero = s.const(np.full([count, *channels], 120 * (dtype == "uint8"), dtype))
+    s.node(
+        s.input([s.between(1, 3), batch, width]),
+        *(s.const(s.array([count, n, 4 * hidden], dtype, -60, 60)) for n in (width, hidden)),
+        perhaps(s, count, 8 * hidden),
+        None,
+        *(small(s, count, batch, hidden) if s.chance() else None for _ in range(2)),
+        perhaps(s, count, 3 * hidden),
+        *(scale, zero, scale, zero),
+        outputs=s.between(1, 3),
+        hidden_size=hidden,
+        direction=direction,
     )
 
 

@@ -22,6 +22,23 @@ defects:
       d = Gather(x, first) none = Sub(d, d) c = Equal(none, zero) y = If(c)
       <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { t = Div(x, none)
       q = Neg(t) }> }
+  if-runs-on-other-sizes:
+    ops: If
+    reason: the importer runs both branches, and one may fail on dims that are meant for the other
+    when: refuses_sizes(then_branch) or refuses_sizes(else_branch)
+    example: >-
+      (float[n] x) => (y) <int64[2] pairs = {-1, 2}> {
+      s = ReduceSum<keepdims = 0>(x) c = Less(s, s) y = If(c)
+      <then_branch = a () => (p) { r = Reshape(x, pairs) p = ReduceMax<keepdims = 0>(r) },
+      else_branch = b () => (q) { q = Neg(s) }> }
+  window-in-branch:
+    ops: AveragePool Conv LpPool MaxPool
+    reason: the importer also runs a branch that is not taken, where this window may not fit
+    when: is_in_branch(y) and any(may_be_negative(d) for d in shape(y))
+    example: >-
+      (float[1,1,n] x) => (y) { s = ReduceSum<keepdims = 0>(x) c = Less(s, s) y = If(c)
+      <then_branch = a () => (p) { w = MaxPool<kernel_shape = [9]>(x) p = GlobalMaxPool(w) },
+      else_branch = b () => (q) { q = GlobalAveragePool(x) }> }
   if-compiles-both-branches:
     ops: If
     reason: the importer compiles both branches, and one cannot run with these shapes

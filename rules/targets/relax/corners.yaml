@@ -8,6 +8,16 @@ defects:
     example: >-
       (float[4] x) => (y) <float far = {3e38}> { a = Abs(x) b = Mul(a, far) c = Mul(b, far)
       d = Add(c, a) y = Min(c, d) }
+  reduce-nothing-unset:
+    ops: >-
+      MatMul ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMin ReduceProd ReduceSum
+      ReduceSumSquare
+    corner: extreme
+    reason: TVM leaves the result unset where the axis turns out to be empty
+    when: not static(x) and empty_sums(y) != [] and not is_chosen_by_dims(y)
+    example: >-
+      (float[n] x) => (y) <int64[1] a = {5}, int64[1] b = {9223372036854775807}> {
+      s = Shape(x) to = Div(s, b) part = ConstantOfShape(to) y = ReduceProd(part) }
   region-ties:
     ops: MaxRoiPool
     corner: extreme

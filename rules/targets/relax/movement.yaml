@@ -130,6 +130,11 @@ defects:
       or not is_read(y) and all(min(s[1], s[2]) > -2147483648 for s in slices(y))
     example: >-
       (float[n] x) => (y) <int64[1] a = {1}, int64[1] b = {-1}> { s = Slice(x, a, b) y = Add(s, s) }
+  slice-crossed-bounds:
+    ops: Slice
+    reason: the importer takes a length below 0 where the bounds cross, and runs out of memory
+    when: crosses_bounds(y)
+    example: (float[n] x) => (y) <int64[1] a = {2}, int64[1] b = {-2}> { y = Slice(x, a, b) }
   slice-unclamped-bounds:
     ops: Slice
     reason: the importer takes computed bounds to lie within the tensor

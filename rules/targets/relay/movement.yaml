@@ -116,6 +116,32 @@ defects:
     reason: the VM does not clamp a start that lies before a dynamic dim's first element
     unless: all(static(x, i) or not is_number(start) or start >= -1 for i, start, _, _ in slices(y))
     example: (float[n] x) => (y) <int64[1] a = {-9}, int64[1] b = {99}> { y = Slice(x, a, b) }
+  slice-crossed-bounds:
+    ops: Slice
+    reason: the VM fails where the bounds cross, and the slice is empty
+    when: crosses_bounds(y)
+    example: (float[n] x) => (y) <int64[1] a = {2}, int64[1] b = {-2}> { y = Slice(x, a, b) }
+  reshape-to-empty:
+    ops: Reshape
+    reason: the VM misreads this shape where one of its dims turns out to be 0
+    when: misreads_zero(y)
+    example: >-
+      (float[n,m] x) => (y) <int64[1] a = {3}, int64[1] b = {9223372036854775807}> {
+      part = Slice(x, a, b) t = Transpose(part) to = Shape(t) y = Reshape<allowzero = 1>(part, to) }
+  expand-to-empty:
+    ops: Expand
+    reason: the importer gives 1 for a dim that turns out to be 0
+    when: stretched_to_nothing(y) != []
+    example: >-
+      (float[1] x, float[n] z) => (y) <int64[1] three = {3}> {
+      s = Shape(z) to = Mod(s, three) y = Expand(x, to) }
+  where-to-empty:
+    ops: Where
+    reason: the VM gives 1 for a dim that turns out to be 0
+    when: stretched_to_nothing(y) != []
+    example: >-
+      (float[n] x) => (y) <int64[1] a = {3}, int64[1] b = {9223372036854775807}, float zero = {0}> {
+      part = Slice(x, a, b) low = Less(part, zero) y = Where(low, zero, part) }
   slice-negative-axes:
     ops: Slice
     reason: the importer takes no negative axes at this version

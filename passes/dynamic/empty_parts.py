@@ -1,0 +1,93 @@
+"""Tensors that are empty, or too short, only for some inputs."""
+
+from __future__ import annotations
+
+import math
+
+from onnx_rewrite.engine.rule import Site, node_pass
+from onnx_rewrite.graph import dims, dtypes
+from onnx_rewrite.graph.emptiness import may_be_empty, may_be_negative
+from onnx_rewrite.graph.infer.windows import windows
+from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.passes.parts.precision import select
+from onnx_rewrite.targets.empty_parts import empty_sums, stretched_to_nothing
+
+_TAIL = "<int64[1] two = {2}, int64[1] end = {9223372036854775807}, float zero = {0}>"
+_OF_NOTHING = {
+    "ReduceProd": 1, "ReduceMin": math.inf,
+    **dict.fromkeys(("ReduceMax", "ReduceLogSum", "ReduceLogSumExp"), -math.inf),
+}  # fmt: skip
+
+
+@node_pass(
+    "Where",
+    "legalise",
+    fires=[
+        f"""(float[n] x) => (y) {_TAIL} {{
+          part = Slice(x, two, end) low = Less(part, zero) y = Where(low, zero, part) }}"""
+    ],
+    stays=[f"(float[n] x) => (y) {_TAIL} {{ low = Less(x, zero) y = Where(low, zero, x) }}"],
+)
+def stretch_before_selecting(b: Site, node: Node) -> list[Value] | None:
+    """Relay's Where stretches a dim of 0 to 1. Its other ops broadcast as they should, so let those
+    bring the operands to their full size."""
+    if not any(defect.id == "where-to-empty" for defect in b.defects(node)):
+        return None
+    narrow, inputs = stretched_to_nothing(node), node.operands
+    for back, dim in enumerate(node.y.dims[::-1]):
+        if isinstance(dim, int) or not may_be_empty(dim):
+            continue
+        ramp = b.Unsqueeze(b.ramp(dim), list(range(1, back + 1))) if back else b.ramp(dim)
+        never = ramp < 0
+        for index, value in enumerate(inputs):
+            if node.inputs[index] in narrow and (back >= value.rank or value.dims[~back] == 1):
+                is_bool = value.dtype == "bool"
+                inputs[index] = value | never if is_bool else value - b.cast(never, value.dtype)
+    return b.remake(node, *inputs)
+
+
+@node_pass(
+    "MatMul ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMin ReduceProd "
+    "ReduceSum ReduceSumSquare",
+    "harden",
+    fires=[
+        f"(float[n] x) => (y) {_TAIL} {{ part = Slice(x, two, end) y = ReduceSum(part) }}",
+        "target relax (float[2,n] x, float[n,3] w) => (y) { y = MatMul(x, w) }",
+    ],
+    stays=[
+        "target relax (float[n,2] x) => (y) { t = Transpose(x) s = MatMul(x, t) y = MatMul(s, x) }"
+    ],
+)
+def set_reduction_of_nothing(b: Site, node: Node) -> Value | None:
+    """Relax never writes the result of a reduction whose axis turns out to be empty."""
+    if not b.has_corner(node, "reduce-nothing-unset"):
+        return None
+    start = _OF_NOTHING.get(node.op, 0)
+    if math.isinf(start) and not dtypes.is_float(node.y.dtype):
+        start = dtypes.int_range(node.y.dtype)[start > 0]
+    has_terms = b.value(dims.product(empty_sums(node))) > 0
+    return select(b, has_terms, b.remake(node)[0], start)
+
+
+@node_pass(
+    "AveragePool Conv LpPool MaxPool",
+    "legalise",
+    fires=[
+        """target relax (float[1,1,n] x, bool c) => (y) { y = If(c) <
+          then_branch = a () => (p) { w = MaxPool<kernel_shape = [3]>(x) p = GlobalMaxPool(w) },
+          else_branch = b () => (q) { q = GlobalAveragePool(x) }> }"""
+    ],
+)
+def lengthen_input_in_branch(b: Site, node: Node) -> list[Value] | None:
+    """Relax also runs the branch that is not taken, and a window may not fit its input then. Add
+    zeros where it would not."""
+    if not any(defect.id == "window-in-branch" for defect in b.defects(node)):
+        return None
+    x = node.x
+    for axis, window in enumerate(windows(node), 2):
+        if may_be_negative(window.out):
+            least = window.reach - window.before - window.after
+            missing = dims.maximum(least - window.size, 0)
+            zeros = b.full([*x.dims[:axis], missing, *x.dims[axis + 1 :]], 0, x.dtype)
+            x = b.Concat(x, zeros, axis=axis)
+    return b.remake(node, x)

@@ -1,0 +1,105 @@
+"""Where a tensor that is empty only for some inputs goes wrong in TVM."""
+
+from __future__ import annotations
+
+from onnx_rewrite.graph import dims, flow
+from onnx_rewrite.graph.dims import Dim
+from onnx_rewrite.graph.emptiness import may_be_empty, may_be_negative
+from onnx_rewrite.graph.infer.common import partial
+from onnx_rewrite.graph.infer.tensors import reduced_axes, slice_specs
+from onnx_rewrite.graph.model import Graph, Node, Value
+
+_KEEPING = ("Cast", "Identity", "ReduceSum", "Reshape", "Squeeze", "Sub", "Unsqueeze")
+
+
+def crosses_bounds(node: Node) -> bool:
+    """Whether a Slice may end before it starts. TVM then takes a length below 0."""
+    for axis, start, end, step in slice_specs(node):
+        size = node.x.dims[axis]
+        if dims.is_static((size, start, end)) or (start, end, step) == (0, None, 1):
+            continue
+        first, last = (_from_front(bound, size) for bound in (start, end))
+        if first is None or last is None or not isinstance(step, int):
+            return True
+        if step > 0 and may_be_negative(dims.minimum(last, size) - first):
+            return True
+        if step < 0 and may_be_negative(dims.minimum(first, size - 1) - dims.maximum(last, -1)):
+            return True
+    return False
+
+
+def _from_front(bound: Dim | None, size: Dim) -> Dim | None:
+    if bound is None:
+        return None
+    if isinstance(bound, int) and abs(bound) >= dims.ENDLESS:
+        return size if bound > 0 else -1
+    if not may_be_negative(bound):
+        return bound
+    return None if may_be_negative(-bound - 1) else bound + size
+
+
+def stretched_to_nothing(node: Node) -> list[Value]:
+    """The operands of a Where or an Expand with a dim that may be 1 and become 0. Relay takes the
+    larger of the two."""
+    shape = node.y.dims
+    places = [back for back, dim in enumerate(shape[::-1]) if not isinstance(dim, int)]
+    places = [back for back in places if may_be_empty(shape[~back])]
+    operands = node.operands if node.kind == "Where" else [node.x]
+    return [v for v in operands if any(i >= v.rank or v.dims[~i] != shape[~i] for i in places)]
+
+
+def misreads_zero(reshape: Node) -> bool:
+    """Whether a computed dim may be 0, which Relay reads as "that of the input", or a -1 may have
+    to be worked out from a product of 0."""
+    source, target, listed = reshape.x.dims, reshape.y.dims, partial(reshape.operand("shape"))
+    for axis, (dim, said) in enumerate(zip(target, listed, strict=True)):
+        if isinstance(dim, int) or said == -1 or not may_be_empty(dim):
+            continue
+        if -1 in listed or (source[axis : axis + 1] != (dim,) and reshape.arg("allowzero")):
+            return True
+    return False
+
+
+def empty_sums(node: Node) -> list[Dim]:
+    """The dims that a reduction or a product folds, and that may be 0 where its result is not
+    empty."""
+    folded = [-1] if node.kind == "MatMul" else reduced_axes(node)
+    sizes = (node.x.dims[axis] for axis in folded)
+    return [
+        dim for dim in sizes if not isinstance(dim, int) and may_be_empty(dim, node.y.dims, True)
+    ]
+
+
+def is_chosen_by_dims(y: Value) -> bool:
+    """Whether it goes only to a Where that takes it or not by a test of dims. Legalising may have
+    put casts, reshapes and barriers between the two."""
+    while y.used_once and (reader := next(iter(y.uses))).kind != "Where":
+        keeps_all = reader.y.shape is not None and dims.product(reader.y.dims) == dims.product(
+            y.dims
+        )
+        if reader.kind not in _KEEPING or not keeps_all:
+            return False
+        y = reader.y
+    return y.used_once and reader.optional(1) is y and flow.from_dims(reader.x)
+
+
+def refuses_sizes(branch: Graph) -> bool:
+    """Whether a node of it may fail on dims that are meant for the other branch."""
+    return any(map(_refuses_sizes, branch.walk()))
+
+
+def _refuses_sizes(node: Node) -> bool:
+    if any(value.shape is None for value in (*node.operands, *node.outputs)):
+        return False  # it is illegal itself
+    if any(may_be_negative(dim) for value in node.outputs for dim in value.dims):
+        return True
+    if node.kind in ("Reshape", "Squeeze"):
+        return dims.product(node.x.dims) != dims.product(node.y.dims)
+    if node.kind == "MatMul" and node.x.rank and (right := node.input(1).dims):
+        return node.x.dims[-1] != right[-2:][0]
+    return False
+
+
+def is_in_branch(value: Value) -> bool:
+    owner = value.graph.owner
+    return owner is not None and owner.kind == "If"

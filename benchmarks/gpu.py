@@ -16,6 +16,7 @@ from pathlib import Path
 from onnx_rewrite import TVMError, UsageError
 from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.tvm_side import gpu
+from onnx_rewrite.tvm_side.records import Platform, Survey
 
 HERE = Path(__file__).resolve().parent
 ON_GPU = "--target", "relax-cuda", "--relax-mode"
@@ -64,10 +65,9 @@ def latency(args: argparse.Namespace) -> bool:
 
 
 def why_no_gpu() -> str:
-    job = {"do": "survey", "target": "cuda", "library": "model.so", "trials": 0, "log": None}
     try:
         with TVMProcess() as tvm:
-            return tvm.do(job)["out_of_reach"]
+            return tvm.do(Survey(Platform("cuda"), "model.so")).out_of_reach
     except (TVMError, UsageError) as error:
         return str(error)
 

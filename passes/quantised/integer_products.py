@@ -36,6 +36,20 @@ def centred(b: Builder, x: Value, zero_point: Value | None, dtype: str, trailing
 
 
 def integer_product(
+    b: Site, x: Value, w: Value, x_zero_point: Value | None, w_zero_point: Value | None
+) -> Value:
+    """A MatMulInteger where the target takes it, and onnxruntime has it for these zero points."""
+    is_plain = w.const and w.rank == 2 and not (w_zero_point and w_zero_point.rank > 1)
+    is_plain = is_plain and not (x_zero_point and any(dim != 1 for dim in x_zero_point.dims))
+    if is_plain and b.model.opset >= 10 and {x.dtype, w.dtype} <= set(_BYTES):
+        zero = x_zero_point and b.reshape(x_zero_point, [])
+        whole = b.MatMulInteger(x, w, zero, w_zero_point)
+        if whole.producer and not b.defects(whole.producer):
+            return whole
+    return _widened_product(b, x, w, x_zero_point, w_zero_point)
+
+
+def _widened_product(
     b: Builder, x: Value, w: Value, x_zero_point: Value | None, w_zero_point: Value | None
 ) -> Value:
     return centred(b, x, x_zero_point, "int32", 1) @ centred(b, w, w_zero_point, "int32")
@@ -62,7 +76,7 @@ def requantise(b: Builder, total: Value, factor: Value | None, zero_point: Value
 def lower_matmul_integer(b: Site, node: Node) -> Value:
     """Replace MatMulInteger by a MatMul of int32. Some builds of Relay compute it in floats, and
     the others refuse mixed signs."""
-    return integer_product(b, node.x, node.input(1), node.optional(2), node.optional(3))
+    return _widened_product(b, node.x, node.input(1), node.optional(2), node.optional(3))
 
 
 @node_pass(

@@ -24,6 +24,7 @@ def blockers(record: Record, release: Release) -> list[Blocker]:
         return [blocker for blocker in record.blockers if own.intersection(blocker.importers)]
     # It was rewritten for another target, so its lack of blockers says nothing about this one.
     targets = Targets.named(release.nearest_target, record.options.allow)
+    targets.waive(record.targets.waived)
     return stages.run(skeleton.reread(record.model), Options(), [], targets).blockers
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from onnx_rewrite.backends import gate
 from onnx_rewrite.backends.process import GET_RELAX, GET_RELAY
+from onnx_rewrite.backends.recipe import is_build_target
 from onnx_rewrite.backends.releases import Release
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import RewriteError, TVMError, UsageError
@@ -50,8 +51,7 @@ def to_relax(record: Record, force: bool, options: Mapping[str, Any]) -> Any:
 
 def relax_pipeline(target: Any) -> Any:
     _frontend("relax", force=False)
-    if not compat.has_shared_expressions():
-        raise TVMError(f"the fast pipeline needs TVM 0.27, and this is {_version()}")
+    _require_fast_pipeline()
     from onnx_rewrite.tvm_side import machine, pipelines
     from onnx_rewrite.tvm_side.messages import Refusal
 
@@ -80,6 +80,8 @@ def _imported(record: Record, importer: str, force: bool, options: Mapping[str, 
     from_onnx = _frontend(importer, force)
     if warning := release.warning(record.targets):
         warnings.warn(warning, stacklevel=4)
+    if importer == "relax" and any(is_build_target(target.name) for target in record.targets):
+        from_onnx = _our_importer(record.targets[0].data.device)
     _check_options(from_onnx, options, gate.input_names(record))
     model = record.model
     size = sum(weight.nbytes for weight in skeleton.big_weights(model, _LEAST_STREAMED).values())
@@ -94,6 +96,24 @@ def _imported(record: Record, importer: str, force: bool, options: Mapping[str, 
         lines = str(error).strip().splitlines() or [""]
         cause = f"{type(error).__name__}: {lines[-1 if importer == 'relay' else 0].strip()}"
         raise TVMError(f"{importer.capitalize()} could not import the model: {cause}") from error
+
+
+def _our_importer(device: str) -> Callable[..., Any]:
+    """Its module may call kernels that only `relax_pipeline` has."""
+    _require_fast_pipeline()
+    from onnx_rewrite.tvm_side.importing import converters, importer, onnx_file
+
+    def from_onnx(model: Any) -> Any:
+        names = onnx_file.name_nodes_after_outputs(model.graph)
+        table = converters.BY_DEVICE["llvm" if device == "cpu" else device]
+        return importer.from_onnx(model, names, table)
+
+    return from_onnx
+
+
+def _require_fast_pipeline() -> None:
+    if not compat.has_shared_expressions():
+        raise TVMError(f"the fast pipeline needs TVM 0.27, and this is {_version()}")
 
 
 def _version() -> str:

@@ -9,13 +9,17 @@ _ANY_GPU = "nvidia/nvidia-h100"  # for a build that is not run
 
 
 class Mode(NamedTuple):
-    """See `tvm_side/recipe.py`."""
+    """See `Source` and `Attempt` in `tvm_side/records.py`."""
 
     executor: str
     pipeline: str = "stock"
     target: str = "llvm"
     unfrozen: bool = False
     until: str = "run"
+
+    @property
+    def device_kind(self) -> str:
+        return "llvm" if self.target.startswith("llvm") else "cuda"
 
 
 MODES = {

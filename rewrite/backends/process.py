@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import subprocess
@@ -19,6 +18,8 @@ import numpy as np
 from onnx_rewrite.backends.modes import MODES
 from onnx_rewrite.base.errors import TVMError, UsageError
 from onnx_rewrite.graph.tensor import Array
+from onnx_rewrite.tvm_side import records
+from onnx_rewrite.tvm_side.records import Attempt, Counts, Job, Platform, Result, Source
 
 GET_RELAX = "for Relax, run `pip install 'apache-tvm>=0.27'`, or install our extra `tvm`"
 GET_RELAY = (
@@ -32,7 +33,7 @@ import importlib, sys, types
 sys.path[:] = filter(None, sys.path)
 sys.modules["onnx_rewrite_tvm_side"] = package = types.ModuleType("onnx_rewrite_tvm_side")
 package.__path__ = [sys.argv[1]]
-importlib.import_module("onnx_rewrite_tvm_side.server").main(sys.argv[2] == "True")
+importlib.import_module("onnx_rewrite_tvm_side.server").main(sys.argv[2] == "True", sys.argv[3])
 """
 _FAILURES = {
     "": "failed",
@@ -47,7 +48,7 @@ Listener = Callable[[dict[str, Any]], None]
 
 
 class JobError(TVMError):
-    def __init__(self, stage: str, cause: str, partial: dict[str, Any] | None = None) -> None:
+    def __init__(self, stage: str, cause: str, partial: Counts | None = None) -> None:
         super().__init__(f"TVM {_FAILURES[stage]}: {cause}")
         self.stage, self.cause, self.partial = stage, cause, partial
 
@@ -66,7 +67,8 @@ class TVMProcess:
     ) -> None:
         self.python, self._will_tune = os.fspath(python or sys.executable), will_tune
         self._folder = tempfile.TemporaryDirectory(prefix="onnx-rewrite-")
-        self._output = Path(self._folder.name, "output")
+        self.folder = Path(self._folder.name)  # it goes with this process, however that ends
+        self._output = self.folder / "output"
         self._child: subprocess.Popen[str] | None = None
         try:
             hello = self._start()
@@ -87,15 +89,16 @@ class TVMProcess:
         self._stop()
         self._folder.cleanup()
 
-    def do(self, job: Mapping[str, Any], listener: Listener | None = None) -> dict[str, Any]:
-        """The result of one of `tvm_side/jobs.py`. The listener gets each message on the way."""
+    def do(self, job: Job[Result], listener: Listener | None = None) -> Result:
+        """The listener gets each message on the way."""
         if self._child is None:
             self._start()
         assert self._child is not None
         self._output.write_bytes(b"")
         with suppress(BrokenPipeError):
-            print(json.dumps(job), file=self._child.stdin, flush=True)
-        return self._listen(listener, job.get("timeout"))
+            print(records.encode(job), file=self._child.stdin, flush=True)
+        result: Result = self._listen(listener, job.timeout if isinstance(job, Attempt) else None)
+        return result
 
     def run(
         self,
@@ -113,34 +116,33 @@ class TVMProcess:
         `optimise`, LLVM builds a library at -O0, which is quicker; TVM's own passes stay the same.
         `target` is TVM's, in place of the mode's.
         """
-        job = {"do": "attempt", "timeout": timeout, **MODES[self.importer][mode]._asdict()}
-        job["target"] = target or job["target"]
-        job["until"] = "import" if only_import else job["until"]
-        with tempfile.TemporaryDirectory() as scratch:
-            if not optimise and job["target"].startswith("llvm"):
-                job["target"] += " -opt-level=0"
-                job["library"] = f"{scratch}/model.so"
+        how, library = MODES[self.importer][mode], None
+        target, until = target or how.target, "import" if only_import else how.until
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            if not optimise and target.startswith("llvm"):
+                target, library = f"{target} -opt-level=0", f"{scratch}/model.so"
             path = model if isinstance(model, Path) else Path(scratch, "model.onnx")
             if isinstance(model, bytes):
                 path.write_bytes(model)
             runs = []
-            for i, arrays in enumerate(feeds if job["until"] == "run" else ()):
+            for i, arrays in enumerate(feeds if until == "run" else ()):
                 runs.append((list(arrays), f"{scratch}/in{i}.npz", f"{scratch}/out{i}.npz"))
                 np.savez(runs[-1][1], *arrays.values())
+            source = Source(str(path.absolute()), how.executor, how.pipeline, how.unfrozen)
             try:
-                self.do(job | {"model": str(path.absolute()), "runs": runs})
+                self.do(Attempt(Platform(target), source, until, timeout, library, runs))
             except JobError as error:
                 if not error.stage:
                     raise
                 return Run([], error.stage, error.cause)
             return Run([saved_arrays(destination) for _, _, destination in runs])
 
-    def _start(self) -> dict[str, Any]:
+    def _start(self) -> Any:
         package = Path(__file__).parents[1] / "tvm_side"
         try:
             with self._output.open("ab") as output:
                 self._child = subprocess.Popen(
-                    [self.python, "-c", _START, package, str(self._will_tune)],
+                    [self.python, "-c", _START, package, str(self._will_tune), self.folder],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=output,
@@ -165,11 +167,11 @@ class TVMProcess:
                 os.killpg(child.pid, signal.SIGKILL) if hasattr(os, "killpg") else child.kill()
             child.communicate()
 
-    def _listen(self, listener: Listener | None, timeout: int | None) -> dict[str, Any]:
+    def _listen(self, listener: Listener | None, timeout: int | None) -> Any:
         start, heard = time.monotonic(), self._messages(listener)
         stage = heard.get("stage", "")
         if "result" in heard:
-            return dict(heard["result"])
+            return heard["result"]
         if "refusal" in heard:
             raise (TVMError if stage == "tune" else UsageError)(heard["refusal"])
         is_late = timeout and time.monotonic() - start >= timeout
@@ -184,7 +186,7 @@ class TVMProcess:
             for line in self._child.stdout:
                 if not line.startswith('{"'):  # a vendor's Python may greet us
                     continue
-                heard |= (message := json.loads(line))
+                heard |= (message := records.decode(line))
                 if "ended" in message:
                     return heard
                 if listener:

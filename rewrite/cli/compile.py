@@ -16,7 +16,7 @@ from onnx_rewrite.cli.exits import Exit
 from onnx_rewrite.cli.terminal import say
 
 if TYPE_CHECKING:
-    from onnx_rewrite.compile.outputs import Compiled, Kernel
+    from onnx_rewrite.compile.outputs import Compiled, Kernel, Unscheduled
     from onnx_rewrite.pipeline.options import Options
     from onnx_rewrite.pipeline.record import Record
 
@@ -101,6 +101,7 @@ def _show(compiled: Compiled, is_remote: bool) -> None:
     importer = compiled.importer.capitalize()
     say(f"  {importer} of TVM {compiled.tvm_version}, for {as_flags(compiled.tvm_target)}")
     say(f"  built by the {compiled.pipeline} pipeline")
+    _show_unscheduled(compiled.unscheduled)
     if tuning := compiled.tuning:
         say(f"Tuning, with {tuning.tuner}", "bold")
         say(f"  {tuning.log} covers {tuning.covered} of {text.plural(tuning.tasks, 'task')}")
@@ -129,6 +130,16 @@ def _show(compiled: Compiled, is_remote: bool) -> None:
         say(f"  and {len(compiled.checks) - 9:,} more")
     for note in compiled.notes:
         say(f"Note: {note}", "yellow")
+
+
+def _show_unscheduled(kernels: list[Unscheduled]) -> None:
+    if kernels:
+        style = "yellow" if any(kernel.cause for kernel in kernels) else ""
+        say(f"  {text.plural(len(kernels), 'kernel')} with no schedule of ours", style)
+    for kernel in sorted(kernels, key=lambda kernel: not kernel.cause)[:_KERNELS_SHOWN]:
+        nodes = f", from {text.listing(kernel.nodes)}" if kernel.nodes else ""
+        cause = f"; ours failed: {kernel.cause}" if kernel.cause else ""
+        say(f"    {kernel.name}{nodes}{cause}", "dim")
 
 
 def _show_profile(kernels: list[Kernel]) -> None:

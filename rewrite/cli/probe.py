@@ -54,15 +54,20 @@ def run(args: argparse.Namespace) -> Exit:
     from onnx_rewrite.backends.process import TVMProcess
     from onnx_rewrite.engine import rulesets
     from onnx_rewrite.probe import calibrate, grading, neighbours, sweep
-    from onnx_rewrite.storage import atomic
+    from onnx_rewrite.storage import atomic, signals
     from onnx_rewrite.targets.target import Targets
 
     modes = {importer: _modes(importer, getattr(args, f"{importer}_mode")) for importer in MODES}
     planned = sweep.plan(options.names(args.only), args.cases, args.seed, args.sample)
-    rules = [] if args.rules == "none" else rulesets.select(args.rules)
+    rules = [] if args.rules == "none" else args.rules
+    rulesets.select(rules)  # a mistake is reported before TVM starts
     importers = [target.importer for target in Targets.named(args.target)]
     shown, counts = (*grading.FAILING, *options.names(args.show)), Counter[str]()
-    with TVMProcess(args.tvm_python) as tvm, terminal.progress("probing") as status:
+    with (
+        signals.unwinding(),
+        TVMProcess(args.tvm_python) as tvm,
+        terminal.progress("probing") as status,
+    ):
         if tvm.importer not in importers:
             raise UsageError(
                 f"the target {args.target} is not for this TVM, which has {tvm.importer}"

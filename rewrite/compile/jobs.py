@@ -5,44 +5,28 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.base.errors import SaveError, UsageError
 from onnx_rewrite.compile.outputs import Files
 from onnx_rewrite.compile.settings import Settings
-
-
-class Machine(NamedTuple):
-    """The one that the library is for."""
-
-    target: str
-    device_kind: str
-    out_of_reach: str  # why nothing can be run on it
-    has_schedules: bool  # of ours
+from onnx_rewrite.tvm_side.records import Job, Platform, Result, Survey
 
 
 class Jobs:
     def __init__(
-        self, tvm: TVMProcess, settings: Settings, files: Files, scratch: Path,
-        status: Callable[[str], None],
-    ) -> None:  # fmt: skip
-        self.tvm, self.scratch, self.status = tvm, scratch, status
+        self, tvm: TVMProcess, settings: Settings, files: Files, status: Callable[[str], None]
+    ) -> None:
+        self.tvm, self.status = tvm, status
         self.notes: list[str] = []
         self.log = _tuning_log(settings, files, tvm.importer)
-        self.common: dict[str, Any] = {
-            "scratch": str(scratch),
-            "target": settings.tvm_target,
-            "cc": settings.cc,
-            "tracker": settings.tracker(),
-            "trials": int(settings.tune),
-            "log": self.log and str(self.log),
-            "jobs": int(settings.jobs or os.cpu_count() or 1),
-        }
-        self.machine = Machine(**self.do("survey", library=str(files.library)))
+        self.platform = Platform(settings.tvm_target, settings.cc, settings.tracker())
+        log = str(self.log) if self.log else None
+        self.machine = self.do(Survey(self.platform, str(files.library), int(settings.tune), log))
 
-    def do(self, what: str, **details: Any) -> dict[str, Any]:
-        return self.tvm.do(self.common | details | {"do": what}, self._listen)
+    def do(self, job: Job[Result]) -> Result:
+        return self.tvm.do(job, self._listen)
 
     def _listen(self, message: dict[str, Any]) -> None:
         if "status" in message:

@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
-import zipfile
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.base.records import Blocker
-from onnx_rewrite.graph import dtypes, skeleton
+from onnx_rewrite.graph import skeleton
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.model import Value
-from onnx_rewrite.graph.tensor import Tensor
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage import atomic
-from onnx_rewrite.storage.save import NEAR_LIMIT
+from onnx_rewrite.tvm_side import weights_file
+from onnx_rewrite.tvm_side.records import Library
 
 VERSION = 1
 SUFFIXES = (".so", ".dylib", ".dll", ".tar")
-_LEAST_APART = 16 << 10  # smaller constants may be operands that TVM has to read as it builds
+# TVM makes several copies of the weights that it puts into a library.
+_MOST_WITHIN = 256 << 20
 
 
 class Tuning(NamedTuple):
@@ -46,6 +41,14 @@ class Kernel(NamedTuple):
     nodes: tuple[str, ...]  # of the user's model
 
 
+class Unscheduled(NamedTuple):
+    """A kernel that the fast pipeline has left with TVM's own loops."""
+
+    name: str
+    nodes: tuple[str, ...]
+    cause: str  # how our schedule failed; empty if we have none for its kind
+
+
 @dataclass
 class Compiled:
     files: list[Path]  # the library comes first
@@ -62,6 +65,7 @@ class Compiled:
     pipeline: str = "stock"
     profile: list[Kernel] = field(default_factory=list)  # the slowest first
     blockers: list[Blocker] = field(default_factory=list)  # that `force` overrode
+    unscheduled: list[Unscheduled] = field(default_factory=list)
 
 
 class Files(NamedTuple):
@@ -86,42 +90,43 @@ class Files(NamedTuple):
                 raise UsageError(f"cannot write {path}: the input model is stored in that file")
 
 
-def weights_apart(record: Record) -> dict[str, Tensor]:
-    """Those that stay out of the library, which a linker cannot make larger than 2 GB."""
-    weights = skeleton.big_weights(record.model, _LEAST_APART)
+def has_weights_apart(record: Record) -> bool:
+    size = sum(weight.nbytes for weight in skeleton.big_weights(record.model, 0).values())
     mode = record.options.external_data
-    is_large = sum(weight.nbytes for weight in weights.values()) > NEAR_LIMIT
-    if mode == "always" or (mode == "auto" and is_large):
-        return {name: weight for name, weight in weights.items() if weight.dtype in dtypes.PLAIN}
-    return {}
+    return mode == "always" or (mode == "auto" and size > _MOST_WITHIN)
 
 
-def write_weights(weights: Sequence[Tensor], path: Path) -> None:
-    """As `numpy.savez` would, but with one in memory at a time."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for index, weight in enumerate(weights):
-            with archive.open(zipfile.ZipInfo(f"arr_{index}.npy"), "w", force_zip64=True) as file:
-                np.save(file, weight.numpy())
+def deliver(files: Files, library: Library, record: Record, compiled: Compiled) -> list[Path]:
+    """Replace all that an earlier run has left. Without the manifest nothing is loaded."""
+    contents: dict[Path, Path | bytes | None] = {
+        files.library: Path(library.path),
+        files.weights: Path(weights_file.beside(library.path)) if library.weights else None,
+        files.trace: record.trace.to_json().encode(),
+        files.manifest: _manifest(record, compiled, library, files.weights).encode(),
+    }
+    atomic.replace_together(contents)
+    order = files.library, files.weights, files.manifest, files.trace
+    return [path for path in order if contents[path] is not None]
 
 
-def manifest(
-    record: Record, compiled: Compiled, executor: str, names: Sequence[str], weights: Path | None
-) -> str:
-    """`names` are the parameters of the library's function: the inputs, and then any weights."""
+def _manifest(record: Record, compiled: Compiled, library: Library, weights: Path) -> str:
     graph = record.model.graph
     fed = [value for value in graph.inputs if value.default is None]
+    apart = {"file": weights.name, "tvm_names": library.weights, "stamp": library.stamp}
     content = {
         "version": VERSION,
         "importer": compiled.importer,
-        "executor": executor,
+        "executor": library.executor,
         "tvm_version": compiled.tvm_version,
         "tvm_target": compiled.tvm_target,
         "pipeline": compiled.pipeline,
         "tuned": compiled.is_tuned,
         "verified": compiled.verified,
-        "inputs": [_port(v) | {"tvm_name": name} for v, name in zip(fed, names, strict=False)],
+        "inputs": [
+            _port(v) | {"tvm_name": name} for v, name in zip(fed, library.inputs, strict=False)
+        ],
         "outputs": [_port(value) | {"index": i} for i, value in enumerate(graph.outputs)],
-        "weights": weights and {"file": weights.name, "tvm_names": list(names[len(fed) :])},
+        "weights": apart if library.weights else None,
     }
     return json.dumps(content, indent=1) + "\n"
 
@@ -132,13 +137,3 @@ def _port(value: Value) -> dict[str, Any]:
         for dim in value.shape
     ]
     return {"name": value.name, "dtype": value.dtype or None, "shape": shape}
-
-
-def deliver(copies: Mapping[Path, Path], texts: Mapping[Path, str]) -> None:
-    """Each file is written in full before the first takes its name."""
-    with ExitStack() as stack:
-        for path, content in texts.items():
-            stack.enter_context(atomic.staged(path)).write(content.encode())
-        for path, source in copies.items():
-            with source.open("rb") as file:
-                shutil.copyfileobj(file, stack.enter_context(atomic.staged(path)))

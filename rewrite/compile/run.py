@@ -1,66 +1,134 @@
-"""From a model to a library: meet the user's TVM, rewrite for it, and build."""
+"""From a model to its files: meet the user's TVM, rewrite for it, build, tune and deliver."""
 
 from __future__ import annotations
 
-import dataclasses
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from onnx_rewrite.backends import gate
-from onnx_rewrite.backends.process import TVMProcess
+from onnx_rewrite.backends.process import JobError, TVMProcess
+from onnx_rewrite.backends.recipe import Recipe
 from onnx_rewrite.backends.releases import Release
-from onnx_rewrite.base.errors import SaveError, TVMError
-from onnx_rewrite.compile.build import Build
+from onnx_rewrite.base.errors import BlockedError, SaveError, TVMError
+from onnx_rewrite.compile import outputs, profile
+from onnx_rewrite.compile.build import Built, Check, Rewritten, WrongLibraryError, build
 from onnx_rewrite.compile.jobs import Jobs
-from onnx_rewrite.compile.outputs import Compiled, Files
+from onnx_rewrite.compile.outputs import Compiled, Files, Kernel
 from onnx_rewrite.compile.settings import Settings
-from onnx_rewrite.engine import rulesets
+from onnx_rewrite.compile.tuning import Tuner
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.pipeline.record import Record
+from onnx_rewrite.storage import signals
+from onnx_rewrite.tvm_side import records
 
 _FORCE = "nothing was built, but --force would try"
 
+Rewrite = Callable[[Options], Record]
+
 
 def compile_model(
-    rewrite: Callable[[Options], Record], options: Options, path: Path, settings: Settings,
+    rewrite: Rewrite, options: Options, path: Path, settings: Settings,
     status: Callable[[str], None],
 ) -> Compiled:  # fmt: skip
     """`rewrite` rewrites the model with the options that it is given."""
     files = Files.beside(path)
     status("starting TVM")
-    try:
-        tvm = TVMProcess(settings.tvm_python, will_tune=bool(settings.tune))
-    except TVMError:
-        _refuse_what_no_tvm_takes(rewrite(options), settings)
-        raise
-    with tvm, tempfile.TemporaryDirectory(prefix="onnx-rewrite-") as scratch:
+    with signals.unwinding():
         try:
-            jobs = Jobs(tvm, settings, files, Path(scratch), status)
-            release = Release(tvm.importer, tvm.version, jobs.machine.device_kind)
-            options = dataclasses.replace(options, target=release.refine(options.target))
-            is_fast = settings.pipeline != "stock" and jobs.machine.has_schedules
-            record = rewrite(
-                _with_fusions(options) if is_fast and tvm.importer == "relax" else options
-            )
-            files.refuse_input(record)
-            if not settings.force:
-                gate.refuse_blockers(record, release, _FORCE)
-            jobs.notes += filter(None, [release.warning(record.targets)])
-            compiled = Build(record, files, settings, jobs).run()
-        except OSError as error:
-            raise SaveError(f"cannot work in {scratch}: {error.strerror or error}") from None
-    compiled.blockers = gate.blockers(record, release) if settings.force else []
-    return compiled
+            tvm = TVMProcess(settings.tvm_python, will_tune=bool(settings.tune))
+        except TVMError:
+            _refuse_what_no_tvm_takes(rewrite(options), settings)
+            raise
+        with tvm:
+            try:
+                jobs = Jobs(tvm, settings, files, status)
+                return _Compilation(rewrite, options, files, settings, jobs).run()
+            except OSError as error:
+                raise SaveError(f"cannot work in {tvm.folder}: {error.strerror or error}") from None
 
 
-def _with_fusions(options: Options) -> Options:
-    """Our schedules know the standard ops. Whoever leaves the default rules out gets no more."""
-    rules = rulesets.split(options.rules)
-    if "default" not in rules or "fuse" in rules:
-        return options
-    rules.insert(rules.index("default"), "fuse")
-    return dataclasses.replace(options, rules=rules)
+class _Compilation:
+    def __init__(
+        self, rewrite: Rewrite, options: Options, files: Files, settings: Settings, jobs: Jobs
+    ) -> None:
+        self.rewrite, self.options = rewrite, options
+        self.files, self.settings, self.jobs = files, settings, jobs
+        self.release = Release(jobs.tvm.importer, jobs.tvm.version, jobs.machine.device_kind)
+
+    def run(self) -> Compiled:
+        jobs, tvm = self.jobs, self.jobs.tvm
+        built, check = self._untuned()
+        made = Compiled([], tvm.importer, tvm.version, jobs.machine.target, notes=jobs.notes)
+        made.latency = {} if built.seconds is None else {"untuned": built.seconds}
+        if jobs.log:
+            tuner = Tuner(built, check, self.settings, jobs.log)
+            tuned = tuner.better(self._to_tune(built.model))
+            made.is_tuned, made.tuning, built = bool(tuned), tuner.tuning, tuned or built
+            made.latency |= tuner.latency
+        record = built.model.record
+        made.pipeline, made.is_cross = built.model.recipe.pipeline, built.is_cross
+        made.verified, made.checks = built.verdict.verified, built.verdict.checks
+        made.unscheduled = profile.unscheduled(record, built.library)
+        made.blockers = gate.blockers(record, self.release) if self.settings.force else []
+        if made.latency:
+            jobs.status("timing onnxruntime")
+            if (seconds := check.reference.seconds(built.model.folder)) is not None:
+                made.latency["onnxruntime"] = seconds
+        if self.settings.profile:
+            made.profile = self._profile(built, check)
+        jobs.status(f"writing {self.files.library}")
+        made.files = outputs.deliver(self.files, built.library, record, made)
+        return made
+
+    def _rewritten(self, pipeline: str) -> Rewritten:
+        recipe = Recipe(self.release, pipeline)
+        record = self.rewrite(recipe.options(self.options))
+        self.files.refuse_input(record)
+        if not self.settings.force:
+            gate.refuse_blockers(record, self.release, _FORCE)
+        if (warning := self.release.warning(record.targets)) and warning not in self.jobs.notes:
+            self.jobs.notes.append(warning)
+        return Rewritten(record, recipe, self.settings, self.jobs)
+
+    def _untuned(self) -> tuple[Built, Check]:
+        """Right comes before fast: where our pipeline fails, TVM's own has its turn."""
+        asked, notes = self.settings.pipeline, self.jobs.notes
+        if asked == "fast" and not self.jobs.machine.has_schedules:
+            notes.append("the stock pipeline built it, as the fast one has nothing for this target")
+        if asked == "stock" or not self.jobs.machine.has_schedules:
+            return self._checked(self._rewritten("stock"))
+        try:
+            return self._checked(self._rewritten("fast"))
+        except (JobError, WrongLibraryError) as error:
+            try:
+                model = self._rewritten("stock")
+            except BlockedError:
+                raise error from None
+            why = error.cause if isinstance(error, WrongLibraryError) else error
+        notes.append(
+            f"it fell back to the stock pipeline, which is slower: with the fast one, {why}"
+        )
+        return self._checked(model)
+
+    def _checked(self, model: Rewritten) -> tuple[Built, Check]:
+        check = Check(model, self.settings, self.jobs)
+        return build(model, check, self.files.library.suffix), check
+
+    def _to_tune(self, model: Rewritten) -> Rewritten:
+        is_other = self.jobs.machine.tunes_stock and model.recipe.pipeline != "stock"
+        return self._rewritten("stock") if is_other else model
+
+    def _profile(self, built: Built, check: Check) -> list[Kernel]:
+        jobs = self.jobs
+        if built.seconds is None or self.settings.rpc_tracker:
+            jobs.notes.append("there is no profile, as the library was not run on this machine")
+            return []
+        try:
+            calls = jobs.do(records.Profile(jobs.platform, built.library, check.feeds[0]))
+        except JobError as error:
+            jobs.notes.append(f"there is no profile: {error.cause}")
+            return []
+        return profile.kernels(calls, built.model.record, built.library)
 
 
 def _refuse_what_no_tvm_takes(record: Record, settings: Settings) -> None:

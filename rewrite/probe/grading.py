@@ -12,7 +12,10 @@ from typing import Any, NamedTuple
 
 import onnx
 
+from onnx_rewrite.backends.modes import MODES
 from onnx_rewrite.backends.process import TVMProcess
+from onnx_rewrite.backends.recipe import Recipe
+from onnx_rewrite.backends.releases import Release
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.schema import SOFTMAX_OPS
 from onnx_rewrite.pipeline import repairs, verdicts
@@ -60,6 +63,24 @@ class Grader:
         return self.grade_together([case])[0]
 
     def grade_together(self, cases: Sequence[Case]) -> list[Grade]:
+        """For the fast pipeline they are rewritten as `compile` does it. The worst grade counts."""
+        ways: list[tuple[Options, list[str]]] = []
+        for mode in self.modes:
+            options = self._options_in(mode)
+            if (modes := next((m for other, m in ways if other == options), None)) is None:
+                ways.append((options, modes := []))
+            modes.append(mode)
+        graders = [replace(self, options=options, modes=modes) for options, modes in ways] or [self]
+        every = zip(*(grader._grade_alike(cases) for grader in graders), strict=True)
+        return [next((g for g in grades if g.mark in FAILING), grades[0]) for grades in every]
+
+    def _options_in(self, mode: str) -> Options:
+        how = MODES[self.tvm.importer][mode]
+        release = Release(self.tvm.importer, self.tvm.version, how.device_kind)
+        is_fast = how.pipeline == "fast"
+        return Recipe(release, "fast").options(self.options) if is_fast else self.options
+
+    def _grade_alike(self, cases: Sequence[Case]) -> list[Grade]:
         """Those that can share a build do. A case that fails there is judged by its own."""
         prepared = [self._prepare(case) for case in cases]
         groups: dict[tuple[Any, ...], list[_Trial]] = {}
@@ -98,8 +119,8 @@ class Grader:
         if blocker and not self.run_blocked:
             return Grade("blocked", str(blocker))
         modes = list(self.modes)
-        if "build" in modes and verdicts.needs_vm(record.model):
-            modes.remove("build")
+        if {"build", "fast-build"} & set(modes) and verdicts.needs_vm(record.model):
+            modes = [mode for mode in modes if MODES[self.tvm.importer][mode].executor != "graph"]
         if "unfrozen" in modes and verdicts.needs_frozen_weights(record.model):
             modes.remove("unfrozen")
         if {"vm", "unfrozen"} <= set(modes) and not record.proto.graph.initializer:
@@ -135,7 +156,7 @@ class Grader:
 
     def shrink(self, case: Case, grade: Grade) -> tuple[Case, Grade]:
         """The smallest part of a case that gets this grade too, with its own cause."""
-        alone = replace(self, modes=[grade.mode] if grade.mode else ())
+        alone = replace(self, modes=[grade.mode] if grade.mode else self.modes)
         grades = [grade]
 
         def fails(part: Case) -> bool:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import errno
+import io
 import os
+import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from onnx_rewrite.base.errors import SaveError
+from onnx_rewrite.storage import signals
 
 _DESCRIPTORS = "/proc/self/fd"
 
@@ -48,6 +51,31 @@ def staged(path: Path, beside: Path | None = None) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def replace_together(contents: Mapping[Path, Path | bytes | None]) -> None:
+    """Files of one folder, each a copy of a file, some bytes, or to be removed.
+
+    All are written in full before the first takes its name. The last one names the others, so it
+    is gone while they change: a kill in that moment leaves a set that cannot be loaded.
+    """
+    last = list(contents)[-1]
+    with ExitStack() as outer, ExitStack() as files:
+        for path in reversed(list(contents)):  # they take their names the other way round
+            if (content := contents[path]) is not None:
+                file = files.enter_context(staged(path))
+                with (
+                    content.open("rb")
+                    if isinstance(content, Path)
+                    else io.BytesIO(content) as source
+                ):
+                    shutil.copyfileobj(source, file, 1 << 20)
+                file.flush()
+                os.fsync(file.fileno())
+        outer.enter_context(alone_in(last.parent))
+        outer.enter_context(signals.postponed())
+        for path in (last, *(path for path, content in contents.items() if content is None)):
+            path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -25,8 +26,45 @@ def host_target() -> str:
     return f"llvm -mtriple={platform.machine()}-linux-gnu" if sys.platform == "linux" else "llvm"
 
 
+def tells_cpu_features() -> bool:
+    """As Relay's TVM does from 0.14 on."""
+    from tvm.target import codegen
+
+    return hasattr(codegen, "llvm_get_cpu_features")
+
+
+def numpy_cpu_features() -> dict[str, bool]:
+    import numpy as np
+
+    core = "core" if np.__version__.startswith("1.") else "_core"
+    return dict(import_module(f"numpy.{core}._multiarray_umath").__cpu_features__)
+
+
+def name_of(var: Any) -> str:
+    return str(getattr(var, "name_hint", None) or var.name)
+
+
 def parameter_names(mod: Any) -> list[str]:
-    return [str(getattr(var, "name_hint", None) or var.name) for var in mod["main"].params]
+    return list(map(name_of, mod["main"].params))
+
+
+def gives_tensors(expr: Any) -> bool:
+    """Of an expression in Relax: one, or a tuple, and no shape or number."""
+    described = expr.ty if hasattr(expr, "ty") else expr.struct_info
+    return type(described).__name__.startswith(("Tensor", "Tuple"))
+
+
+def cpu() -> Any:
+    import tvm
+
+    return tvm.cpu()
+
+
+def view(array: Any) -> Any:
+    """A tensor over the array's own memory."""
+    import tvm
+
+    return (tvm.nd if importer() == "relay" else tvm.runtime).from_dlpack(array)
 
 
 def tensor(array: Any, device: Any) -> Any:

@@ -16,6 +16,7 @@ from .messages import Refusal
 OLDEST_ARCH = "sm_75"  # that CUDA 13 compiles for
 # Every GPU has these limits. TVM's schedules read them, and a bare `cuda` lacks them.
 LIMITS = {"max_threads_per_block": 1024, "max_shared_memory_per_block": 48 << 10}
+_KEEP_SOURCE = "TVM_COMPILE_FORCE_FALLBACK"
 _GET_CUDA = "install our extra `cuda` in TVM's Python"
 
 
@@ -91,7 +92,12 @@ def find_compiler() -> str:
 
 def keeps_source() -> bool:
     """With no driver, TVM stores the kernels as CUDA C, and compiles them when they are loaded."""
-    return compat.importer() == "relax" and not _has_runtime()
+    return compat.importer() == "relax" and (_KEEP_SOURCE in os.environ or not _has_runtime())
+
+
+def build_for_any_gpu() -> None:
+    """Relax would store a cubin, which loads on the GPUs of one generation only."""
+    os.environ[_KEEP_SOURCE] = "1"
 
 
 def _check_architecture(target: Any) -> None:
@@ -109,8 +115,8 @@ def survey(target: Any, is_guessed: bool) -> list[str]:
     notes = []
     if is_guessed:
         notes.append(
-            f"with no GPU to ask, it is built for {OLDEST_ARCH}; "
-            "--tvm-target 'cuda -arch=sm_90' names another"
+            f"with no GPU to ask, it is built for {OLDEST_ARCH} and later; "
+            "--tvm-target 'cuda -arch=sm_90' names one"
         )
     if not (missing := find_compiler()):
         _check_architecture(target)
@@ -118,9 +124,9 @@ def survey(target: Any, is_guessed: bool) -> list[str]:
         notes.append(f"its kernels were not compiled, as {missing}")
     else:
         raise Refusal(missing)
-    if keeps_source():
+    if keeps_source() and (is_guessed or not _has_runtime()):
         notes.append(
-            "with no driver, TVM stores the kernels as CUDA C: the machine that loads the library "
+            "TVM stores the kernels as CUDA C: the machine that loads the library "
             "compiles them, and needs a CUDA compiler"
         )
     return notes

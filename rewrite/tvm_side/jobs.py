@@ -1,132 +1,123 @@
-"""What the server can be asked to do. A job is a dict, and so is its result."""
+"""Do each of the jobs in `records.py`."""
 
 from __future__ import annotations
 
 import os
 import statistics
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from . import gpu, profiling, runner
-from .machine import Machine, guesses_architecture
+from . import executors, gpu, recipe, records
+from .machine import Machine
 from .messages import Refusal, send
-from .recipe import Imported, has_schedules
+from .records import Description, Library
 from .tuning import session as tuning
 
 _TIMINGS = 7
 _TIMING_SECONDS = 5  # a slow model is timed fewer times
 
 
-def attempt(job: dict[str, Any]) -> dict[str, Any]:
-    """Take a model as far as the stage `until`, in memory: import, compile or run."""
+def attempt(job: records.Attempt) -> None:
     import numpy as np
 
     os.environ.setdefault("TVM_NUM_THREADS", "1")
     os.environ.setdefault("TVM_BIND_THREADS", "0")  # or all such jobs at a time share core 0
-    machine = Machine(job)
-    if job["until"] == "run":
+    machine = Machine(job.platform)
+    if job.until == "run":
         machine.check_reach()
     if machine.is_cuda and (missing := gpu.find_compiler()):
         raise Refusal(missing)
-    model = Imported(job, machine)
-    if job["until"] == "import":
-        return {}
+    model = recipe.imported(job.source, machine, job.library or "")
+    if job.until == "import":
+        return
     send(stage="compile")
     built = model.build()
-    if job["until"] == "compile":
-        return {}
-    if job.get("library"):  # TVM's JIT optimises whatever level the target names
-        model.export(built, job["library"])
-        built = runner.load(job["library"], None)
+    for kernel, cause in model.unscheduled.items():
+        if cause:
+            raise RuntimeError(f"our schedule failed on the kernel {kernel}: {cause}")
+    if job.until == "compile":
+        return
+    library = model.export(built) if job.library else model.library()
     send(stage="run")
-    running = runner.Runner(built, model.executor, machine.device())
-    for names, source, destination in job["runs"]:
+    if job.library:  # TVM's JIT optimises whatever level the target names
+        executor = executors.loaded(library, machine.device())
+    else:
+        executor = executors.in_memory(library, built, machine.device())
+    for names, source, destination in job.runs:
         given = _arrays(source)
         arrays = [given[names.index(name)] for name in model.onnx_names if name in names]
-        np.savez(destination, *running.run(model.input_names, arrays))
-    return {}
+        np.savez(destination, *executor.run(arrays))
 
 
-def describe(job: dict[str, Any]) -> dict[str, Any]:
-    """What can be done for the job's target."""
-    machine = Machine(job)
-    return {
-        "target": str(machine.target),
-        "device_kind": str(machine.target.kind.name),
-        "out_of_reach": machine.out_of_reach(),
-        "has_schedules": has_schedules(machine),
-    }
+def describe(job: records.Job[Description]) -> Description:
+    machine = Machine(job.platform)
+    target, has_schedules = machine.target, recipe.has_schedules(machine)
+    kind = str(target.kind.name)
+    return Description(str(target), kind, machine.out_of_reach(), has_schedules, machine.lacking())
 
 
-def survey(job: dict[str, Any]) -> dict[str, Any]:
-    """Look for whatever would stop the later jobs, and describe the machine."""
-    machine = Machine(job)
-    if not job["library"].endswith(".tar"):
+def survey(job: records.Survey) -> Description:
+    machine = Machine(job.platform)
+    if not job.library.endswith(".tar"):
         machine.check_linker()
     machine.check_tracker()
-    tuning.check(job, machine)
+    tunes_stock = tuning.check(job, machine)
     if machine.is_cuda:
-        for note in gpu.survey(machine.target, guesses_architecture(job["target"])):
+        for note in gpu.survey(machine.target, machine.guesses_architecture):
             send(note=note)
     if wider := machine.wider_vectors():
         send(note=f"this CPU has {wider}: --tvm-target 'llvm -mcpu=native' would be much faster")
-    return describe(job)
+    return replace(describe(job), tunes_stock=tunes_stock)
 
 
-def build(job: dict[str, Any]) -> dict[str, Any]:
-    """The untuned library."""
-    model = Imported(job, Machine(job))
+def build(job: records.Build) -> Library:
+    model = recipe.imported(job.source, Machine(job.platform), job.library)
     send(stage="compile", status="building")
-    model.export(model.build(), job["library"])
-    return {"inputs": model.input_names}
+    return model.export(model.build())
 
 
-def run(job: dict[str, Any]) -> dict[str, Any]:
-    """Run each library on each set of inputs, and time them by turns on the first."""
+def run(job: records.Run) -> list[float]:
+    """The libraries are timed by turns."""
     import numpy as np
 
-    machine = Machine(job)
+    machine = Machine(job.platform)
     send(status="waiting for the device" if machine.tracker else "loading the library")
-    session, weights = machine.session(), _arrays(job["weights"])
+    session = machine.session()
     send(stage="run", status="running the library")
-    device = machine.device(session)
-    runners = [
-        runner.Runner(runner.load(path, session), job["executor"], device, session is not None)
-        for path in job["libraries"]
-    ]
-    for number, feeds in reversed(list(enumerate(job["feeds"]))):
-        for i, each in enumerate(runners):
-            outputs = each.run(job["inputs"], _arrays(feeds) + weights)
-            np.savez(f"{job['libraries'][i]}.{number}.npz", *outputs)
+    running = [executors.loaded(each, machine.device(session), session) for each in job.libraries]
+    for number, feeds in reversed(list(enumerate(job.feeds))):
+        for each in running:
+            np.savez(job.outputs(each.library, number), *each.run(_arrays(feeds)))
     send(status="timing the library")
     rounds: list[list[float]] = []
-    deadline, least = time.monotonic() + _TIMING_SECONDS, 3 if len(runners) > 1 else 1
+    deadline, least = time.monotonic() + _TIMING_SECONDS, 3 if len(running) > 1 else 1
     while len(rounds) < least or (len(rounds) < _TIMINGS and time.monotonic() < deadline):
-        rounds.append([each.seconds() for each in runners])
-    return {"seconds": [statistics.median(r[i] for r in rounds) for i in range(len(runners))]}
+        rounds.append([each.seconds() for each in running])
+    return [statistics.median(r[i] for r in rounds) for i in range(len(running))]
 
 
-def profile(job: dict[str, Any]) -> dict[str, Any]:
-    """The kernel calls of one run on the first set of inputs."""
-    machine, path = Machine(job), job["library"]
+def profile(job: records.Profile) -> list[tuple[str, float]]:
     send(stage="run", status="profiling the library")
-    module, device = runner.load(path, None), machine.device()
-    arrays = _arrays(job["feeds"][0]) + _arrays(job["weights"])
-    if job["executor"] == "relax_vm":
-        return {"calls": profiling.relax_calls(module, device, arrays)}
-    feeds = {name: arrays[i] for i, name in enumerate(job["inputs"])}
-    return {"calls": profiling.relay_calls(path, module, job["executor"], device, feeds)}
+    executor = executors.loaded(job.library, Machine(job.platform).device())
+    executor.run(_arrays(job.feeds))
+    return executor.profile()
 
 
-def _arrays(path: str | None) -> list[Any]:
+def _arrays(path: str) -> list[Any]:
     import numpy as np
 
-    if path is None:
-        return []
     with np.load(path) as data:
         return [data[f"arr_{i}"] for i in range(len(data.files))]
 
 
-BY_NAME = {
-    job.__name__: job for job in (attempt, describe, survey, build, run, profile, tuning.tune)
+BY_KIND: dict[type, Callable[[Any], object]] = {
+    records.Attempt: attempt,
+    records.Describe: describe,
+    records.Survey: survey,
+    records.Build: build,
+    records.Run: run,
+    records.Profile: profile,
+    records.Tune: tuning.tune,
 }

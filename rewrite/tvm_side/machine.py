@@ -12,15 +12,14 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from . import gpu
+from . import compat, cpus, gpu, linking
 from .compat import host_target
 from .messages import Refusal, gist
+from .records import Platform
 
 _SAME_ARCH = {"arm64": "aarch64", "amd64": "x86_64"}
 _SYSTEMS = {"android": "android", "linux": "linux", "apple": "darwin", "windows": "win32"}
 _CONNECT_SECONDS = 20
-_FEATURES = "llvm_get_cpu_features"  # which Relay has from 0.14 on
-_WIDE = {"avx512f": "AVX-512", "avx2": "AVX2"}
 _TRIPLES = ("x86_64-linux-gnu", "aarch64-linux-gnu", "riscv64-linux-gnu")
 
 
@@ -69,16 +68,23 @@ def as_flags(target: str | Mapping[str, Any]) -> str:
 
 
 class Machine:
-    def __init__(self, job: Mapping[str, Any]) -> None:
-        self.tracker: tuple[str, int, str] | None = job.get("tracker")
-        self.target = parse_target(job["target"] or "llvm")
+    def __init__(self, given: Platform) -> None:
+        self.tracker, self._cc = given.tracker, given.cc
+        self.target = parse_target(given.target or "llvm")
         self.triple = str((self.target.host or self.target).attrs.get("mtriple", ""))
-        self._cc: str | None = job.get("cc")
+        self.guesses_architecture = self.is_cuda and _guesses_architecture(given.target or "")
+        if self.guesses_architecture:
+            gpu.build_for_any_gpu()
+
+    @property
+    def system(self) -> str:
+        """As `sys.platform` names it."""
+        named = (name for word, name in _SYSTEMS.items() if word in self.triple)
+        return next(named, "") if self.triple else sys.platform
 
     @property
     def is_foreign(self) -> bool:
-        system = next((name for word, name in _SYSTEMS.items() if word in self.triple), "")
-        return bool(self.triple) and (_arch(self.triple), system) != (_arch(""), sys.platform)
+        return (_arch(self.triple), self.system) != (_arch(""), sys.platform)
 
     @property
     def is_cuda(self) -> bool:
@@ -98,14 +104,14 @@ class Machine:
 
     def wider_vectors(self) -> str:
         """What this CPU has, if the target leaves it unused for want of an `-mcpu`."""
-        from tvm.target import codegen
-
         given = settings(str(self.target))
         is_generic = given["kind"] == "llvm" and not (given.get("mcpu") or given.get("mattr"))
-        if not is_generic or self.is_foreign or self.tracker or not hasattr(codegen, _FEATURES):
-            return ""
-        features = set(map(str, getattr(codegen, _FEATURES)(parse_target("llvm -mcpu=native"))))
-        return next((name for feature, name in _WIDE.items() if feature in features), "")
+        return cpus.widest_vectors() if is_generic and not (self.is_foreign or self.tracker) else ""
+
+    def lacking(self) -> list[str]:
+        """The features that the library may use, and that the CPU that runs it here has not."""
+        is_local = self.target.kind.name == "llvm" and not (self.is_foreign or self.tracker)
+        return cpus.lacking(self.target.export()) if is_local else []
 
     def check_reach(self) -> None:
         if why := self.out_of_reach():
@@ -124,7 +130,8 @@ class Machine:
     def compiler(self) -> list[str]:
         """The command that links for this machine; empty to leave the choice to TVM."""
         if self._cc:
-            return shlex.split(self._cc)
+            is_posix = os.name == "posix"  # else a backslash is part of a path
+            return [word.strip('"') for word in shlex.split(self._cc, posix=is_posix)]
         if not self.is_foreign:
             return []
         arch, *rest = (part for part in self.triple.split("-") if part not in ("unknown", "pc"))
@@ -133,13 +140,8 @@ class Machine:
 
     def linker(self) -> Any:
         """For `export_library`."""
-        if not (command := self.compiler()):
-            return None
-        try:
-            from tvm.support import cc
-        except ImportError:
-            from tvm.contrib import cc
-        return cc.cross_compiler(command[0], command[1:])
+        command = self.compiler()
+        return linking.linker(command, self.system) if command else None
 
     def check_linker(self) -> None:
         command = self.compiler()
@@ -149,6 +151,8 @@ class Machine:
                 "write a .tar of object files, which TVM links when the board loads it"
             )
         usual = [os.environ.get("CXX", ""), os.environ.get("CC", ""), "g++", "gcc", "clang++", "cc"]
+        if sys.platform == "win32":
+            usual = [os.environ.get("TVM_WIN_CC", "clang")]
         if not any(shutil.which(name) for name in command[:1] or usual if name):
             wanted = repr(command[0]) if command else "C++ compiler"
             raise Refusal(f"there is no {wanted} to link the library with; name one with --cc")
@@ -200,7 +204,7 @@ def parse_target(given: str) -> Any:
             config = settings(str(target))
         config = {**host, **(config or {})}
         if config.get("mcpu") == "native":  # which LLVM would ignore
-            config["mcpu"] = str(tvm.target.codegen.llvm_get_system_cpu())
+            config = cpus.native(config)
         _check_cpu(config)
         # MetaSchedule splits its loops by it.
         config.setdefault("num-cores", max(1, tvm.runtime.num_threads()))
@@ -211,7 +215,7 @@ def parse_target(given: str) -> Any:
         raise Refusal(f"TVM does not take the target {given!r}: {gist(error)}") from None
 
 
-def guesses_architecture(given: str) -> bool:
+def _guesses_architecture(given: str) -> bool:
     import tvm
 
     config = settings(given)
@@ -220,17 +224,15 @@ def guesses_architecture(given: str) -> bool:
 
 def _check_cpu(config: Mapping[str, Any]) -> None:
     """LLVM only warns of a CPU that the architecture does not have, and builds for a plain one."""
-    from tvm.target import Target, codegen
+    from tvm.target import codegen
 
-    def has_cpu(triple: str) -> bool:
-        known = codegen.llvm_get_cpu_archlist(Target({"kind": "llvm", "mtriple": triple}))
-        return cpu in set(map(str, known))
-
-    cpu, triple = config.get("mcpu"), config.get("mtriple") or codegen.llvm_get_system_triple()
-    if cpu in (None, "generic") or not hasattr(codegen, _FEATURES) or has_cpu(triple):
+    cpu = config.get("mcpu")
+    if cpu is None or cpu == "generic" or not compat.tells_cpu_features():
+        return
+    if cpus.exists(cpu, triple := config.get("mtriple") or codegen.llvm_get_system_triple()):
         return
     built_in = set(map(str, codegen.llvm_get_targets()))
     others = [each for each in _TRIPLES if _arch(each) in built_in]
-    fitting = next(filter(has_cpu, others), None)
+    fitting = next((each for each in others if cpus.exists(cpu, each)), None)
     advice = f"; for a cross build, give -mtriple={fitting}" if fitting else ""
     raise Refusal(f"LLVM knows no CPU {cpu!r} of {_arch(triple)}{advice}")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 from typing import Any, TextIO
+
+from .records import encode
 
 _channel: list[TextIO] = []
 
@@ -20,7 +21,7 @@ def take_stdout() -> None:
 
 
 def send(**fields: Any) -> None:
-    print(json.dumps(fields), file=_channel[0])
+    print(encode(fields), file=_channel[0])
 
 
 def gist(error: object) -> str:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import faulthandler
 import gc
-import json
 import os
 import queue
+import shutil
 import signal
 import sys
 import threading
@@ -20,11 +20,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from . import compat, gpu, jobs, messages
+from . import compat, gpu, jobs, messages, records
 from .messages import Refusal, send
 
 
-def main(will_tune: bool) -> None:
+def main(will_tune: bool, folder: str) -> None:
+    """`folder` is the client's temporary one."""
     messages.take_stdout()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TOPHUB_LOCATION", "NONE")  # or Relay downloads logs, and applies them
@@ -46,30 +47,31 @@ def main(will_tune: bool) -> None:
     send(result={"importer": importer, "version": version})
     send(ended=0)
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
-    threading.Thread(target=_read, args=(requests,), daemon=True).start()
+    threading.Thread(target=_read, args=(requests, folder), daemon=True).start()
     while hasattr(os, "fork"):
-        job = json.loads(requests.get())
+        job = records.decode(requests.get())
         if (child := os.fork()) == 0:
             _do_and_exit(job)
         status = os.waitpid(child, 0)[1]
         send(ended=-os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
-    _do_and_exit(json.loads(requests.get()))
+    _do_and_exit(records.decode(requests.get()))
 
 
-def _read(requests: queue.SimpleQueue[str]) -> None:
+def _read(requests: queue.SimpleQueue[str], folder: str) -> None:
     """However the client ends, our stdin closes, and neither a job nor its builders may go on."""
     for line in os.fdopen(os.dup(0)):
         requests.put(line)
+    shutil.rmtree(folder, ignore_errors=True)  # a client that was killed has left it
     if hasattr(os, "killpg"):
         os.killpg(0, signal.SIGKILL)
     os._exit(0)
 
 
-def _do_and_exit(job: dict[str, Any]) -> None:
+def _do_and_exit(job: records.Job[Any]) -> None:
     try:
-        if job.get("timeout"):  # a watchdog in C, which a TVM that holds the GIL cannot stall
-            faulthandler.dump_traceback_later(job["timeout"], exit=True)
-        send(result=jobs.BY_NAME[job["do"]](job))
+        if isinstance(job, records.Attempt):  # a watchdog in C, which the GIL cannot stall
+            faulthandler.dump_traceback_later(job.timeout, exit=True)
+        send(result=jobs.BY_KIND[type(job)](job))
     except Refusal as refusal:
         send(refusal=str(refusal))
     except Exception as error:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import bisect
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from onnx_rewrite.backends.modes import MODES
-from onnx_rewrite.backends.process import TVMProcess
+from onnx_rewrite.backends.process import Run, TVMProcess
+from onnx_rewrite.backends.recipe import Recipe
 from onnx_rewrite.backends.releases import Release
 from onnx_rewrite.base import text
+from onnx_rewrite.base.errors import ModelError
 from onnx_rewrite.base.records import Blocker
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.graph import dtypes, skeleton
@@ -22,8 +24,10 @@ from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.protos import ModelProto, ValueInfoProto
 from onnx_rewrite.pipeline import stages, verdicts
 from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.targets.relax.symbolic import symbolic
 from onnx_rewrite.targets.target import Targets
+from onnx_rewrite.tvm_side.records import Describe, Description, Platform
 from onnx_rewrite.verify import inputs, pieces, repro
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, not_finite, tensors_in
 from onnx_rewrite.verify.divergence import is_one_step
@@ -94,8 +98,9 @@ class InTVM:
         outputs = [value.name for value in model.model.graph.outputs]
         path = path or model.scratch.write(self._piece(model.nodes, outputs, self._own_inputs()))
         feeds = [{v.name: each[v.name] for v in inputs.fed(model.model)} for each in feeds]
-        machine = self.tvm.do({"do": "describe", "target": self.target})
-        self._meet(Release(self.tvm.importer, self.tvm.version, machine["device_kind"]))
+        machine = self.tvm.do(Describe(Platform(self.target)))
+        self._release = Release(self.tvm.importer, self.tvm.version, machine.device_kind)
+        self._meet(self._release)
         for mode in self._modes(machine):
             self.mode = mode
             self._check_mode(path, feeds, outputs, expected, save_to)
@@ -106,7 +111,7 @@ class InTVM:
                 "note", "TVM's own pipeline has no such error, and `compile` falls back on that"
             )
         if MODES[self.tvm.importer][self.mode].until != "run" and not self.findings.failed:
-            self.findings.add("gap", f"compiled, but not run: {machine['out_of_reach']}")
+            self.findings.add("gap", f"compiled, but not run: {machine.out_of_reach}")
 
     def _meet(self, release: Release) -> None:
         """Judge the model for this very TVM, whatever it was rewritten for."""
@@ -130,16 +135,26 @@ class InTVM:
         target = f" for {self.target}" if self.target else ""
         return f"{self.tvm.importer.capitalize()} of TVM {self.tvm.version}{target}"
 
-    def _modes(self, machine: Mapping[str, Any]) -> list[str]:
-        """TVM's own way first."""
+    def _modes(self, machine: Description) -> list[str]:
+        """TVM's own ways first, and last the one that `compile` ships."""
+        stock, fast = ["vm"], "fast"
         if self.tvm.importer == "relay":
-            return ["vm"] if verdicts.needs_vm(self.model.model) else ["vm", "build"]
-        modes = ["vm", "fast"]
-        if machine["device_kind"] == "cuda":
-            modes = [
-                f"{m}{'-build' * bool(machine['out_of_reach'])}" for m in ("cuda", "cuda-fast")
-            ]
-        return modes if machine["has_schedules"] else modes[:1]
+            if not verdicts.needs_vm(self.model.model):
+                stock, fast = ["vm", "build"], "fast-build"
+        elif machine.device_kind == "cuda":
+            ending = "-build" if machine.out_of_reach else ""
+            stock, fast = [f"cuda{ending}"], f"cuda-fast{ending}"
+        return [*stock, fast] if machine.has_schedules else stock
+
+    def _in_tvm(self, path: Path, feeds: Sequence[Feeds], only_import: bool = False) -> Run:
+        """The fast pipeline gets the model as `compile` would rewrite it."""
+        if MODES[self.tvm.importer][self.mode].pipeline == "fast":
+            try:
+                record = rewrite_model(path, Recipe(self._release, "fast").options(Options()))
+            except ModelError as error:
+                return Run([], "import", str(error))
+            path = record.save(self.model.scratch.folder / "fast.onnx")[0]
+        return self.tvm.run(path, feeds, self.mode, self.timeout, only_import, target=self.target)
 
     def _check_mode(
         self, path: Path, feeds: Sequence[Feeds], outputs: list[str], expected: Values,
@@ -149,7 +164,7 @@ class InTVM:
         how = "relay.build" if mode.executor == "graph" else "the VM"
         title = f"{self._title}, with {'the fast pipeline' if mode.pipeline == 'fast' else how}"
         self.status(f"compiling in {title}")
-        run = self.tvm.run(path, feeds, self.mode, self.timeout, target=self.target)
+        run = self._in_tvm(path, feeds)
         if run.stage:
             self.findings.add("heading", title)
             self._report_failure(Failure(run.stage, run.cause), feeds, save_to)
@@ -215,7 +230,7 @@ class InTVM:
         given = {name: array for name, array in (feeds | forced).items() if name in read}
         infos = [pieces.declare(name, a.dtype.name, a.shape) for name, a in given.items()]
         path = self.model.scratch.write(self._piece(nodes, list(wants), infos))
-        run = self.tvm.run(path, [given], self.mode, self.timeout, target=self.target)
+        run = self._in_tvm(path, [given])
         if run.stage or (gots := _by_name(list(wants), run.outputs[0], wants)) is None:
             return None
         # The user's tolerance is meant for the outputs.
@@ -293,9 +308,7 @@ class InTVM:
     def _run(self, trial: Trial, only_import: bool = False) -> Failure | list[Comparison]:
         path = self.model.scratch.write(trial.proto)
         has_all = all(info.name in trial.feeds for info in trial.proto.graph.input)
-        run = self.tvm.run(
-            path, [trial.feeds] * has_all, self.mode, self.timeout, only_import, target=self.target
-        )
+        run = self._in_tvm(path, [trial.feeds] * has_all, only_import)
         if run.stage:
             return Failure(run.stage, run.cause)
         names = [output.name for output in trial.proto.graph.output]

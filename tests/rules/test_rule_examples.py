@@ -16,6 +16,7 @@ RULES = list(rulesets.built_in_rules().values())
 EXAMPLES = [example for rule in RULES for example in examples.of(rule)]
 FIRING = [example for example in EXAMPLES if example.fires]
 FIRING = [example for example in FIRING if example.target != "relax-cuda"]  # see test_cuda.py
+FIRING = [e for e in FIRING if e.target != "relax-fast"]  # see test_fast_kernels.py
 
 
 def name(example):

@@ -56,6 +56,7 @@ def _ints(*values):
 
 IMAGE = {"n": 2, "h": 9, "w": 13}
 FOUR_BITS = "com.microsoft.MatMulNBits<K = 256, N = 300, bits = 4, block_size = 32>"
+RAGGED = "com.microsoft.MatMulNBits<K = 70, N = 21, block_size = 32"
 CASES = {
     "matmul": Case(
         {"x": ["n", "s", 70], "row": [1, 70]},
@@ -142,4 +143,27 @@ CASES = {
         {"w": _bytes("uint8", 300, 8, 16), "scales": (2400,)},
         {"s": 13},
     ),
+    "zero_points": Case(
+        {"x": ["s", 70], "row": [70]},
+        f"""y0 = {RAGGED}, bits = 4>(x, four, scales, packed, , bias)
+            y1 = {RAGGED}, bits = 4>(row, four, scales, fractional)
+            y2 = {RAGGED}, bits = 8>(x, eight, scales)  y3 = {RAGGED}, bits = 2>(x, two, scales)""",
+        {"two": _bytes("uint8", 21, 3, 8), "four": _bytes("uint8", 21, 3, 16)}
+        | {"eight": _bytes("uint8", 21, 3, 32), "packed": _bytes("uint8", 21, 2)}
+        | {"scales": (63,), "fractional": (21, 3), "bias": (21,)},
+        {"s": 13},
+    ),
 }
+
+
+def nonfinite_activations():
+    """By themselves and as epilogues, with inputs that hold NaN and infinity."""
+    case = Case(
+        {"x": [9, 40]},
+        """y0 = Relu(x)  y1 = Clip(x, low, high)  y2 = Clip(x, low)  y3 = HardSigmoid(x)
+           p = MatMul(x, w)  r = Relu(p)  y4 = Clip(r, , high)""",
+        {"low": np.float32(-0.5), "high": np.float32(1), "w": (40, 40)},
+    )
+    feeds = case.feeds()
+    feeds["x"][[0, 1, 2], [3, 39, 17]] = np.nan, np.inf, -np.inf
+    return case.model(), feeds

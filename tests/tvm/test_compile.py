@@ -1,9 +1,12 @@
 """`compile` without tuning, in both real TVMs."""
 
 import json
+import os
 import platform
 import re
+import signal
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -14,6 +17,8 @@ from onnx import numpy_helper
 from support import command, parse, saved
 
 from onnx_rewrite import BlockedError, TVMError, UsageError, rewrite
+from onnx_rewrite.backends.process import TVMProcess
+from onnx_rewrite.tvm_side import weights_file
 from onnx_rewrite.verify import examples, oracle
 
 MANUAL = (Path(__file__).parents[2] / "docs/compile.md").read_text()
@@ -39,13 +44,18 @@ def classifier(folder):
     return model
 
 
-def assert_right_with_the_runtime_alone(tvm, library, model):
-    feeds, folder = examples.feeds_for(model), library.parent
+def run_by_the_manual(tvm, library, feeds):
+    folder = library.parent
     np.savez(folder / "in.npz", **feeds)
     script = DEPLOY.format(manual=re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1])
     line = [tvm.python, "-c", script, library, folder / "in.npz", folder / "out.npz"]
-    subprocess.run(line, check=True)
-    with np.load(folder / "out.npz") as out:
+    return subprocess.run(line, capture_output=True, text=True, check=False)
+
+
+def assert_right_with_the_runtime_alone(tvm, library, model):
+    done = run_by_the_manual(tvm, library, feeds := examples.feeds_for(model))
+    assert done.returncode == 0, done.stderr
+    with np.load(library.parent / "out.npz") as out:
         assert oracle.mismatch(list(out.values()), oracle.answers(model, [feeds])[0][0]) == ""
 
 
@@ -70,16 +80,87 @@ def test_a_dynamic_model_becomes_a_library_that_runs_without_us(tvm, tmp_path):
     assert_right_with_the_runtime_alone(tvm, library, model)
 
 
-@pytest.mark.slow
-def test_weights_can_stay_out_of_the_library(tvm, tmp_path, capfd):
-    model = classifier(tmp_path)
-    result = rewrite(model, dims={"n": 3}, external_data="always")
-    compiled = result.compile(tmp_path / "m.so", tvm_python=tvm.python)
-    assert compiled.verified
+@pytest.mark.parametrize(
+    ("pipeline", "dims"),
+    [
+        ("fast", {"n": 3}),
+        pytest.param("fast", {}, marks=pytest.mark.slow),
+        pytest.param("stock", {"n": 3}, marks=pytest.mark.slow),
+    ],
+)
+def test_weights_apart_are_packed_and_no_others_are_taken(tvm, tmp_path, capfd, pipeline, dims):
+    model, library, weights = classifier(tmp_path), tmp_path / "m.so", tmp_path / "m.so.weights.npz"
+    result = rewrite(model, dims=dims, external_data="always")
+    compiled = result.compile(library, tvm_python=tvm.python, pipeline=pipeline)
+    assert compiled.verified and compiled.pipeline == pipeline and weights in compiled.files
     assert capfd.readouterr() == ("", "")
-    assert tmp_path / "m.so.weights.npz" in compiled.files
-    assert model.graph.initializer[0].raw_data not in compiled.files[0].read_bytes()
-    assert_right_with_the_runtime_alone(tvm, compiled.files[0], model)
+    with np.load(weights) as stored:
+        weight, stamp = stored.values()
+    is_packed = pipeline == "fast" and (tvm.importer == "relax" or bool(dims))
+    assert weight.ndim == (3 if is_packed else 2)  # in panels
+    assert weight.tobytes()[:256] not in library.read_bytes()
+    assert all(array.ctypes.data % 64 == 0 for array in weights_file.mapped(str(weights))[:-1])
+    assert_right_with_the_runtime_alone(tvm, library, model)
+
+    other = weights_file.Handle(weight.shape, "float32", lambda: [weight + 1])
+    weights_file.write(str(weights), [other], stamps_values=bool(stamp.size))
+    done = run_by_the_manual(tvm, library, examples.feeds_for(model))
+    assert done.returncode == 1 and re.search("belong.to.this.library", done.stderr)
+
+
+def test_an_earlier_librarys_weights_go_with_it(relax, tmp_path):
+    (tmp_path / "m.so.weights.npz").write_text("of an earlier library")
+    compiled = rewrite(parse(RELU)).compile(tmp_path / "m.so", tvm_python=relax.python)
+    assert sorted(tmp_path.iterdir()) == sorted(compiled.files) and len(compiled.files) == 3
+
+
+@pytest.mark.parametrize(
+    "ending", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
+def test_a_signal_leaves_the_old_library_and_no_temporary_file(relax, tmp_path, ending):
+    for name in ("tmp", "out"):
+        (tmp_path / name).mkdir()
+    (library := tmp_path / "out/m.so").write_text("the old one")
+    os.mkfifo(tmp_path / "linking")
+    (linker := tmp_path / "linker").write_text(f"#!/bin/sh\nexec sleep 600 > {tmp_path}/linking\n")
+    linker.chmod(0o755)
+    line = [sys.executable, "-m", "onnx_rewrite", "compile", saved(tmp_path, RELU), "-o", library]
+    line += ["--tvm-python", relax.python, "--cc", linker]
+    environment = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
+    with subprocess.Popen(line, env=environment) as child, (tmp_path / "linking").open() as pipe:
+        assert list((tmp_path / "tmp").iterdir())
+        child.send_signal(ending)
+        assert pipe.read() == ""  # the linker has ended too
+    assert child.returncode == -ending
+    assert list((tmp_path / "tmp").iterdir()) == []
+    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["the old one"]
+
+
+def test_a_kernel_with_no_schedule_is_counted_and_the_ir_can_be_dumped(relax, tmp_path):
+    model = saved(tmp_path, "(float[4,9] x) => (y, i) <int64[1] k = {2}> { y, i = TopK(x, k) }")
+    environment = os.environ | {"ONNX_REWRITE_DUMP_IR": str(tmp_path / "ir")}
+    flags = "-o", tmp_path / "m.so", "--tvm-python", relax.python
+    done = command("compile", model, *flags, env=environment)
+    assert re.search(
+        r"1 kernel with no schedule of ours\n +\w*topk\w*, from TopK 'y'\n", done.stdout
+    )
+    phases = [path.stem[4:] for path in sorted((tmp_path / "ir").iterdir())]
+    assert phases == ["imported", "planned", "fused", "scheduled", "lowered"]
+
+
+def test_a_schedule_that_fails_is_reported_and_is_an_error_in_the_probe(relax, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import tvm.s_tir\ndel tvm.s_tir.Schedule.vectorize")
+    (python := tmp_path / "python").write_text(
+        f'#!/bin/sh\nPYTHONPATH="{tmp_path}" exec "{relax.python}" "$@"\n'
+    )
+    python.chmod(0o755)
+    model = parse("(float[2,64] x) => (y) { y = Neg(x) }")
+    compiled = rewrite(model).compile(tmp_path / "m.so", tvm_python=python)
+    ((_, nodes, cause),) = compiled.unscheduled
+    assert compiled.verified and nodes == ("Neg 'y'",) and "vectorize" in cause
+    with TVMProcess(python) as broken:
+        run = broken.run(model.SerializeToString(), [], "fast")
+    assert run.stage == "compile" and "our schedule failed" in run.cause
 
 
 @pytest.mark.parametrize("dims", [{"n": 3}, pytest.param({}, marks=pytest.mark.slow)])
@@ -91,7 +172,10 @@ def test_the_profile_names_the_nodes_of_the_users_model(tvm, tmp_path, dims):
     )
     assert compiled.pipeline == "fast" and compiled.verified
     assert sum(kernel.share for kernel in compiled.profile) == pytest.approx(1)
-    assert any("projection" in node for kernel in compiled.profile for node in kernel.nodes)
+    (product,) = (k for k in compiled.profile if re.search("matmul|dense", k.name) and k.nodes)
+    assert product.nodes == ("MatMul 'projection'",)
+    softmax = {node for k in compiled.profile if "softmax" in k.name for node in k.nodes}
+    assert softmax == {"Exp 'e'", "ReduceSum 's'", "Div 'y'"}
     assert sorted(path.name for path in tmp_path.glob("m.so*")) == [
         "m.so", "m.so.json", "m.so.trace.json",
     ]  # fmt: skip
@@ -125,6 +209,7 @@ def test_a_failed_fast_library_gives_way_to_the_stock_one(relax, tmp_path, is_wr
     compiled = rewrite(parse(RELU)).compile(
         tmp_path / "m.so", tvm_python=relax.python, cc=str(linker)
     )
+    assert json.loads((tmp_path / "m.so.trace.json").read_text())["options"]["target"] == "relax"
     assert compiled.pipeline == "stock" and compiled.verified
     assert "fell back to the stock pipeline" in compiled.notes[-1]
     assert ("differs from the original" in compiled.notes[-1]) == is_wrong

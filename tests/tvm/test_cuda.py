@@ -14,12 +14,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import ROOT
+from fast_models import nonfinite_activations
 from support import assert_right_in_tvm, command, ops, parse, saved
 
 from onnx_rewrite import UsageError, rewrite
 from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.engine import rulesets
 from onnx_rewrite.targets import targetfile
+from onnx_rewrite.tvm_side.records import Platform, Survey
 from onnx_rewrite.verify import examples, oracle
 
 TARGET = "relax-cuda"
@@ -34,7 +36,6 @@ DEFECTS = [
     for name, defect in targetfile.built_in(TARGET).defects.items()
     if name not in targetfile.built_in("relax").defects
 ]
-NO_TUNING = {"trials": 0, "log": None}
 RELU = "(float[3] x) => (y) { y = Relu(x) }"
 LAYER = """(float[2,3,8,8] x, float[4,3,3,3] w) => (y) <float two = {2}> {
   c = Conv<pads = [1, 1, 1, 1]>(x, w) y = Pow(c, two) }"""
@@ -99,9 +100,8 @@ def assert_close(run, model, feeds):
 
 @pytest.fixture(scope="module")
 def why_no_gpu(relax):
-    job = {"do": "survey", "target": "cuda", "library": "m.tar", **NO_TUNING}
     try:
-        return relax.do(job)["out_of_reach"]
+        return relax.do(Survey(Platform("cuda"), "m.tar")).out_of_reach
     except UsageError as error:
         return str(error)
 
@@ -181,6 +181,31 @@ def test_our_kernels_are_right(gpu, name):
     assert_close(gpu.run(model.SerializeToString(), [feeds], "cuda-fast"), model, feeds)
 
 
+def test_native_ops_keep_nan_and_sum_float16_in_float32(gpu):
+    halves = parse("""(float16[17,4096] a, float16[4096,16] b, float16[1,4096] row,
+        float16[1,4096,1,2] x, float16[2,4096,1,1] w) => (y, z, c) {
+      y = MatMul(a, b) z = MatMul(row, b) c = Conv(x, w) }""")
+    ones = {name: np.ones_like(array) for name, array in feeds_for(halves).items()}
+    for model, feeds in ((halves, ones), nonfinite_activations()):
+        result = rewrite(model, target=f"{TARGET}-fast")
+        assert ops(result.model) == ops(model)
+        assert_close(gpu.run(result.model.SerializeToString(), [feeds], "cuda-fast"), model, feeds)
+
+
+def test_a_batch_of_none_stays_in_bounds(gpu):
+    """TVM launches one block for a grid of 0."""
+    model = parse("""(float[n,8,50] a, float[50,70] b, float[n,50,70] c, float[n,6,9,9] x,
+        float[20,6,3,3] w, float16[n,40] h, float16[40,70] g, float[n,70,24] v)
+        => (p, q, y, z, s, m, o) {
+      p = MatMul(a, b) q = MatMul(a, c) y = Conv(x, w) z = MatMul(h, g) s = Softmax(a)
+      m = GlobalAveragePool(x) k = Neg(c) l = MatMul(a, k) e = Softmax(l) o = MatMul(e, v) }""")
+    some = feeds_for(model, 2)
+    none = {name: a if name in "bwg" else a[:0] for name, a in some.items()}
+    run = gpu.run(model.SerializeToString(), [some, none], "cuda-fast")
+    assert_close(run, model, some)
+    assert [a.shape for a in run.outputs[1]] == [(0, *a.shape[1:]) for a in run.outputs[0]]
+
+
 @pytest.mark.slow
 def test_attention_whose_first_keys_are_all_masked(gpu):
     model = parse("""(float[5,128] q, float[128,70] k, float[70,128] v, bool[5,70] seen) => (y)
@@ -235,12 +260,22 @@ def test_the_command_picks_the_target_and_names_what_is_missing(no_gpu, tmp_path
     assert "multiply-out-float-power" in Path(f"{library}.trace.json").read_text()
 
 
+def test_with_a_driver_and_no_gpu_the_kernels_are_left_to_the_gpu_that_loads_them(
+    emulator, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("EMULATE_NO_GPU", "1")
+    library = tmp_path / "m.so"
+    made = rewrite(parse(RELU)).compile(library, tvm_target="cuda", tvm_python=emulator.python)
+    assert made.pipeline == "fast" and "not run" in made.checks[0]
+    assert b"__global__" in library.read_bytes() and "needs a CUDA compiler" in made.notes[-1]
+
+
 def test_what_cannot_be_done_is_refused(no_gpu):
     model = parse(RELU).SerializeToString()
     with pytest.raises(UsageError, match="no NVIDIA driver"):
         no_gpu.run(model, [], "cuda")
     with pytest.raises(UsageError, match="does not know sm_35; it has sm_"):
-        no_gpu.do({"do": "survey", "target": "cuda -arch=sm_35", "library": "m.tar", **NO_TUNING})
+        no_gpu.do(Survey(Platform("cuda -arch=sm_35"), "m.tar"))
 
 
 def test_compile_checks_and_profiles_and_the_manual_runs_the_library(gpu, tmp_path, monkeypatch):

@@ -6,9 +6,12 @@ import numpy as np
 import onnx.reference
 import onnxruntime
 import pytest
-from fast_models import CASES
+from fast_models import CASES, Case, nonfinite_activations
+from support import assert_right_in_tvm, ops
 
 from onnx_rewrite import UsageError, relax_pipeline, rewrite
+from onnx_rewrite.targets import targetfile
+from onnx_rewrite.verify import examples, oracle
 
 tvm = pytest.importorskip("tvm")
 pytest.importorskip("tvm.s_tir")
@@ -22,7 +25,7 @@ NATIVE = parse_target("llvm -mcpu=native")
 
 def scheduled(case, target, is_pinned=True):
     shapes = {name: x.shape for name, x in case.feeds().items() if x.ndim and is_pinned}
-    mod = rewrite(case.model(), shapes, target="relax", rules=["fuse", "default"]).to_relax()
+    mod = rewrite(case.model(), shapes, target="relax-fast", rules="fuse,select,default").to_relax()
     return pipelines.schedule(pipelines.kernels(mod, target), target)
 
 
@@ -78,7 +81,7 @@ def test_plain_llvm_is_right(name):
 @pytest.mark.sampled(one_in=2)
 def test_the_tiles_of_avx512_are_right_on_any_cpu(name, monkeypatch):
     """LLVM cuts vectors that are too wide for the CPU."""
-    wide = processor.Processor(512, 32, None, is_arm=False)
+    wide = processor.Processor(512, 32, frozenset(), is_arm=False)
     monkeypatch.setattr(processor.Processor, "of", lambda _: wide)
     case = CASES[name]
     library = built(scheduled(case, NATIVE), NATIVE)
@@ -91,6 +94,7 @@ def test_the_tiles_of_avx512_are_right_on_any_cpu(name, monkeypatch):
         ("-mtriple=x86_64-linux-gnu -mcpu=cascadelake", "vpdpbusd"),
         ("-mtriple=x86_64-linux-gnu -mcpu=alderlake", "vpdpbusd"),
         ("-mtriple=x86_64-linux-gnu -mcpu=skylake-avx512", "vpmaddwd"),
+        ("-mtriple=x86_64-linux-gnu -mattr=+avx512f", "vpmaddwd"),
         ("-mtriple=aarch64-linux-gnu -mcpu=cortex-a76", "sdot"),
     ],
 )
@@ -115,6 +119,70 @@ def test_four_bit_weights_stay_packed():
 
     tvm.relax.analysis.post_order_visit(mod["main"], measure)
     assert 0.5 <= max(sizes) / (256 * 300) < 0.6
+
+
+def quantised_weights():
+    """Each way to spell one, with the bits that it takes."""
+    rng = np.random.default_rng(3)
+    levels = rng.integers(-8, 8, (64, 24)).astype("int8")
+    blocks = [
+        np.float16(rng.random((48, 1))).view("uint8"),
+        rng.integers(0, 256, (48, 32), "uint8"),
+    ]
+    weights = {"q": levels, "u": (levels.T + 100).astype("uint8"), "one": np.float32(0.1)}
+    weights |= {"each": (24,), "block": (2, 24), "z": np.arange(90, 114, dtype="uint8")}
+    weights |= {"q8": np.hstack(blocks).ravel(), "q4": np.hstack(blocks)[:, :18].ravel()}
+    body = """a = DequantizeLinear(q, one)  y0 = MatMul(x, a)
+        b = DequantizeLinear<axis = 0>(u, each, z)  y1 = Gemm<transB = 1, beta = 2.0>(x, b, each)
+        c = DequantizeLinear<axis = 0, block_size = 32>(nibbles, block)  y2 = MatMul(x, c)
+        f = Cast<to = 1>(q)  d = Mul(each, f)  y3 = MatMul(x, d)"""
+    gguf = """a = DequantizePacked<format = "gguf:q4_0", shape = [24, 64]>(q4)  t = Transpose(a)
+        y0 = MatMul(x, t)  b = DequantizePacked<format = "gguf:q8_0", shape = [24, 64]>(q8)
+        y1 = Gemm<transB = 1>(x, b)"""
+    plain, packed = (Case({"x": [5, 64]}, each, weights).model() for each in (body, gguf))
+    nibbles = onnx.helper.make_tensor("nibbles", onnx.TensorProto.INT4, [64, 24], levels.ravel())
+    plain.graph.initializer.append(nibbles)
+    packed.opset_import[0].version = 29
+    return [(plain, [8, 8, 4, 8]), (packed, [4, 8])]
+
+
+@pytest.mark.parametrize(("model", "bits"), quantised_weights(), ids=["linear", "gguf"])
+def test_a_quantised_weight_is_selected_and_right(model, bits):
+    result = rewrite(model, target="relax-fast", rules="select,default")
+    products = [node for node in result.model.graph.node if node.op_type == "MatMulNBits"]
+    assert [onnx.helper.get_node_attr_value(node, "bits") for node in products] == bits
+    feeds = {"x": np.random.default_rng(0).standard_normal((5, 64), "float32")}
+    (wanted,), _ = oracle.answers(rewrite(model, target="relax").model, [feeds])
+    library = tvm.compile(result.to_relax(), NATIVE, relax_pipeline=relax_pipeline(NATIVE))
+    assert_close(answers(library, feeds), wanted)
+
+
+def test_a_quantised_op_reaches_the_kernel_for_bytes():
+    model = examples.parse("""(uint8[2,3] x) => (y)
+      <uint8[3,2] w = {1, 200, 3, 90, 5, 6}, float s = {0.1}, uint8 z = {2}>
+      { y = QLinearMatMul(x, s, z, w, s, z, s, z) }""")
+    mod = pipelines.kernels(rewrite(model, target="relax-fast").to_relax(), NATIVE)
+    assert any("matmul_int8" in name for name in rules_of(mod))
+
+
+def test_the_build_target_drops_only_defects_that_the_fast_pipeline_lacks(relax):
+    stock, ours = (targetfile.built_in(name).defects for name in ("relax", "relax-fast"))
+    dropped = [defect for name, defect in stock.items() if name not in ours]
+    assert dropped
+    for defect in dropped:
+        model = examples.parse(defect.example)
+        result = rewrite(model, target="relax-fast")
+        assert_right_in_tvm(relax, result, model, mode="fast")
+
+
+@pytest.mark.parametrize("target", ["llvm", "llvm -mcpu=native"])
+def test_native_activations_keep_nan_and_infinity(relax, target):
+    model, feeds = nonfinite_activations()
+    result = rewrite(model, target="relax-fast")
+    assert ops(result.model) == ops(model)
+    run = relax.run(result.model.SerializeToString(), [feeds], "fast", target=target)
+    for got, want in zip(run.outputs[0], oracle.in_onnxruntime(model, [feeds])[0], strict=True):
+        np.testing.assert_allclose(got, want, 1e-5, 1e-6)
 
 
 def test_the_public_pipeline_names_a_target_that_it_has_no_schedules_for():

@@ -12,6 +12,7 @@ from onnx_rewrite.graph.infer import (
     control,
     fallback,
     linear,
+    microsoft,
     nn,
     resize,
     signal,
@@ -84,6 +85,8 @@ def _state(value: Value) -> tuple[Any, ...]:
 
 
 def _types(node: Node) -> list[tuple[str, Any]]:
+    if node.kind in microsoft.TYPES and (known := microsoft.TYPES[node.kind](node)):
+        return known
     if node.schema is None or (node.schema.deprecated and node.op not in _SHAPES):
         return [(_declared_dtype(value), None) for value in node.outputs]
     if node.proto is not None and (why := validity.attribute_problem(node)):

@@ -11,7 +11,11 @@ import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
-from .dims import Dim, plain
+from ..dims import Dim, plain
+
+# Attributes of PrimFuncs.
+IS_SCHEDULED = "tirx.is_scheduled"
+UNSCHEDULED = "unscheduled"  # how our schedule failed; empty for a kind that we have none for
 
 
 def find(node: Any, kind: Any) -> list[Any]:

@@ -5,16 +5,21 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from abc import ABC, abstractmethod
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..builds.base import Imported
 from ..machine import chip
-from ..recipe import Imported
 from . import budget
 from .budget import Search, Task
 from .logs import FAILED, RECORDS, WORKLOADS, Log
+
+if TYPE_CHECKING:
+    from ..builds.relax import Relax
+    from ..builds.relay import Relay
 
 _ALL = 1 << 30
 _MARGIN = 0.95  # the best of many timings is lucky by about this much
@@ -28,25 +33,22 @@ def _package() -> Any:
     return meta_schedule
 
 
-class MetaSchedule:
+class MetaSchedule(ABC):
     def __init__(self, model: Imported, log: Log, scratch: Path) -> None:
-        ms = _package()
-        if model.executor == "relax_vm":
-            _load_intrinsics(model.target)
         self.model, self.log, self.folder = model, log, log.copy_to(scratch)
-        self.database = ms.database.JSONDatabase(work_dir=str(self.folder))
-        if model.executor == "relax_vm":
-            model.mod = model.fast_kernels() if model.pipeline == "fast" else _fused(model)
-            self._found = ms.relax_integration.extract_tasks(model.mod, model.target)
-        else:
-            self._found = ms.relay_integration.extract_tasks(
-                model.mod, model.target, {}, opt_level=model.opt_level
-            )
+        self._found = self._extract_tasks()
+        self.database = _package().database.JSONDatabase(work_dir=str(self.folder))
         self._records = [self._recorded(task.dispatched[0]) for task in self._found]
         self.tasks = [
             Task(str(task.task_name), int(task.weight), 0, list(map(_seconds, self._records[i])))
             for i, task in enumerate(self._found)
         ]
+
+    @abstractmethod
+    def _extract_tasks(self) -> Any: ...
+
+    @abstractmethod
+    def build(self) -> Any: ...
 
     def _recorded(self, kernel: Any) -> list[Any]:
         if not self.database.has_workload(kernel):
@@ -70,7 +72,7 @@ class MetaSchedule:
             context = contexts[index]
             if index not in started:
                 started.add(index)
-                if self.model.pipeline == "fast":
+                if self.model.is_fast:
                     self._time_ours(self._found[index].dispatched[0], builder, runner)
                 context.pre_tuning(_ALL, size, database=self.database, cost_model=cost_model)
             candidates = list(context.generate_measure_candidates() or ())[:count]
@@ -191,23 +193,34 @@ class MetaSchedule:
             new.seek(start)
             file.write(new.read())
 
+
+class InRelax(MetaSchedule):
+    model: Relax
+
+    def _extract_tasks(self) -> Any:
+        _load_intrinsics(self.model.target)
+        self.model.fuse()
+        return _package().relax_integration.extract_tasks(self.model.mod, self.model.target)
+
     def build(self) -> Any:
-        model = self.model
-        if model.executor != "relax_vm":
-            backend = "graph" if model.executor == "graph" else "vm"
-            return _package().relay_integration.compile_relay(
-                self.database,
-                model.mod,
-                model.target,
-                {},
-                backend=backend,
-                opt_level=model.opt_level,
-            )
         from tvm import relax
 
-        with model.target, self.database:
-            model.mod = relax.transform.MetaScheduleApplyDatabase()(model.mod)
-        return model.build()
+        with self.model.target, self.database:
+            self.model.mod = relax.transform.MetaScheduleApplyDatabase()(self.model.mod)
+        return self.model.build()
+
+
+class InRelay(MetaSchedule):
+    model: Relay
+
+    def _extract_tasks(self) -> Any:
+        model, relay = self.model, _package().relay_integration
+        return relay.extract_tasks(model.mod, model.target, {}, opt_level=model.opt_level)
+
+    def build(self) -> Any:
+        model, relay = self.model, _package().relay_integration
+        how = {"backend": "graph" if model.is_graph else "vm", "opt_level": model.opt_level}
+        return relay.compile_relay(self.database, model.mod, model.target, {}, **how)
 
 
 def _load_intrinsics(target: Any) -> None:
@@ -218,16 +231,6 @@ def _load_intrinsics(target: Any) -> None:
     if spec is not None:
         sys.modules[name] = module_from_spec(spec)
         import_module(f"{name}.{own}")
-
-
-def _fused(model: Imported) -> Any:
-    """The kernels as TVM's tutorials tune them, so that their logs fit too."""
-    from tvm import relax
-
-    with model.target:
-        mod = relax.transform.DecomposeOpsForInference()(model.mod)
-        mod = relax.backend.DispatchSortScan()(relax.backend.DispatchSampling()(mod))
-        return relax.get_pipeline("zero")(mod)
 
 
 def _flops(kernel: Any) -> float:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..recipe import Imported
 from . import budget
 from .budget import Search, Task
 from .logs import Log
 
+if TYPE_CHECKING:
+    from ..builds.relay import Relay
+
 
 class AutoTVM:
-    def __init__(self, model: Imported, log: Log, scratch: Path) -> None:
+    def __init__(self, model: Relay, log: Log, scratch: Path) -> None:
         from tvm import autotvm
 
         self.model, self.file = model, str(log.copy_to(scratch))
@@ -31,7 +33,7 @@ class AutoTVM:
 
 
 class AutoScheduler:
-    def __init__(self, model: Imported, log: Log, scratch: Path) -> None:
+    def __init__(self, model: Relay, log: Log, scratch: Path) -> None:
         from tvm import auto_scheduler
 
         self.model, self.log, self.file = model, log, str(log.copy_to(scratch))

@@ -102,6 +102,8 @@ def install():
         override=True,
     )
     register_device_target_detector("cuda", lambda _: tvm.target.Target("nvidia/nvidia-a100"))
+    if os.environ.get("EMULATE_NO_GPU"):  # a driver alone
+        type(tvm.cuda()).exist = False
 
 
 if __name__ == "__main__":

@@ -1,17 +1,16 @@
 """What the kernels in `ops` tell FuseOps and the `rules`, and what those tell the `lowering`."""
 
 # Values of a PrimFunc's `op_pattern`.
-ELEMENTWISE, INJECTIVE, REDUCTION, TAKES_EPILOGUE = 0, 2, 3, 4
+ELEMENTWISE, INJECTIVE, TAKES_EPILOGUE = 0, 2, 4
 
 # Attributes of PrimFuncs.
-IS_SCHEDULED = "tirx.is_scheduled"
 RULES = "schedule_rules"  # the names of those that scheduled it
 
 # Annotations of blocks, which outlast FuseTIR.
 PRODUCT_TILE = "product_tile"  # rows and columns of a matrix product that stay in registers
 WINDOW_TILE = "window_tile"  # pixels and channels of a depthwise convolution that do
 UNPACKED_WEIGHTS = "unpacked_weights"  # the codes in a word, and the words under one scale
-DOT_PRODUCT = "dot_product"  # the instruction that does this block's sum; also on its vector loop
+DOT_PRODUCT = "dot_product"  # the microkernel whose intrinsic sums it; also on its vector loop
 NOT_INLINED = "not_inlined"
 
 # Annotations of loops.

@@ -7,6 +7,8 @@ from tvm import relax, tirx
 from tvm.relax.backend.cpu_generic import pipeline as stock
 from tvm.target import Target
 
+from ... import dumps
+from ...importing.weights import Weights
 from ..fusing import keep_scalars_apart
 from .lowering.passes import lower_kernel
 from .ops.planning import plan
@@ -14,7 +16,7 @@ from .processor import Processor
 from .rules.scheduling import schedule_kernel
 
 
-def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
+def kernels(mod: tvm.IRModule, target: Target, weights: Weights) -> tvm.IRModule:
     steps = relax.transform
     before = [
         steps.DecomposeOpsForInference(),
@@ -34,8 +36,8 @@ def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
         steps.DeadCodeElimination(),
     ]
     with target:
-        mod = plan(tvm.transform.Sequential(before)(mod), Processor.of(target))
-        return tvm.transform.Sequential(after)(mod)
+        mod = plan(tvm.transform.Sequential(before)(mod), Processor.of(target), weights)
+        return tvm.transform.Sequential(after)(dumps.after("planned", mod))
 
 
 def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:

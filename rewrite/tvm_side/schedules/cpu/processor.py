@@ -1,20 +1,20 @@
-"""What the tiles depend on: a CPU's vectors, its registers and its integer dot product."""
+"""What the tiles depend on: a CPU's vectors, its registers and its microkernels."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tvm.target import Target, codegen
 
-from .dot_products import INSTRUCTIONS
+from .microkernels import MICROKERNELS, Microkernel
 
 
 @dataclass(frozen=True)
 class Processor:
     vector_bits: int
     registers: int
-    dot_product: str | None
+    features: frozenset[str]  # those that a microkernel needs
     is_arm: bool
 
     @property
@@ -26,25 +26,30 @@ class Processor:
         """The widest vector that `count` elements fill a whole number of."""
         return math.gcd(count, self.lanes)
 
+    def microkernel(self, operands: str) -> str:
+        """The name of the best one."""
+        return next(
+            name
+            for name, kernel in MICROKERNELS.items()
+            if kernel.operands == operands and self.features.issuperset(kernel.features)
+        )
+
+    def running(self, kernel: Microkernel) -> Processor:
+        """As that microkernel sees it: AVX-512 without its byte instructions has those of AVX2."""
+        if kernel.vector_bits in (0, self.vector_bits):
+            return self
+        return replace(self, vector_bits=kernel.vector_bits, registers=16)
+
     @staticmethod
     def of(target: Target) -> Processor:
-        target = resolve_native(target)
-
         def has(feature: str) -> bool:
             return bool(codegen.target_has_features(feature, target))
 
         triple = str(target.attrs.get("mtriple") or codegen.llvm_get_system_triple())
-        if triple.startswith(("aarch64", "arm64")):
-            return Processor(128, 32, "dotprod" if has("dotprod") else None, is_arm=True)
-        if not triple.startswith("x86_64"):
-            return Processor(128, 16, None, is_arm=False)
+        is_arm = triple.startswith(("aarch64", "arm64"))
+        if not is_arm and not triple.startswith("x86_64"):
+            return Processor(128, 16, frozenset(), is_arm=False)
+        wanted = {feature for kernel in MICROKERNELS.values() for feature in kernel.features}
+        features = frozenset(filter(has, wanted))
         bits = 512 if has("avx512f") else 256 if has("avx") else 128
-        dot_product = next(filter(has, INSTRUCTIONS), None)
-        return Processor(bits, 32 if bits == 512 else 16, dot_product, is_arm=False)
-
-
-def resolve_native(target: Target) -> Target:
-    """TVM hands `native` to LLVM, which takes it for an unknown CPU."""
-    if target.attrs.get("mcpu") != "native":
-        return target
-    return Target({**target.export(), "mcpu": str(codegen.llvm_get_system_cpu())})
+        return Processor(bits, 32 if is_arm or bits == 512 else 16, features, is_arm)

@@ -10,8 +10,9 @@ from typing import Any
 import tvm
 from tvm import relax, te, tirx
 
-from ..dims import all_equal, dims_of, dtype_of, is_one, is_static, plain
+from ...dims import all_equal, dims_of, dtype_of, is_one, is_static, plain
 from ..fusing import OPAQUE
+from ..stages import IS_SCHEDULED
 from . import emit, flash
 
 _ON_SCORES: dict[str, Callable[..., Any]] = {
@@ -109,7 +110,7 @@ class _Fusion(relax.PyExprMutator):  # type: ignore[misc]
             compute,
             *map(self.visit_expr, sources),
             primfunc_name_hint="attention",
-            primfunc_attrs={"op_pattern": OPAQUE, "tirx.is_scheduled": True},
+            primfunc_attrs={"op_pattern": OPAQUE, IS_SCHEDULED: True},
         )
 
     def _unpermuted(self, expr: relax.Expr) -> tuple[relax.Expr, list[int]]:

@@ -10,7 +10,7 @@ from tvm import te, tirx
 from tvm.script.ir_builder import IRBuilder
 from tvm.script.ir_builder import tirx as T  # noqa: N812
 
-from ..dims import Dim, ceil_div, is_static, plain, unravel
+from ...dims import Dim, ceil_div, is_static, plain, unravel
 
 THREADS = 256
 WARP = 32

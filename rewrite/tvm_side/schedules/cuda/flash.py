@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tvm import tirx
 from tvm.script.ir_builder import tirx as T  # noqa: N812
 
-from ..dims import Dim, ceil_div, product
+from ...dims import Dim, ceil_div, product
 from . import emit
 
 WIDEST_HEAD = 128  # whose tiles fit in 48 KiB of shared memory

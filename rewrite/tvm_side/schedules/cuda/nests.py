@@ -10,7 +10,7 @@ import tvm
 import tvm_ffi
 from tvm import tirx
 
-from ..dims import Dim, all_equal, dtype_of, is_one, plain, product, unravel
+from ...dims import Dim, all_equal, dtype_of, is_one, plain, product, unravel
 from ..stages import Stage, find, substitute, uses
 from . import emit
 

@@ -7,14 +7,16 @@ from tvm import relax, tirx
 from tvm.relax.backend.cuda import pipeline as stock
 from tvm.target import Target
 
+from ...importing.weights import Weights
 from ..fusing import keep_scalars_apart
-from . import attention, rules
+from ..stages import IS_SCHEDULED
+from . import attention, launches, rules
 
-_SCHEDULED = "tirx.is_scheduled"
 
-
-def kernels(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
-    passes = relax.transform
+def kernels(mod: tvm.IRModule, target: Target, weights: Weights) -> tvm.IRModule:
+    passes, mod = relax.transform, mod.clone()
+    if weights.handles:  # FoldConstant works on constants
+        mod["main"] = weights.bound(mod["main"])
     with target:
         mod = attention.fuse(passes.DecomposeOpsForInference()(mod))
         steps = [
@@ -35,13 +37,17 @@ def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
     with target:
         for name, function in mod.functions_items():
             if isinstance(function, tirx.PrimFunc) and not any(
-                function.attrs.get(mark) for mark in (_SCHEDULED, "tirx.is_host_func")
+                function.attrs.get(mark) for mark in (IS_SCHEDULED, "tirx.is_host_func")
             ):
-                mod[name] = rules.scheduled(function, target).with_attr(_SCHEDULED, True)
+                mod[name] = rules.scheduled(function, target).with_attr(IS_SCHEDULED, True)
     return mod
 
 
 def lower(target: Target) -> tvm.transform.Pass:
     return tvm.transform.Sequential(
-        [*stock.dataflow_lower_passes(target), *stock.finalize_passes(target)]
+        [
+            *stock.dataflow_lower_passes(target),
+            tirx.transform.Apply(launches.skip_empty),
+            *stock.finalize_passes(target),
+        ]
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..dims import is_static
+from ...dims import is_static
 from ..stages import substitute
 from . import emit
 from .nests import Nest, replace_loads

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tvm import tirx
 
-from ..dims import Dim, ceil_div, is_one, is_static, unravel
+from ...dims import Dim, ceil_div, is_one, is_static, unravel
 from ..stages import substitute, uses
 from . import emit
 from .nests import Axes, Nest, Point, last_indices

@@ -9,8 +9,8 @@ from tvm import s_tir, tirx
 from tvm.s_tir import dlight
 from tvm.target import Target
 
-from ..dims import is_static
-from ..stages import find, is_made_of_stages, stages_of
+from ...dims import is_static
+from ..stages import UNSCHEDULED, find, is_made_of_stages, stages_of
 from . import emit, products, tensor_cores
 from .nests import Nest
 from .pointwise import thread_per_element
@@ -22,7 +22,7 @@ _SHORT = 64  # a reduction that is not worth sharing among threads
 def scheduled(function: tirx.PrimFunc, target: Target) -> tirx.PrimFunc:
     if not is_made_of_stages(function):
         bound = _by_dlight(function, target, dlight.gpu.Fallback())
-        return function if bound is None else bound
+        return (function if bound is None else bound).with_attr(UNSCHEDULED, "")
     sch = s_tir.Schedule(function)
     _inline(sch)
     nests = _nests(sch)

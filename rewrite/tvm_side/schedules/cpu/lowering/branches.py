@@ -11,7 +11,7 @@ from typing import Any
 import tvm
 from tvm import tirx
 
-from ...dims import is_static
+from ....dims import is_static
 from ...stages import find, substitute, uses
 from ..marks import WINDOW_ROW
 from .statements import (

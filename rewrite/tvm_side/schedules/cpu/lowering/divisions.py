@@ -10,7 +10,7 @@ from typing import Any
 import tvm_ffi
 from tvm import tirx
 
-from ...dims import is_static
+from ....dims import is_static
 from ...stages import find
 from .statements import loop_like, sequence
 

@@ -8,11 +8,11 @@ import tvm
 from tvm import tirx
 from tvm.target import codegen
 
+from ....dims import ceil_div, is_static
 from ... import approximations
-from ...dims import ceil_div, is_static
 from ...stages import find, substitute, uses
-from ..dot_products import INSTRUCTIONS
 from ..marks import DOT_PRODUCT, PANEL_STEPS, ROW_TILES
+from ..microkernels import MICROKERNELS
 from .statements import loop_like, rewrite, sequence
 
 _CACHE_LINE = 64
@@ -40,7 +40,7 @@ def use_dot_product(loop: tirx.For) -> tirx.Stmt:
     loads = find(store.value, tvm.ir.TensorLoad)
     if len(loads) < 3:  # it sets the totals to zero
         return loop
-    how, lanes = INSTRUCTIONS[str(loop.annotations[DOT_PRODUCT])], int(loop.extent)
+    how, lanes = MICROKERNELS[str(loop.annotations[DOT_PRODUCT])], int(loop.extent)
 
     def vector(load: Any, count: int) -> Any:
         *outer, first = (substitute(index, {lane: 0}) for index in load.indices)

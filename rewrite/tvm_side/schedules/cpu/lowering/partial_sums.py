@@ -11,7 +11,7 @@ from typing import Any
 import tvm_ffi
 from tvm import tirx
 
-from ...dims import is_static, plain
+from ....dims import is_static, plain
 from ...stages import substitute
 from ..marks import PARTIAL_SUMS
 from .statements import new_loop, sequence

@@ -9,7 +9,7 @@ from __future__ import annotations
 import tvm
 from tvm import tirx
 
-from ...dims import ceil_div, is_static, product
+from ....dims import ceil_div, is_static, product
 
 _MOST_BYTES = 4 << 10
 

@@ -10,7 +10,7 @@ import tvm
 import tvm_ffi
 from tvm import tirx
 
-from ...dims import Dim, is_static
+from ....dims import Dim, is_static
 from ...stages import find
 
 ORDERINGS = (tirx.LT, tirx.LE, tirx.GT, tirx.GE)

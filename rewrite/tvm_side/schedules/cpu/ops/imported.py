@@ -10,12 +10,11 @@ import tvm
 import tvm_ffi
 from tvm import relax, s_tir, te, tirx
 
-from ...dims import Dim, all_equal, dims_of
+from ....dims import Dim, all_equal, dims_of, has_known_dims
 from ...stages import find, is_made_of_stages, substitute
 from ..marks import ELEMENTWISE, INJECTIVE
+from ..views import Graph, View
 from . import layout
-from .constants import has_known_dims
-from .views import Graph, View
 
 _PAIRWISE = {
     "relax.max": relax.op.maximum,

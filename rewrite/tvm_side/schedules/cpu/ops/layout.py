@@ -11,9 +11,8 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from ...dims import Dim, all_equal, common_runs, dims_of, is_one, is_static, product
-from .constants import as_constant
-from .views import Graph, View
+from ....dims import Dim, all_equal, common_runs, dims_of, is_one, is_static, product
+from ..views import Graph, View, channels_last
 
 
 def with_operands(call: relax.Call, *operands: Any, **attrs: Any) -> relax.Call:
@@ -170,11 +169,9 @@ def split(graph: Graph, call: relax.Call) -> list[View] | None:
 
 
 def take(graph: Graph, call: relax.Call) -> View | None:
-    x, indices = graph.view(call.args[0]), call.args[1]
+    x, indices = graph.weight(call.args[0]), call.args[1]
     if call.attrs.axis is None or not isinstance(indices.ty, relax.TensorType):
         return None
-    if (table := graph.weight(call.args[0])) is not None:  # else all of it is unpacked in each run
-        x = View.of(as_constant(table))
     order, axis, added = list(x.order), call.attrs.axis % x.rank, indices.ty.ndim
     operands = graph.stored(x, order), graph.tensor(graph.view(indices))
     result = graph.emit(with_operands(call, *operands, axis=order.index(axis)))
@@ -182,10 +179,6 @@ def take(graph: Graph, call: relax.Call) -> View | None:
         range(a, a + added) if a == axis else [a if a < axis else a + added - 1] for a in order
     ]
     return View(result, dims_of(call), [a for axes in spread for a in axes])
-
-
-def channels_last(rank: int) -> list[int]:
-    return [0, *range(2, rank), 1]
 
 
 def spatial(graph: Graph, call: relax.Call) -> View | None:

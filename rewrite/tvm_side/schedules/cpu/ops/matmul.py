@@ -7,13 +7,12 @@ from typing import Any
 
 from tvm import relax, te
 
-from ...dims import Dim, dims_of, dtype_of, is_one, is_static, product
+from ....dims import Dim, dims_of, dtype_of, is_one, is_static
 from ..marks import TAKES_EPILOGUE
-from .constants import as_constant
-from .integers import integer_product
-from .products import choose_tile, pack_at_run_time, panels_of, tiled_product
-from .quantised import quantised_product
-from .views import Graph, View
+from ..products import formats, readers
+from ..products.product import multiply
+from ..products.tiles import choose_tile, pack_at_run_time, tiled_product
+from ..views import Graph, View
 
 
 def matmul(graph: Graph, call: relax.Call) -> View | None:
@@ -27,25 +26,8 @@ def matmul(graph: Graph, call: relax.Call) -> View | None:
     if b.rank > 2 or right not in graph.constants:
         return _batched(graph, a, b, dims)
     order = a.order_ending_in(a.rank - 1)
-    if dtype == "int32" and (result := integer_product(graph, left, right, dims)):
-        return result
-    rows = graph.stored(a, order, [product(a.dims[axis] for axis in order[:-1]), a.dims[-1]])
-    packed = quantised_product(graph, rows, right)
-    return View(_constant(graph, rows, right) if packed is None else packed, dims, order)
-
-
-def _constant(graph: Graph, rows: relax.Expr, weight: relax.Expr) -> relax.Expr:
-    depth, columns = dims_of(weight)
-    tile = choose_tile(graph.cpu, dims_of(rows)[0], columns)
-
-    def compute(x: te.Tensor, panels: te.Tensor) -> te.Tensor:
-        def term(_: Any, row: Any, panel: Any, column: Any, steps: Any) -> Any:
-            return x[row, steps[0]] * panels[panel, steps[0], column]
-
-        return tiled_product([x.shape[0], columns], [depth], tile, term)
-
-    panels = as_constant(panels_of(graph.constants[weight], tile.columns))
-    return graph.kernel("matmul", compute, rows, panels, pattern=TAKES_EPILOGUE)
+    weight = formats.Plain(right, [0, 1])
+    return View(multiply(graph, "matmul", readers.matrix(graph, a, order), weight), dims, order)
 
 
 def _reader(tensor: te.Tensor, order: Sequence[int]) -> Any:

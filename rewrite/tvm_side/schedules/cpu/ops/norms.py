@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from tvm import relax, te, tirx
 
+from ....dims import dtype_of
 from ...approximations import exp_of_nonpositive
-from ...dims import dtype_of
 from ...fusing import OPAQUE
 from ..marks import NOT_INLINED
+from ..views import Graph, View
 from .layout import with_operands
-from .views import Graph, View
 
 
 def _softmax(x: te.Tensor) -> te.Tensor:

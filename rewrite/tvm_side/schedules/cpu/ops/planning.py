@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import tvm
 from tvm import relax
 
+from ....dims import has_known_dims
+from ....importing import kernel_ops, origins
+from ....importing.weights import Weights
+from ..constants import Constants
 from ..processor import Processor
-from . import imported, layout, norms
-from .constants import Constants, as_constant, has_known_dims
+from ..views import Graph, View
+from . import imported, layout, norms, quantised
 from .convolution import convolution
 from .matmul import matmul
 from .transposed import transposed_convolution
-from .views import Graph, View
 
 Planner = Callable[[Graph, relax.Call], "View | list[View] | None"]
 
@@ -49,6 +53,10 @@ _OPS: dict[Planner, str] = {
     transposed_convolution: "nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose",
 }
 _PLANNERS = {f"relax.{op}": planner for planner, ops in _OPS.items() for op in ops.split()}
+_KERNEL_OPS: dict[type, Callable[[Graph, Any, relax.Call], View]] = {
+    kernel_ops.BlockMatMul: quantised.block_matmul,
+    kernel_ops.IntegerMatMul: quantised.integer_matmul,
+}
 
 
 def _has_known_dims(call: relax.Call) -> bool:
@@ -64,16 +72,18 @@ class _Planning(relax.PyExprMutator):  # type: ignore[misc]
     """Binds each variable to its value as the model has it. The planners read the views instead,
     so most of those bindings end up unused."""
 
-    def __init__(self, mod: tvm.IRModule, cpu: Processor) -> None:
+    def __init__(self, mod: tvm.IRModule, cpu: Processor, weights: Weights) -> None:
         super().__init__(mod)
-        self.constants = Constants()
+        self.constants = Constants(weights)
         self.new_graph = functools.partial(Graph, mod, self.builder_, cpu, self.constants)
         self.graph = self.new_graph()
+        self.labels: dict[relax.Var, str] = {}
 
     def _block(
         self, visit: Callable[[relax.BindingBlock], relax.BindingBlock], block: relax.BindingBlock
     ) -> relax.BindingBlock:
         outer, self.graph = self.graph, self.new_graph()
+        self.labels |= origins.labels_in(block)
         visited = visit(block)
         self.graph = outer
         return visited
@@ -90,6 +100,7 @@ class _Planning(relax.PyExprMutator):  # type: ignore[misc]
             self.builder_.normalize(self.visit_expr(binding.value)),
             self.graph,
         )
+        graph.label = self.labels.get(var, "")
         if isinstance(value, tvm.ir.TupleGetItem) and value.tuple_value in graph.parts:
             value = self._bind_view(var, graph.parts[value.tuple_value][value.index])
         elif isinstance(value, tvm.ir.Call) and isinstance(value.op, tvm.ir.Op):
@@ -104,8 +115,9 @@ class _Planning(relax.PyExprMutator):  # type: ignore[misc]
         graph = self.graph
         graph.calls[var] = call
         if self.constants.record(var, call):
-            array = self.constants.folded(var)
-            return call if array is None else as_constant(array)
+            return self.constants.folded(var) if self.constants.is_compact(var) else call
+        if op := kernel_ops.of(call):
+            return self._bind_view(var, _KERNEL_OPS[type(op)](graph, op, call))
         planner = _PLANNERS.get(call.op.name)
         result = planner(graph, call) if planner and _has_known_dims(call) else None
         if isinstance(result, list):
@@ -114,9 +126,10 @@ class _Planning(relax.PyExprMutator):  # type: ignore[misc]
         return call if result is None else self._bind_view(var, result)
 
 
-def plan(mod: tvm.IRModule, cpu: Processor) -> tvm.IRModule:
-    planning = _Planning(mod, cpu)
+def plan(mod: tvm.IRModule, cpu: Processor, weights: Weights) -> tvm.IRModule:
+    planning = _Planning(mod, cpu, weights)
     for name, function in mod.functions_items():
         if isinstance(function, relax.Function):
-            planning.builder_.update_func(name, planning.visit_expr(function))
+            planned = relax.analysis.remove_all_unused(planning.visit_expr(function))
+            planning.builder_.update_func(name, weights.settled(planned))
     return planning.builder_.get()

@@ -10,12 +10,11 @@ from typing import Any
 
 from tvm import relax, te, tirx
 
-from ...dims import Dim, ceil_div, dims_of, product, ravel
+from ....dims import Dim, ceil_div, dims_of, product, ravel
 from ..marks import INJECTIVE, TAKES_EPILOGUE
-from .constants import as_constant
-from .convolution import Window, dense, is_supported
-from .layout import channels_last
-from .views import Graph, View
+from ..products.readers import Window
+from ..views import Graph, View, channels_last
+from .convolution import dense, is_supported
 
 
 def transposed_convolution(graph: Graph, call: relax.Call) -> View | None:
@@ -23,14 +22,14 @@ def transposed_convolution(graph: Graph, call: relax.Call) -> View | None:
         return None
     x, window, groups = graph.view(call.args[0]), Window.of(call), int(call.attrs.groups)
     depth, filters, taps = x.dims[1] // groups, dims_of(call.args[1])[1], product(window.sizes)
-    array, order, ones = graph.weight(call.args[1]), channels_last(x.rank), [1] * (x.rank - 2)
-    source = graph.tensor(graph.view(call.args[1] if array is None else as_constant(array)))
+    order, ones = channels_last(x.rank), [1] * (x.rank - 2)
+    source = graph.tensor(graph.weight(call.args[1]))
     by_group = View(source, [groups, depth, filters, taps], range(4))
     matrix = graph.stored(by_group, [0, 3, 2, 1], [groups * taps * filters, depth, *ones])
     pointwise = Window(ones, ones, ones, [0] * len(ones), [0] * len(ones))
     pixels = [x.dims[axis] for axis in order[:-1]]
     name = call.op.name.rpartition(".")[2]
-    products = dense(graph, name, x, View.of(matrix), pointwise, pixels, groups)
+    products = dense(graph, name, x, matrix, pointwise, pixels, groups)
     products = graph.reshape(products, [*pixels, groups * taps * filters])
     # How many taps of each axis can reach one pixel of the result.
     overlaps = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...dims import is_one
+from ....dims import is_one
 from ...stages import Stage, uses
 from ..processor import Processor
 from .loops import is_contiguous, lanes_along, outermost, spread_over_threads

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tvm
 from tvm import s_tir, tirx
 
-from ...dims import all_equal, equal, is_one, product
+from ....dims import all_equal, equal, is_one, product
 from ...stages import Stage, find, stages_of
 from ..marks import NOT_INLINED, PRODUCT_TILE, UNPACKED_WEIGHTS, WINDOW_TILE
 from .loops import is_bool_temporary

@@ -8,7 +8,7 @@ from typing import Any
 import tvm
 from tvm import s_tir, tirx
 
-from ...dims import Dim, is_one, is_static, product
+from ....dims import Dim, is_one, is_static, product
 from ...stages import Stage, find, stride_along
 from ..processor import Processor
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import tvm
 
-from ...dims import Dim, ceil_div, is_one, is_static, product
+from ....dims import Dim, ceil_div, is_one, is_static, product
 from ...stages import Stage
 from ..marks import DOT_PRODUCT, PANEL_STEPS, PRODUCT_TILE, ROW_TILES, UNPACKED_WEIGHTS
+from ..microkernels import MICROKERNELS
 from ..processor import Processor
 from .inlining import epilogue_of
 from .loops import spread_over_threads, vectorise
@@ -27,7 +28,9 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
         return []
     sch, work, rank = stage.sch, stage.extents, len(stage.dims)
     height, width = map(int, stage.mark(PRODUCT_TILE))
-    lanes, instruction = cpu.lanes_dividing(width), stage.mark(DOT_PRODUCT)
+    if instruction := stage.mark(DOT_PRODUCT):
+        cpu = cpu.running(MICROKERNELS[str(instruction)])
+    lanes = cpu.lanes_dividing(width)
     final = epilogue_of(stage)
     unpacked = next((each for each in stage.producers if each.mark(UNPACKED_WEIGHTS)), None)
     tiles_in_block = _tiles_in_block(stage, height, width, is_packed=unpacked is not None)
@@ -78,7 +81,7 @@ def _tiles_in_block(stage: Stage, height: int, width: int, *, is_packed: bool) -
     if not is_static(columns, *depths):
         return 8
     left, right = stage.loads[0].source, stage.loads[-1].source
-    terms = len(stage.loads) // 2
+    terms = MICROKERNELS[str(name)].terms if (name := stage.mark(DOT_PRODUCT)) else 1
     row_bytes, weight_bytes = (
         terms * tvm.DataType(str(buffer.dtype)).bits // 8 for buffer in (left, right)
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tvm import tirx
 
-from ...dims import is_one, is_static
+from ....dims import is_one, is_static
 from ...stages import Stage, uses
 from ..marks import PARTIAL_SUMS
 from ..processor import Processor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...dims import all_equal, is_one, product
+from ....dims import all_equal, is_one, product
 from ...stages import Stage
 from ..processor import Processor
 from .elementwise import vectorise_elementwise

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import logging
-
 from tvm import s_tir, tirx
 
-from ...stages import Stage, is_made_of_stages, stages_of
-from ..marks import IS_SCHEDULED, RULES
+from ....messages import gist
+from ...stages import IS_SCHEDULED, UNSCHEDULED, Stage, is_made_of_stages, stages_of
+from ..marks import RULES
 from ..processor import Processor
 from .depthwise import depthwise
 from .elementwise import elementwise
@@ -17,24 +16,28 @@ from .reduction import column_reduction, row_reduction
 from .rows import row_by_row
 from .symbols import with_plain_dims
 
-_LOG = logging.getLogger(__name__)
 _TILED = (product_of_tiles, depthwise)
 _GENERIC = (column_reduction, row_reduction, elementwise)
 
 
 def schedule_kernel(function: tirx.PrimFunc, cpu: Processor) -> tirx.PrimFunc:
-    """If TVM refuses a step, it starts again with less ambition; at worst the loops stay plain."""
-    if function.attrs.get(IS_SCHEDULED) or not is_made_of_stages(function):
+    """If TVM refuses a step, it starts again with less ambition. After that, or after a mistake of
+    ours, the loops stay plain, and the kernel is marked with the cause."""
+    if function.attrs.get(IS_SCHEDULED):
         return function
+    if not is_made_of_stages(function):
+        return function.with_attr(UNSCHEDULED, "")
     for fuses_stages in (True, False):
         try:
             sch = s_tir.Schedule(with_plain_dims(function))
             names = _apply_rules(sch, cpu, fuses_stages)
-        except Exception:
-            _LOG.debug("a schedule failed on %s", with_plain_dims(function), exc_info=True)
+        except Exception as error:
+            cause = gist(f"{type(error).__name__}: {error}")
+            if not isinstance(error, s_tir.ScheduleError | RuntimeError):
+                break
         else:
             return sch.mod["main"].with_attrs({IS_SCHEDULED: True, RULES: names})
-    return function
+    return function.with_attr(UNSCHEDULED, cause)
 
 
 def _apply_rules(sch: s_tir.Schedule, cpu: Processor, fuses_stages: bool) -> list[str]:

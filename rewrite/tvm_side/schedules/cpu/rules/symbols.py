@@ -11,7 +11,7 @@ import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
-from ...dims import equal, is_static, round_up
+from ....dims import equal, is_static, round_up
 from ...stages import find
 from ..marks import PRODUCT_TILE, WINDOW_TILE
 

@@ -5,7 +5,7 @@ TVM's FoldConstant compiles a kernel for each op, and would unpack quantised wei
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ import tvm
 from numpy.typing import NDArray
 from tvm import relax
 
-from ...dims import dims_of, dtype_of, is_static, product
+from ...dims import dims_of, dtype_of, has_known_dims, is_static, product
+from ...importing.weights import Weights
+from ...weights_file import Handle
 
 Array = NDArray[Any]
 
@@ -21,10 +23,6 @@ Array = NDArray[Any]
 _SMALL_BYTES = 1 << 16
 _NUMPY_DTYPES = {"bool", "float16", "float32", "float64"}
 _NUMPY_DTYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-
-
-def as_constant(array: Array) -> relax.Expr:
-    return relax.const(tvm.runtime.tensor(np.require(array, requirements="C")))
 
 
 def _slice(call: relax.Call, x: Array) -> Array:
@@ -39,18 +37,18 @@ def _reshape(call: relax.Call, x: Array) -> Array:
     return x.reshape(dims_of(call))
 
 
-def along(parameter: Array, axis: int, rank: int) -> Array:
+def _along(parameter: Array, axis: int, rank: int) -> Array:
     """A scale or zero point, shaped to broadcast."""
     return parameter.reshape([-1 if i == axis % rank else 1 for i in range(rank)])
 
 
 def _dequantise(call: relax.Call, x: Array, scale: Array, zero: Array) -> Array:
-    scale, zero = (along(p.astype("float32"), call.attrs.axis, x.ndim) for p in (scale, zero))
+    scale, zero = (_along(p.astype("float32"), call.attrs.axis, x.ndim) for p in (scale, zero))
     return np.asarray((x.astype("float32") - zero) * scale)
 
 
 # These only move the elements of their first operand.
-MOVES: dict[str, Callable[[relax.Call, Array], Array]] = {
+_MOVES: dict[str, Callable[[relax.Call, Array], Array]] = {
     "relax.reshape": _reshape,
     "relax.squeeze": _reshape,
     "relax.expand_dims": _reshape,
@@ -65,6 +63,7 @@ _ARITHMETIC: dict[str, Callable[..., Array]] = {
     "relax.subtract": lambda _, x, y: x - y,
     "relax.multiply": lambda _, x, y: x * y,
     "relax.divide": lambda _, x, y: x / y,
+    "relax.concat": lambda call, *parts: np.concatenate(parts, call.attrs.axis),
     "relax.negative": lambda _, x: -x,
     "relax.sqrt": lambda _, x: np.sqrt(x),
     "relax.isnan": lambda _, x: np.isnan(x),
@@ -78,15 +77,16 @@ _ARITHMETIC: dict[str, Callable[..., Array]] = {
 class Constants:
     """Keeps the calls, not their results, so that one large weight at a time is in memory."""
 
-    def __init__(self) -> None:
-        self.calls: dict[relax.Expr, relax.Call] = {}
+    def __init__(self, weights: Weights) -> None:
+        self._weights = weights
+        self._calls: dict[relax.Expr, relax.Call] = {}
         self._stored_bytes: dict[relax.Expr, int] = {}
         self._small: dict[relax.Expr, Array] = {}
 
     def __contains__(self, expr: relax.Expr) -> bool:
         if isinstance(expr, tvm.ir.GenericConst):
             return _is_plain(expr)
-        return expr in self._stored_bytes
+        return expr in self._stored_bytes or expr in self._weights.handles
 
     def record(self, var: relax.Var, call: relax.Call) -> bool:
         """Take note of a call if its result is known."""
@@ -101,7 +101,7 @@ class Constants:
             self._stored_bytes[var] = 0
             return True
         operands = _operands(call)
-        if not (name in MOVES or name in _ARITHMETIC) or not all(x in self for x in operands):
+        if not (name in _MOVES or name in _ARITHMETIC) or not all(x in self for x in operands):
             return False
         if name == "relax.strided_slice" and not _has_static_bounds(call):
             return False
@@ -111,7 +111,7 @@ class Constants:
             return False
         if name == "relax.dequantize" and (dtype_of(call) != "float32" or not dims_of(call)):
             return False
-        self.calls[var] = call
+        self._calls[var] = call
         self._stored_bytes[var] = sum(self._stored_bytes.get(x, _bytes(x)) for x in set(operands))
         if _bytes(call) <= _SMALL_BYTES:
             self._small[var] = self[var]
@@ -122,14 +122,13 @@ class Constants:
             return np.from_dlpack(expr.value)
         if expr in self._small:
             return self._small[expr]
-        call = self.calls[expr]
-        compute = MOVES.get(call.op.name) or _ARITHMETIC[call.op.name]
+        if expr in self._weights.handles:
+            return np.asarray(self._weights.handles[expr].read())
+        call = self._calls[expr]
+        compute = _MOVES.get(call.op.name) or _ARITHMETIC[call.op.name]
         with np.errstate(all="ignore"):
             result = compute(call, *(self[operand] for operand in _operands(call)))
             return np.asarray(result).astype(dtype_of(call), copy=False)
-
-    def value(self, expr: relax.Expr) -> Array | None:
-        return self[expr] if expr in self else None  # noqa: SIM401
 
     def is_compact(self, expr: relax.Expr) -> bool:
         """Whether it is known, and no larger than what it is computed from."""
@@ -137,23 +136,32 @@ class Constants:
             return False
         return _bytes(expr) <= max(_SMALL_BYTES, self._stored_bytes.get(expr, _bytes(expr)))
 
-    def folded(self, expr: relax.Expr) -> Array | None:
-        return self[expr] if self.is_compact(expr) else None
+    def declare(self, handle: Handle) -> relax.Expr:
+        return self._weights.declare(handle)
+
+    def folded(self, expr: relax.Expr) -> relax.Expr:
+        """A known value as a weight of its own. A big one is computed only if that is used."""
+        return (
+            self.arranged(expr, dims_of(expr), lambda array: array)
+            if expr in self._calls or expr in self._small
+            else expr
+        )
+
+    def arranged(
+        self, expr: relax.Expr, dims: Sequence[int], arrange: Callable[[Array], Array]
+    ) -> relax.Expr:
+        """The same for its elements in another order."""
+        return self.declare(Handle(tuple(dims), dtype_of(expr), lambda: [arrange(self[expr])]))
 
 
 def _operands(call: relax.Call) -> list[relax.Expr]:
-    return list(call.args)[: 1 if call.op.name in MOVES else None]
+    if call.op.name == "relax.concat":
+        return list(getattr(call.args[0], "fields", call.args))
+    return list(call.args)[: 1 if call.op.name in _MOVES else None]
 
 
 def _has_static_bounds(call: relax.Call) -> bool:
     return all(isinstance(a, tvm.ir.Tuple) and is_static(*a.fields) for a in call.args[1:])
-
-
-def has_known_dims(ty: tvm.ir.Type) -> bool:
-    """Whether it is a tensor whose dims are symbols or numbers, none of them 0."""
-    if not isinstance(ty, relax.TensorType) or not isinstance(ty.shape, relax.ShapeExpr):
-        return False
-    return ty.dtype is not None and all(int(dim) > 0 for dim in ty.shape.values if is_static(dim))
 
 
 def _is_plain(expr: relax.Expr) -> bool:

@@ -16,17 +16,10 @@ from tvm.relay.dataflow_pattern import rewrite
 from tvm.relay.op import OpStrategy, strategy
 from tvm.target import Target
 
-from .schedules.cpu.processor import Processor
-from .schedules.relay import arithmetic, convolution, products, rows, stages, steering
+from ..schedules.cpu.processor import Processor
+from ..schedules.relay import arithmetic, convolution, products, rows, stages, steering
 
 KEY = "onnx_rewrite"
-
-
-def has_schedules(target: Target) -> bool:
-    """A vendor's own chip has the vendor's schedules."""
-    triple = str(target.attrs.get("mtriple", ""))
-    is_known = triple.startswith(("x86_64", "aarch64", "arm64"))
-    return target.kind.name == "llvm" and is_known and not target.attrs.get("libs")
 
 
 def prepare(mod: tvm.IRModule, target: Target) -> tuple[tvm.IRModule, Target, dict[str, Any]]:

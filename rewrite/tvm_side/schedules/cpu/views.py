@@ -11,8 +11,12 @@ import tvm_ffi
 from tvm import relax
 
 from ...dims import Dim, all_equal, dims_of, is_one, is_static
-from ..processor import Processor
-from .constants import Array, Constants, as_constant
+from .constants import Constants
+from .processor import Processor
+
+
+def channels_last(rank: int) -> list[int]:
+    return [0, *range(2, rank), 1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,7 @@ class Graph:
         constants: Constants,
     ) -> None:
         self.module, self.builder, self.cpu, self.constants = module, builder, cpu, constants
+        self.label = ""  # of the node that is being planned, which its variables are named after
         self.views: dict[relax.Expr, View] = {}
         self.calls: dict[relax.Expr, relax.Call] = {}  # as the model has them
         self.parts: dict[relax.Expr, list[View]] = {}  # of tuples
@@ -89,7 +94,7 @@ class Graph:
         return self._ages.get(view.data, -1)
 
     def emit(self, expr: relax.Expr) -> relax.Var:
-        var = self.builder.emit(expr)
+        var = self.builder.emit(expr, self.label)
         self._ages[var] = len(self._ages)
         return var
 
@@ -120,19 +125,25 @@ class Graph:
         if dims is None:
             dims = [view.dims[axis] for axis in order]
         axes = [list(view.order).index(axis) for axis in order]
-        if (array := self.constants.folded(view.data)) is not None:
-            return as_constant(array.reshape(view.stored_dims).transpose(axes).reshape(dims))
+        if self.constants.is_compact(view.data):
+            if view.lies_in(order) and all_equal(dims_of(view.data), dims):
+                return self.constants.folded(view.data)
+            stored = view.stored_dims
+            return self.constants.arranged(
+                view.data, dims, lambda x: x.reshape(stored).transpose(axes)
+            )
         if view.lies_in(order):
             return self.reshape(view.data, dims)
         key = view.data, f"{view.stored_dims} {axes}"
         if key not in self._copies:
             source = self.reshape(view.data, view.stored_dims)
-            self._copies[key] = self.builder.emit(relax.op.permute_dims(source, axes))
+            self._copies[key] = self.builder.emit(relax.op.permute_dims(source, axes), self.label)
         return self.reshape(self._copies[key], dims)
 
     def tensor(self, view: View) -> relax.Expr:
         """As the model has it."""
         return self.stored(view, range(view.rank))
 
-    def weight(self, expr: relax.Expr) -> Array | None:
-        return self.constants.value(expr)
+    def weight(self, expr: relax.Expr) -> View:
+        """Folded if it is known, even where that makes it larger: else each run would unpack it."""
+        return View.of(self.constants.folded(expr)) if expr in self.constants else self.view(expr)

@@ -24,6 +24,13 @@ def dtype_of(expr: Any) -> str:
     return str(tvm.DataType(getattr(expr.ty.dtype, "dtype", expr.ty.dtype)))
 
 
+def has_known_dims(ty: tvm.ir.Type) -> bool:
+    """Whether it is a tensor whose dims are symbols or numbers, none of them 0."""
+    if not isinstance(ty, relax.TensorType) or not isinstance(ty.shape, relax.ShapeExpr):
+        return False
+    return ty.dtype is not None and all(int(dim) > 0 for dim in ty.shape.values if is_static(dim))
+
+
 def is_static(*dims: Dim) -> bool:
     return all(isinstance(plain(dim), int) for dim in dims)
 

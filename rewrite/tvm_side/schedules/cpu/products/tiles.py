@@ -1,4 +1,4 @@
-"""The matrix product that matmuls and convolutions come down to, and its register tile.
+"""The register tile of a product.
 
 The right operand is packed in panels, [panels, depth, tile columns], so that a tile reads it in
 one stream. The sum is defined on whole tiles and then cropped, so that its loops have no tails.
@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 from tvm import relax, te, tirx
 
-from ...dims import Dim, ceil_div, is_static, product, round_up, unravel
+from ....dims import Dim, ceil_div, is_static, product, round_up, unravel
 from ..marks import INJECTIVE, PRODUCT_TILE
 from ..processor import Processor
-from .constants import Array
-from .views import Graph
+from ..views import Graph
 
 # What a dynamic dim is taken for: a size that every tile fills.
 _TYPICAL = 1920
@@ -85,14 +84,6 @@ def tiled_product(
     attrs = {PRODUCT_TILE: [tile.rows, tile.columns], **(marks or {})}
     tiles = te.compute(padded, total, "product", attrs=attrs)
     return te.compute(dims, lambda *index: tiles[index], "cropped")
-
-
-def panels_of(matrix: Array, width: int) -> Array:
-    """[depth, columns] as [panels, depth, width], filled up with zeros."""
-    depth, columns = matrix.shape
-    if columns % width:
-        matrix = np.pad(matrix, [(0, 0), (0, -columns % width)])
-    return matrix.reshape(depth, -1, width).transpose(1, 0, 2)
 
 
 def pack_at_run_time(

@@ -1,0 +1,1 @@
+"""Rules that make the ops which the fast pipeline has kernels for."""

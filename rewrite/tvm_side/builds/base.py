@@ -1,0 +1,51 @@
+"""What a build in Relax and one in Relay have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from .. import weights_file
+from ..machine import Machine
+from ..records import Library, Source
+
+
+class Imported(ABC):
+    """A model in TVM. Where its weights are apart, building writes them beside `path`."""
+
+    mod: Any
+    onnx_names: list[str]  # of its inputs
+    input_names: list[str]  # TVM's for the same
+
+    def __init__(self, source: Source, machine: Machine, path: str) -> None:
+        self.source, self.machine, self.target, self.path = source, machine, machine.target, path
+        self.is_fast = source.pipeline == "fast"
+        self.weights_path = weights_file.beside(path)
+        self.weight_names: list[str] = []
+        self.stamp: list[int] = []
+        self.unscheduled: dict[str, str] = {}
+
+    @staticmethod
+    @abstractmethod
+    def has_schedules(machine: Machine) -> bool:
+        """Whether the fast pipeline serves this machine."""
+
+    @abstractmethod
+    def build(self) -> Any:
+        """What an executor runs."""
+
+    @abstractmethod
+    def origins(self) -> dict[str, list[str]]:
+        """For each kernel that was built, the first outputs of its nodes."""
+
+    def export(self, built: Any) -> Library:
+        linker = None if self.path.endswith(".tar") else self.machine.linker()
+        built.export_library(self.path, fcompile=linker)
+        return self.library()
+
+    def library(self) -> Library:
+        origins = self.origins() if self.source.profiled or self.unscheduled else {}
+        names = self.input_names, self.weight_names
+        return Library(
+            self.path, self.source.executor, *names, self.stamp, origins, self.unscheduled
+        )

@@ -1,0 +1,115 @@
+"""A build in Relax. Only the stock pipeline has to work before TVM 0.27."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import onnx
+import tvm
+from tvm import relax
+from tvm.relax.frontend.onnx import from_onnx
+
+from .. import compat, dumps, gpu, weights_file
+from ..importing import importer, onnx_file, origins
+from ..machine import Machine
+from ..records import Source
+from ..weights_file import STAMP
+from .base import Imported
+
+
+class Relax(Imported):
+    def __init__(self, source: Source, machine: Machine, path: str) -> None:
+        super().__init__(source, machine, path)
+        self._compiles_cuda = machine.is_cuda and not gpu.find_compiler()
+        self._recorder = origins.Recorder()
+        self._has_kernels = False
+        if self.is_fast or source.weights_apart:
+            model, self._handles = onnx_file.with_weights_as_inputs(source.path)
+        else:
+            model, self._handles = onnx.load(source.path), []
+        names = onnx_file.input_names(model)
+        count = len(names) - len(self._handles)
+        self.onnx_names = names[:count]
+        mod = self._ours(model, names[count:]) if self.is_fast else self._stock(model)
+        self.mod = dumps.after("imported", mod)
+        self.input_names = compat.parameter_names(mod)[:count]
+
+    @staticmethod
+    def has_schedules(machine: Machine) -> bool:
+        if not compat.has_shared_expressions():
+            return False
+        from .. import pipelines
+
+        return pipelines.has_schedules(machine.target)
+
+    def _ours(self, model: Any, weights: list[str]) -> Any:
+        from ..importing import converters
+
+        self._nodes = onnx_file.name_nodes_after_outputs(model.graph)
+        table = converters.BY_DEVICE[self.target.kind.name]
+        return importer.from_onnx(model, self._nodes, table, weights)
+
+    def _stock(self, model: Any) -> Any:
+        """It packs no weight, so those that are apart are written as they are."""
+        shapes = {}
+        if self._handles:
+            shapes[STAMP] = self.stamp = weights_file.write(self.weights_path, self._handles)
+            stamp = onnx.helper.make_tensor_value_info(STAMP, onnx.TensorProto.UINT8, self.stamp)
+            model.graph.input.append(stamp)
+        if not self.source.profiled:
+            return from_onnx(model, shapes)
+        self._nodes = onnx_file.name_nodes_after_outputs(model.graph)
+        return importer.from_onnx(model, self._nodes, {}, shapes=shapes)
+
+    def fuse(self) -> None:
+        """Make the module one of kernels, as a tuner needs it. `build` goes on from there."""
+        if self._has_kernels:
+            return
+        self._has_kernels = True
+        with self._recorder.context():
+            self.mod = self._our_kernels() if self.is_fast else self._stock_kernels()
+
+    def _our_kernels(self) -> Any:
+        from .. import pipelines
+        from ..importing.weights import Weights
+
+        weights, given = Weights(self.source.weights_apart), self.mod["main"].params
+        weights.handles.update(
+            zip(list(given)[len(self.input_names) :], self._handles, strict=True)
+        )
+        mod = pipelines.kernels(self.mod, self.target, weights)
+        if weights.are_apart:
+            mod["main"], self.stamp = weights.written(mod["main"], self.weights_path)
+        return mod
+
+    def _stock_kernels(self) -> Any:
+        """As TVM's tutorials tune them, so that their logs fit too."""
+        with self.target:
+            mod = relax.transform.DecomposeOpsForInference()(self.mod)
+            mod = relax.backend.DispatchSortScan()(relax.backend.DispatchSampling()(mod))
+            return relax.get_pipeline("zero")(mod)
+
+    def build(self) -> Any:
+        built = self._fast_build() if self.is_fast else self._stock_build()
+        self.weight_names = compat.parameter_names(self.mod)[len(self.input_names) :]
+        if self._compiles_cuda and gpu.keeps_source():
+            gpu.compile_sources(built.mod, self.target)
+        return built
+
+    def _fast_build(self) -> Any:
+        from .. import pipelines
+
+        self.fuse()
+        mod = pipelines.schedule(self.mod, self.target)
+        self.unscheduled = pipelines.unscheduled(mod)
+        return tvm.compile(mod, self.target, relax_pipeline=pipelines.lower(self.target))
+
+    def _stock_build(self) -> Any:
+        is_fused = self.source.pipeline == "fused"
+        passes = relax.get_default_pipeline(self.target) if is_fused else "default"
+        mod = relax.transform.DecomposeOpsForInference()(self.mod)
+        with self._recorder.context() if self.source.profiled else tvm.transform.PassContext():
+            return tvm.compile(mod, self.target, relax_pipeline=passes)
+
+    def origins(self) -> dict[str, list[str]]:
+        return self._recorder.by_kernel(self._nodes)

@@ -1,0 +1,118 @@
+"""Our converters. A build target in `rules/targets/` says which cases of each op come here."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax
+
+from ..dims import dims_of, dtype_of, has_known_dims, is_one, product
+from .importer import Converter, Node
+from .kernel_ops import BlockMatMul, IntegerMatMul
+
+
+def _as(node: Node, x: Any, dtype: str) -> Any:
+    return x if dtype_of(x) == dtype else node.builder.emit(relax.op.astype(x, dtype))
+
+
+def _matmul_n_bits(node: Node) -> Any:
+    x, codes, scales = node.inputs[:3]
+    bits, block_size = node.attrs.get("bits", 4), node.attrs["block_size"]
+    op = BlockMatMul(_as(node, x, "float32"), codes, scales, node.optional(3), bits, block_size)
+    y = node.builder.emit(op.call([*dims_of(x)[:-1], node.attrs["N"]], "float32"))
+    if (bias := node.optional(5)) is not None:
+        y = node.builder.emit(y + _as(node, bias, "float32"))
+    return _as(node, y, dtype_of(x))
+
+
+def _matmul_integer(node: Node) -> Any:
+    x, weight, zero, weight_zero = (node.optional(index) for index in range(4))
+    if not all(has_known_dims(each.ty) for each in node.inputs if each is not None):
+        return None
+    if not node.is_weight(weight) or weight.ty.ndim != 2:
+        return None
+    if zero is not None and not is_one(product(dims_of(zero))):
+        return None
+    if weight_zero is not None and not (node.is_weight(weight_zero) and weight_zero.ty.ndim <= 1):
+        return None
+    dims = [*dims_of(x)[:-1], dims_of(weight)[1]]
+    return IntegerMatMul(x, weight, zero, weight_zero).call(dims, "int32")
+
+
+def _pairwise(combine: Callable[[Any, Any], Any]) -> Converter:
+    """TVM's stacks the operands and reduces the copy, from a finite number."""
+
+    def convert(node: Node) -> Any:
+        if not _is_computed(node):
+            return None
+        return functools.reduce(lambda a, b: node.builder.emit(combine(a, b)), node.inputs)
+
+    return convert
+
+
+def _is_computed(node: Node) -> bool:
+    """TVM's converters fold constants and follow shapes, and its later ones count on that."""
+    given = [each for each in node.inputs if each is not None]
+    are_tensors = all(isinstance(each.ty, relax.TensorType) for each in given)
+    return are_tensors and not all(isinstance(each, tvm.ir.GenericConst) for each in given)
+
+
+# Gives `x` within two bounds, of which the upper may be None, and keeps its NaN.
+Clamp = Callable[[Node, Any, Any, Any], Any]
+
+
+def _clamp_by_order(node: Node, x: Any, low: Any, high: Any) -> Any:
+    """On a CPU, TVM's maximum is `a if a > b else b`, which is one instruction."""
+    x = node.builder.emit(relax.op.maximum(low, x))
+    return x if high is None else relax.op.minimum(high, x)
+
+
+def _clamp_by_choice(node: Node, x: Any, low: Any, high: Any) -> Any:
+    """CUDA's maximum drops NaN on either side."""
+    x = node.builder.emit(relax.op.where(relax.op.less(x, low), low, x))
+    return x if high is None else relax.op.where(relax.op.greater(x, high), high, x)
+
+
+def _activations(clamp: Clamp) -> dict[str, Converter]:
+    def relu(node: Node, x: Any, number: Callable[[float], Any]) -> Any:
+        return clamp(node, x, number(0), None)
+
+    def clip(node: Node, x: Any, number: Callable[[float], Any]) -> Any:
+        largest = float(np.finfo(dtype_of(x)).max)
+        low, high = node.optional(1), node.optional(2)
+        low = number(node.attrs.get("min", -largest)) if low is None else low
+        return clamp(node, x, low, number(node.attrs.get("max", largest)) if high is None else high)
+
+    def hard_sigmoid(node: Node, x: Any, number: Callable[[float], Any]) -> Any:
+        line = x * number(node.attrs.get("alpha", 0.2)) + number(node.attrs.get("beta", 0.5))
+        return clamp(node, node.builder.emit(line), number(0), number(1))
+
+    def of_floats(convert: Callable[..., Any], node: Node) -> Any:
+        x = node.inputs[0]
+        if not isinstance(x.ty, relax.TensorType) or not dtype_of(x).startswith("float"):
+            return None
+        return convert(node, x, lambda value: relax.const(value, dtype_of(x)))
+
+    table = {"Relu": relu, "Clip": clip, "HardSigmoid": hard_sigmoid}
+    return {op: functools.partial(of_floats, convert) for op, convert in table.items()}
+
+
+_ANYWHERE = {
+    "Max": _pairwise(relax.op.maximum),
+    "Min": _pairwise(relax.op.minimum),
+    "Sum": _pairwise(relax.op.add),
+}
+# By the kind of TVM's target.
+BY_DEVICE: dict[str, dict[str, Converter]] = {
+    "llvm": {
+        **_ANYWHERE,
+        **_activations(_clamp_by_order),
+        "MatMulNBits": _matmul_n_bits,
+        "MatMulInteger": _matmul_integer,
+    },
+    "cuda": {**_ANYWHERE, **_activations(_clamp_by_choice)},
+}

@@ -1,0 +1,62 @@
+"""Ops that Relax lacks, as calls of functions that do not exist. Planning puts kernels there.
+
+Each is a record of its operands and attributes, so that nothing has to be found again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import tvm
+from tvm import relax
+
+_PREFIX = "onnx_rewrite."
+
+
+@dataclass(frozen=True)
+class KernelOp:
+    """A field is a tensor, an int or None."""
+
+    def call(self, dims: Sequence[Any], dtype: str) -> relax.Call:
+        given = (getattr(self, field.name) for field in fields(self))
+        args = [relax.Tuple([]) if each is None else each for each in given]
+        args = [relax.prim_value(each) if isinstance(each, int) else each for each in args]
+        result = relax.TensorType(list(dims), dtype)
+        return relax.call_pure_packed(_PREFIX + type(self).__name__, *args, ty_args=[result])
+
+
+def of(call: relax.Call) -> KernelOp | None:
+    function = call.args[0] if call.op.name == "relax.call_pure_packed" else None
+    name = str(getattr(function, "global_symbol", ""))
+    kind = next((k for k in KernelOp.__subclasses__() if _PREFIX + k.__name__ == name), None)
+    return kind(*map(_field, call.args[1:])) if kind else None
+
+
+def _field(arg: Any) -> Any:
+    if isinstance(arg, tvm.tirx.IntImm):
+        return int(arg)
+    return arg if isinstance(arg.ty, relax.TensorType) else None
+
+
+@dataclass(frozen=True)
+class BlockMatMul(KernelOp):
+    """Float32 rows times a weight as MatMulNBits stores it."""
+
+    x: relax.Expr
+    codes: relax.Expr
+    scales: relax.Expr
+    zero_points: relax.Expr | None
+    bits: int
+    block_size: int
+
+
+@dataclass(frozen=True)
+class IntegerMatMul(KernelOp):
+    """Bytes with one zero point, times a weight of bytes with one for all columns or for each."""
+
+    x: relax.Expr
+    weight: relax.Expr
+    zero_point: relax.Expr | None
+    weight_zero_points: relax.Expr | None

@@ -1,0 +1,187 @@
+"""How a product's weights are stored. Each format packs them in panels, and reads those back."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from tvm import relax, te, tirx
+
+from ....dims import Dim, ceil_div, dims_of, dtype_of, product
+from ....weights_file import Handle
+from ..constants import Array
+from ..marks import UNPACKED_WEIGHTS
+from ..microkernels import Microkernel
+from ..processor import Processor
+from ..views import Graph
+from .tiles import pack_at_run_time
+
+_PART_BYTES = 16 << 20  # of a weight that is packed at a time
+
+
+class Format(ABC):
+    """A weight of [taps..., depth, columns], in the terms of a `Reader`."""
+
+    @property
+    @abstractmethod
+    def operands(self) -> str:
+        """Those of the microkernels that multiply it."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> Dim: ...
+
+    @property
+    def suffix(self) -> str:
+        """Of the kernel's name."""
+        return ""
+
+    def most_vectors(self, cpu: Processor) -> int:
+        """In a row of a tile."""
+        return 8
+
+    @abstractmethod
+    def pack(self, graph: Graph, kernel: Microkernel, width: int) -> list[relax.Expr]:
+        """The tensors that hold it, for panels of `width` columns."""
+
+    def panels(self, steps: Dim, *packed: te.Tensor) -> te.Tensor:
+        """[panel, step, each column's terms], from what `pack` gave."""
+        return packed[0]
+
+
+def panels_of(
+    graph: Graph, read: Callable[[], Array], dims: Sequence[int], dtype: str, width: int,
+    terms: int = 1,
+) -> relax.Expr:  # fmt: skip
+    """An array of [taps..., depth, columns] as [panels, steps, width * terms], filled up with
+    zeros. A step is `terms` channels of one tap. It is only read if the result is used."""
+    *taps, depth, columns = dims
+    steps = product(taps) * ceil_div(depth, terms)
+
+    def parts() -> Iterator[Array]:
+        array = read()
+        reach = width * max(1, _PART_BYTES // (steps * terms * width * array.itemsize))
+        for start in range(0, columns, reach):
+            part = array[..., start : start + reach]
+            margins = [(0, -depth % terms), (0, -part.shape[-1] % width)]
+            part = np.pad(part, [(0, 0)] * len(taps) + margins)
+            yield part.reshape(steps, terms, -1, width).transpose(2, 0, 3, 1)
+
+    shape = ceil_div(columns, width), steps, width * terms
+    return graph.constants.declare(Handle(shape, dtype, parts))
+
+
+@dataclass(frozen=True)
+class Plain(Format):
+    """In the type in which it is multiplied."""
+
+    weight: relax.Expr
+    axes: Sequence[int]  # its taps, its depth and its columns
+
+    @property
+    def operands(self) -> str:
+        return dtype_of(self.weight)
+
+    @property
+    def columns(self) -> Dim:
+        return dims_of(self.weight)[self.axes[-1]]
+
+    def pack(self, graph: Graph, kernel: Microkernel, width: int) -> list[relax.Expr]:
+        if self.weight not in graph.constants:
+            return [pack_at_run_time(graph, self.weight, self.axes, 0, width)]
+
+        def read() -> Array:
+            return graph.constants[self.weight].transpose(self.axes)
+
+        dims = [dims_of(self.weight)[axis] for axis in self.axes]
+        return [panels_of(graph, read, dims, self.operands, width)]
+
+
+@dataclass(frozen=True)
+class Bytes(Plain):
+    """As int8, and so less 128 if they are unsigned."""
+
+    @property
+    def operands(self) -> str:
+        return "int8"
+
+    @property
+    def suffix(self) -> str:
+        return "_int8"
+
+    @property
+    def offset(self) -> int:
+        """What is added to each."""
+        return -128 if dtype_of(self.weight) == "uint8" else 0
+
+    def pack(self, graph: Graph, kernel: Microkernel, width: int) -> list[relax.Expr]:
+        def read() -> Array:
+            array = graph.constants[self.weight].transpose(self.axes)
+            return (array ^ 128).view("int8") if self.offset else array
+
+        dims = [dims_of(self.weight)[axis] for axis in self.axes]
+        return [panels_of(graph, read, dims, "int8", width, kernel.terms)]
+
+
+@dataclass(frozen=True)
+class Blocks(Format):
+    """Codes of a few bits, with a scale and a zero point for each block of a column, as MatMulNBits
+    has them. They stay packed, and are multiplied as float32."""
+
+    codes: relax.Expr  # [columns, blocks, bytes]
+    scales: relax.Expr
+    zero_points: relax.Expr | None  # packed as the codes are, or floats; by default the middle code
+    bits: int
+    block_size: int
+
+    operands: ClassVar[str] = "float32"
+
+    @property
+    def columns(self) -> Dim:
+        return dims_of(self.codes)[0]
+
+    @property
+    def suffix(self) -> str:
+        return f"_{self.bits}bit"
+
+    def most_vectors(self, cpu: Processor) -> int:
+        """One row unpacks in its registers, with an offset and a scale for each vector."""
+        return cpu.registers // 8
+
+    def pack(self, graph: Graph, kernel: Microkernel, width: int) -> list[relax.Expr]:
+        columns, blocks, size = dims_of(self.codes)
+
+        def by_column(expr: relax.Expr) -> Array:
+            return np.ascontiguousarray(graph.constants[expr]).reshape(columns, -1)
+
+        def offsets() -> Array:
+            zero = by_column(self.zero_points)
+            if zero.dtype == "uint8":
+                shifts = np.arange(0, 8, self.bits, dtype="uint8")
+                zero = (zero[..., None] >> shifts).reshape(columns, -1) & ((1 << self.bits) - 1)
+            return -zero[:, :blocks].T.astype("float32")
+
+        arrays: list[tuple[Callable[[], Array], int, str]] = [
+            (lambda: by_column(self.codes).view("<i4").T, blocks * size // 4, "int32"),
+            (lambda: by_column(self.scales).T, blocks, "float32"),
+            *([] if self.zero_points is None else [(offsets, blocks, "float32")]),
+        ]
+        return [panels_of(graph, read, [n, columns], dtype, width) for read, n, dtype in arrays]
+
+    def panels(self, steps: Dim, *packed: te.Tensor) -> te.Tensor:
+        (words, scales, *offsets), per_word = packed, 32 // self.bits
+
+        def element(panel: Any, k: Any, column: Any) -> Any:
+            shift = (k % per_word * self.bits).astype("int32")
+            code = (words[panel, k // per_word, column] >> shift) & ((1 << self.bits) - 1)
+            block = panel, k // self.block_size, column
+            offset = (
+                offsets[0][block] if offsets else tirx.const(-(2 ** (self.bits - 1)), "float32")
+            )
+            return (code.astype("float32") + offset) * scales[block]
+
+        attrs = {UNPACKED_WEIGHTS: [per_word, self.block_size // per_word]}
+        return te.compute([words.shape[0], steps, words.shape[2]], element, "unpacked", attrs=attrs)

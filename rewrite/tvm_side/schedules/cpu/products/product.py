@@ -1,0 +1,78 @@
+"""The kernel that a reader, a weight format and a microkernel make together."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tvm import relax, te, tirx
+
+from ....dims import Dim, ceil_div, dims_of, dtype_of, product, ravel, round_up
+from ..marks import DOT_PRODUCT, INJECTIVE, TAKES_EPILOGUE
+from ..microkernels import MICROKERNELS, Microkernel
+from ..views import Graph
+from .formats import Format
+from .readers import Reader
+from .tiles import choose_tile, tiled_product
+
+
+def multiply(graph: Graph, name: str, reader: Reader, weight: Format) -> relax.Expr:
+    """[rows, columns]. For a weight of bytes, the reader comes from `for_microkernel`."""
+    chosen = graph.cpu.microkernel(weight.operands)
+    kernel, columns, groups = MICROKERNELS[chosen], weight.columns, reader.groups
+    cpu = graph.cpu.running(kernel)
+    # An intrinsic takes whole vectors.
+    wanted = round_up(columns // groups, cpu.lanes if kernel.intrinsic else 1)
+    limits = {"spare": kernel.spare, "most_vectors": weight.most_vectors(cpu)}
+    tile = choose_tile(cpu, reader.rows, wanted, exact=groups > 1, **limits)
+    depths = [*reader.taps, ceil_div(reader.depth, kernel.terms)]
+
+    def compute(x: te.Tensor, *others: Any) -> te.Tensor:
+        pixels: Sequence[Dim] = others[-1] if reader.pixels else []
+        panels = weight.panels(product(depths), *others[: len(packed)])
+
+        def term(_: Any, row: Any, panel: Any, column: Any, steps: Any) -> Any:
+            tap, channel = steps[:-1], steps[-1] * kernel.terms
+            if groups > 1:
+                channel += panel // (columns // groups // tile.columns) * reader.depth
+            terms = [
+                x[reader.index(row, pixels, tap, channel + i)].astype(kernel.total)
+                * panels[panel, ravel(steps, depths), column * kernel.terms + i].astype(
+                    kernel.total
+                )
+                for i in range(kernel.terms)
+            ]
+            return functools.reduce(operator.add, terms)
+
+        rows = product(pixels) if pixels else x.shape[0]
+        marks = {DOT_PRODUCT: chosen} if kernel.intrinsic else {}
+        return tiled_product([rows, columns], depths, tile, term, marks)
+
+    packed = weight.pack(graph, kernel, tile.columns)
+    operands = reader.data, *packed, *([list(reader.pixels)] if reader.pixels else [])
+    return graph.kernel(name + weight.suffix, compute, *operands, pattern=TAKES_EPILOGUE)
+
+
+def for_microkernel(graph: Graph, reader: Reader, weight: Format) -> tuple[Reader, int]:
+    """With its data in the microkernel's type, and each row filled up to whole steps. Also gives
+    what was added to each element, to move one type of byte onto the range of the other."""
+    kernel: Microkernel = MICROKERNELS[graph.cpu.microkernel(weight.operands)]
+    given, depth = dtype_of(reader.data), dims_of(reader.data)[-1]
+    offset = {("uint8", "int8"): -128, ("int8", "uint8"): 128}.get((given, kernel.left), 0)
+    if given == kernel.left and depth % kernel.terms == 0:
+        return reader, 0
+
+    def convert(x: te.Tensor) -> te.Tensor:
+        def element(*index: Any) -> Any:
+            value = (x[index].astype(kernel.total) + offset).astype(kernel.left)
+            if depth % kernel.terms == 0:
+                return value
+            return tirx.if_then_else(index[-1] < depth, value, tirx.const(0, kernel.left))
+
+        return te.compute([*x.shape[:-1], round_up(depth, kernel.terms)], element, "converted")
+
+    data = graph.kernel("convert", convert, reader.data, pattern=INJECTIVE)
+    return replace(reader, data=data), offset

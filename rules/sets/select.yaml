@@ -1,0 +1,6 @@
+version: 1
+doc: >
+  `compile` adds it for the fast pipeline. What our kernels do in one go becomes one op, where the
+  target keeps that op whole.
+rules:
+  - include: ../select/

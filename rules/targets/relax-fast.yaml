@@ -1,0 +1,43 @@
+version: 1
+doc: >
+  What the fast pipeline of `compile` takes on a CPU: Relax of Apache TVM 0.27, with our converters and
+  our fusion. A model that is rewritten for it is for that pipeline alone.
+extends: relax
+
+without_defects:
+  # Of FuseOps as TVM's own pipelines run it, and of RewriteDataflowReshape.
+  - fused-with-dims indices-fused-with-dims unsorted-sum copy-with-summed-dim
+  # Of converters that ours replace.
+  - nan-dropped finite-start-of-stack
+
+ops:
+  com.microsoft.MatMulNBits:
+    dtypes: float32 float16
+    attrs: K N bits block_size accuracy_level
+    dynamic: true
+
+defects:
+  nan-dropped:
+    ops: Celu Elu Selu Sign
+    corner: nonfinite
+    reason: TVM turns NaN into a number
+    when: shows_nan(y, [x])
+    example: (float[16] x) => (y) { r = Sqrt(x) y = Elu(r) }
+  n-bits-not-constant:
+    ops: com.microsoft.MatMulNBits
+    reason: our kernel takes a constant weight of bytes, with no g_idx
+    unless: >-
+      all(const(operand(y, i)) for i in [1, 2, 3]) and dtype(operand(y, 1)) == 'uint8'
+      and operand(y, 4) is None
+    example: >-
+      (float[2,16] x, uint8[2,1,8] w, float[2] s) => (y) {
+      y = com.microsoft.MatMulNBits<K = 16, N = 2, block_size = 16>(x, w, s) }
+  n-bits-block-shape:
+    ops: com.microsoft.MatMulNBits
+    reason: our kernel takes a weight of [N, blocks, bytes], whose blocks are whole words
+    unless: >-
+      block_size in [16, 32, 64, 128, 256, 512, 1024] and bits in [None, 2, 4, 8] and dim(x, -1) == K
+      and shape(operand(y, 1)) == [N, (K - 1) // block_size + 1, block_size * (bits or 4) // 8]
+    example: >-
+      (float[2,8] x) => (y) <uint8[1,1,4] w = {1, 2, 3, 4}, float[1] s = {1}> {
+      y = com.microsoft.MatMulNBits<K = 8, N = 1, block_size = 8>(x, w, s) }

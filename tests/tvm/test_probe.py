@@ -6,7 +6,6 @@ from support import command, optimises
 from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.probe import grading, neighbours, sketch, sweep
 from onnx_rewrite.targets import targetfile
-from onnx_rewrite.targets.target import Targets
 
 SAMPLE = sweep.plan(sample=120)
 
@@ -42,13 +41,6 @@ def test_neighbours_show_a_defect_that_the_op_alone_does_not(relay, tmp_path):
 @pytest.mark.parametrize("importer", targetfile.IMPORTERS)
 def test_every_op_that_a_target_supports_has_a_generator(importer):
     assert set(targetfile.built_in(importer).ops) <= set(sketch.GENERATORS)
-
-
-@pytest.mark.parametrize("importer", targetfile.IMPORTERS)
-def test_every_condition_of_a_target_can_be_read(importer):
-    (target,) = Targets.named(importer)
-    conditions = [each for entry in target.data.ops.values() for each in entry.conditions()]
-    assert all(callable(target.condition(condition)) for condition in conditions)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ without_defects:
   # Of FuseOps as TVM's own pipelines run it, and of RewriteDataflowReshape.
   - fused-with-dims indices-fused-with-dims unsorted-sum copy-with-summed-dim
   # Of converters that ours replace.
-  - nan-dropped finite-start-of-stack
+  - nan-dropped finite-start finite-start-of-stack
 
 ops:
   com.microsoft.MatMulNBits:

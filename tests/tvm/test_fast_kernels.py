@@ -185,6 +185,23 @@ def test_native_activations_keep_nan_and_infinity(relax, target):
         np.testing.assert_allclose(got, want, 1e-5, 1e-6)
 
 
+def test_the_extreme_of_infinities_is_infinite(relax):
+    model = examples.parse("""opset 18 (float[n,3,70] x) => (rows, columns, whole, turned)
+      <int64[1] last = {-1}, int64[2] outer = {0, 1}> { rows = ReduceMax(x, last)
+      m = Neg(x) columns = ReduceMin<keepdims = 0>(m, outer) whole = ReduceMax(x)
+      t = Transpose(m) turned = ReduceMin(t, outer) }""")
+    masked = np.full((2, 3, 70), -np.inf, "float32")
+    partly = masked.copy()
+    partly[1, 2, 5:] = np.arange(65)
+    result = rewrite(model, target="relax-fast")
+    assert ops(result.model) == ops(model)
+    run = relax.run(result.model.SerializeToString(), [{"x": masked}, {"x": partly}], "fast")
+    for x, gots in zip((masked, partly), run.outputs, strict=True):
+        wants = x.max(-1, keepdims=True), -x.max((0, 1)), x.max(keepdims=True)
+        for got, want in zip(gots, (*wants, -x.T.max((0, 1), keepdims=True)), strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
+
+
 def test_the_public_pipeline_names_a_target_that_it_has_no_schedules_for():
     with pytest.raises(UsageError, match="no schedules for vulkan"):
         relax_pipeline("vulkan")

@@ -12,15 +12,23 @@ from tvm import relax
 
 from ..dims import dims_of, dtype_of, has_known_dims, is_one, product
 from .importer import Converter, Node
-from .kernel_ops import BlockMatMul, IntegerMatMul
+from .kernel_ops import BlockMatMul, Extreme, IntegerMatMul
 
 
 def _as(node: Node, x: Any, dtype: str) -> Any:
     return x if dtype_of(x) == dtype else node.builder.emit(relax.op.astype(x, dtype))
 
 
+def _with_dims(node: Node, x: Any) -> Any:
+    """Where Relax has lost track of them, they get new symbols."""
+    if isinstance(x.ty.shape, relax.ShapeExpr):
+        return x
+    dims = [tvm.tirx.Var(f"dim{axis}", "int64") for axis in range(x.ty.ndim)]
+    return node.builder.match_cast(x, relax.TensorType(dims, dtype_of(x)))
+
+
 def _matmul_n_bits(node: Node) -> Any:
-    x, codes, scales = node.inputs[:3]
+    x, codes, scales = _with_dims(node, node.inputs[0]), *node.inputs[1:3]
     bits, block_size = node.attrs.get("bits", 4), node.attrs["block_size"]
     op = BlockMatMul(_as(node, x, "float32"), codes, scales, node.optional(3), bits, block_size)
     y = node.builder.emit(op.call([*dims_of(x)[:-1], node.attrs["N"]], "float32"))
@@ -41,6 +49,24 @@ def _matmul_integer(node: Node) -> Any:
         return None
     dims = [*dims_of(x)[:-1], dims_of(weight)[1]]
     return IntegerMatMul(x, weight, zero, weight_zero).call(dims, "int32")
+
+
+def _extreme(node: Node, is_max: bool) -> Any:
+    x, given = node.inputs[0], node.optional(1)
+    if not isinstance(x.ty, relax.TensorType) or not dtype_of(x).startswith("float"):
+        return None
+    axes = node.attrs.get("axes", ()) if given is None else given.value.numpy().tolist()
+    if not x.ty.ndim or (not axes and node.attrs.get("noop_with_empty_axes")):
+        return x
+    x = _with_dims(node, x)
+    axes = {axis % x.ty.ndim for axis in axes or range(x.ty.ndim)}
+    keeps_dims = node.attrs.get("keepdims", 1)
+    dims = [
+        1 if i in axes else dim for i, dim in enumerate(dims_of(x)) if keeps_dims or i not in axes
+    ]
+    return Extreme(x, sum(1 << axis for axis in axes), keeps_dims, int(is_max)).call(
+        dims, dtype_of(x)
+    )
 
 
 def _pairwise(combine: Callable[[Any, Any], Any]) -> Converter:
@@ -111,6 +137,8 @@ BY_DEVICE: dict[str, dict[str, Converter]] = {
     "llvm": {
         **_ANYWHERE,
         **_activations(_clamp_by_order),
+        "ReduceMax": functools.partial(_extreme, is_max=True),
+        "ReduceMin": functools.partial(_extreme, is_max=False),
         "MatMulNBits": _matmul_n_bits,
         "MatMulInteger": _matmul_integer,
     },

@@ -60,3 +60,13 @@ class IntegerMatMul(KernelOp):
     weight: relax.Expr
     zero_point: relax.Expr | None
     weight_zero_points: relax.Expr | None
+
+
+@dataclass(frozen=True)
+class Extreme(KernelOp):
+    """The largest or the least of floats. Relax's own starts from a finite number."""
+
+    x: relax.Expr
+    axes: int  # a bit for each
+    keeps_dims: int
+    is_max: int

@@ -1,7 +1,7 @@
 """What the kernels in `ops` tell FuseOps and the `rules`, and what those tell the `lowering`."""
 
 # Values of a PrimFunc's `op_pattern`.
-ELEMENTWISE, INJECTIVE, TAKES_EPILOGUE = 0, 2, 4
+ELEMENTWISE, INJECTIVE, REDUCTION, TAKES_EPILOGUE = 0, 2, 3, 4
 
 # Attributes of PrimFuncs.
 RULES = "schedule_rules"  # the names of those that scheduled it

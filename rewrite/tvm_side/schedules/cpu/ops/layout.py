@@ -5,7 +5,7 @@ Each takes the graph and a call, and returns the result's view or declines.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tvm
@@ -110,16 +110,26 @@ def broadcast(graph: Graph, call: relax.Call) -> View | None:
 
 
 def reduce(graph: Graph, call: relax.Call) -> View | None:
+    def emit(data: relax.Expr, axes: list[int] | None) -> relax.Expr:
+        keeps_dims = axes is not None and bool(call.attrs.keepdims)
+        return graph.emit(with_operands(call, data, axis=axes, keepdims=keeps_dims))
+
     x = graph.view(call.args[0])
     axes = range(x.rank) if call.attrs.axis is None else [a % x.rank for a in call.attrs.axis]
+    return reduced(graph, x, axes, dims_of(call), emit)
+
+
+def reduced(
+    graph: Graph, x: View, axes: Sequence[int], dims: Sequence[Dim],
+    emit: Callable[[relax.Expr, list[int] | None], relax.Expr],
+) -> View:  # fmt: skip
+    """`emit` reduces some axes of the data as it lies, or with None all of it to a scalar."""
     if len(axes) == x.rank:
-        result = graph.emit(with_operands(call, x.data, axis=None, keepdims=False))
-        return View(result, dims_of(call), range(call.ty.ndim))
+        return View(emit(x.data, None), dims, range(len(dims)))
     order = list(x.order)
-    stored_axes = sorted(order.index(axis) for axis in axes)
-    result = graph.emit(with_operands(call, graph.stored(x, order), axis=stored_axes))
-    kept = [axis for axis in range(x.rank) if call.attrs.keepdims or axis not in axes]
-    return View(result, dims_of(call), [kept.index(axis) for axis in order if axis in kept])
+    result = emit(graph.stored(x, order), sorted(order.index(axis) for axis in axes))
+    kept = [axis for axis in range(x.rank) if len(dims) == x.rank or axis not in axes]
+    return View(result, dims, [kept.index(axis) for axis in order if axis in kept])
 
 
 def concat(graph: Graph, call: relax.Call) -> View | None:

@@ -17,6 +17,7 @@ from ..processor import Processor
 from ..views import Graph, View
 from . import imported, layout, norms, quantised
 from .convolution import convolution
+from .extremes import extreme
 from .matmul import matmul
 from .transposed import transposed_convolution
 
@@ -55,6 +56,7 @@ _OPS: dict[Planner, str] = {
 _PLANNERS = {f"relax.{op}": planner for planner, ops in _OPS.items() for op in ops.split()}
 _KERNEL_OPS: dict[type, Callable[[Graph, Any, relax.Call], View]] = {
     kernel_ops.BlockMatMul: quantised.block_matmul,
+    kernel_ops.Extreme: extreme,
     kernel_ops.IntegerMatMul: quantised.integer_matmul,
 }
 

@@ -1,5 +1,11 @@
 """What the kernels in `ops` tell FuseOps and the `rules`, and what those tell the `lowering`."""
 
+from __future__ import annotations
+
+from typing import Any
+
+import tvm
+
 # Values of a PrimFunc's `op_pattern`.
 ELEMENTWISE, INJECTIVE, REDUCTION, TAKES_EPILOGUE = 0, 2, 3, 4
 
@@ -18,3 +24,12 @@ PARTIAL_SUMS = "partial_sums"  # a reduction loop: its lanes, and how many vecto
 WINDOW_ROW = "window_row"  # a loop whose step adds nothing where its row is padding
 ROW_TILES = "row_tiles"  # the loop over the tiles that share a panel of weights
 PANEL_STEPS = "panel_steps"  # the loop down a panel, inside that
+
+# The name of a function that gives its operand back. A call marks a value that gets a temporary.
+BOUND = "bound_value"
+
+
+def bound_value(expr: Any) -> Any:
+    """What such a call marks; None for any other expression."""
+    is_extern = isinstance(expr, tvm.ir.Call) and expr.op.name.endswith(".call_pure_extern")
+    return expr.args[1] if is_extern and expr.args[0].value == BOUND else None

@@ -1,4 +1,4 @@
-"""Turn each Let of a float into a store to a temporary, which LLVM keeps in a register.
+"""Turn each Let and each bound value into a store to a temporary, which LLVM keeps in a register.
 
 TVM's code generator substitutes a Let's value into every Let below it, so a chain of them, as in
 sigmoid(tanh(x)), takes time that is exponential in its length.
@@ -12,12 +12,14 @@ import tvm
 import tvm_ffi
 from tvm import tirx
 
+from ...approximations import let
 from ...stages import find, substitute
+from ..marks import bound_value
 from .statements import guarded, is_call, loop_like, rewrite, sequence
 
 
 def _has_lets(node: Any) -> bool:
-    return any(str(let.var.ty.dtype) == "float32" for let in find(node, tirx.Let))
+    return bool(find(node, tirx.Let))
 
 
 def store_lets(body: tirx.Stmt) -> tirx.Stmt:
@@ -32,6 +34,10 @@ def store_lets(body: tirx.Stmt) -> tirx.Stmt:
         temporaries = _Temporaries(1, 0)
         return temporaries.around(temporaries.stores(store))
 
+    def as_let(call: tvm.ir.Call) -> Any:
+        return call if (value := bound_value(call)) is None else let(value, lambda x: x)
+
+    body = rewrite(body, tvm.ir.Call, as_let)
     if not _has_lets(body):
         return body
     return rewrite(rewrite(body, tirx.For, in_vector), tirx.BufferStore, in_scalar)
@@ -58,10 +64,13 @@ class _Temporaries:
         def of_let(let: tirx.Let) -> Any:
             value = self._without_lets(let.value, steps)
             dtype = str(let.var.ty.dtype)
-            buffer = tirx.decl_buffer([self.lanes], dtype, "t", scope="local", layout=None)
+            held = "int8" if dtype == "bool" else dtype  # StorageRewrite garbles vectors of bools
+            buffer = tirx.decl_buffer([self.lanes], held, "t", scope="local", layout=None)
             self.buffers.append(buffer)
-            steps.append(tirx.BufferStore(buffer, value, [self.lane]))
-            body = substitute(let.body, {let.var: tirx.BufferLoad(buffer, [self.lane])})
+            steps.append(tirx.BufferStore(buffer, value.astype(held), [self.lane]))
+            body = substitute(
+                let.body, {let.var: tirx.BufferLoad(buffer, [self.lane]).astype(dtype)}
+            )
             return self._without_lets(body, steps)
 
         def of_branch(call: tvm.ir.Call) -> Any:

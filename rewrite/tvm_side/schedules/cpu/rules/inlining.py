@@ -7,7 +7,8 @@ from tvm import s_tir, tirx
 
 from ....dims import all_equal, equal, is_one, product
 from ...stages import Stage, find, stages_of
-from ..marks import NOT_INLINED, PRODUCT_TILE, UNPACKED_WEIGHTS, WINDOW_TILE
+from ..marks import NOT_INLINED, PRODUCT_TILE, UNPACKED_WEIGHTS, WINDOW_TILE, bound_value
+from .binding import is_copy
 from .loops import is_bool_temporary
 
 # A value that is read several times is copied as often, and in a chain those counts multiply.
@@ -43,49 +44,24 @@ def _leads_back_to_tile(stage: Stage) -> bool:
 def _is_worth_inlining(stage: Stage) -> bool:
     consumers = stage.consumers
     copies = sum(len(consumer.loads_of(stage)) for consumer in consumers)
-    if not 0 < copies <= (1 if _selects_integers(stage) else _MOST_COPIES):
+    if not 0 < copies <= _MOST_COPIES:
         return False
     if not all(consumer.is_one_store for consumer in consumers):
-        return False
-    if _burdens_condition(stage) or stage.wraps or _pads_unsigned(stage):
         return False
     if _follows_tile(stage):
         return len(consumers) == 1 and is_epilogue(consumers[0], stage)
     if any(consumer.mark(PRODUCT_TILE) or consumer.mark(WINDOW_TILE) for consumer in consumers):
         return False
     # An epilogue can only move up to its tile if it reads no other stage.
-    if _is_copy(stage.block.body.value) or any(map(_leads_back_to_tile, consumers)):
+    if is_copy(stage.block.body.value) or any(map(_leads_back_to_tile, consumers)):
         return True
     size = product(stage.dims)
-    is_cheap = not find(stage.block.body, (tvm.ir.Call, tirx.Div))
+    is_cheap = all(
+        bound_value(x) is not None for x in find(stage.block.body, (tvm.ir.Call, tirx.Div))
+    )
     if len(consumers) > 1 and not is_cheap:
         return False
     return all(_at_most(product(consumer.extents), size, consumer, stage) for consumer in consumers)
-
-
-def _selects_integers(stage: Stage) -> bool:
-    """As a Cast from floats does. TVM's simplifier does not finish on products of such copies."""
-    return "int" in str(stage.buffer.dtype) and bool(find(stage.block.body, tirx.Select))
-
-
-def _burdens_condition(stage: Stage) -> bool:
-    """Whether it would put a Select, or two copies of a value, into a Select's condition.
-    TVM's simplifier goes over a condition many times, and a nest of them multiplies that."""
-    reads = sum(
-        load.source.same_as(stage.buffer)
-        for consumer in stage.consumers
-        for select in find(consumer.block.body, tirx.Select)
-        for load in find(select.condition, tvm.ir.TensorLoad)
-    )
-    body = stage.block.body
-    return reads > (0 if find(body, tirx.Select) else 1) and not _is_copy(body.value)
-
-
-def _pads_unsigned(stage: Stage) -> bool:
-    """To compare its padding with a constant, TVM's simplifier subtracts from an unsigned 0."""
-    value = stage.block.body.value
-    is_padding = isinstance(value, tvm.ir.Call) and _is_copy(value)
-    return is_padding and str(stage.buffer.dtype).startswith("uint")
 
 
 def _at_most(steps: object, size: object, consumer: Stage, stage: Stage) -> bool:
@@ -103,13 +79,6 @@ def _at_most(steps: object, size: object, consumer: Stage, stage: Stage) -> bool
         and not find(load.indices, (tirx.FloorDiv, tirx.Cast, tvm.ir.TensorLoad))
         for load in consumer.loads_of(stage)
     )
-
-
-def _is_copy(value: object) -> bool:
-    """A load or a constant, maybe under a test of the indices."""
-    if isinstance(value, tvm.ir.Call) and value.op.name.endswith(".if_then_else"):
-        return not find(value.args[0], tvm.ir.TensorLoad) and all(map(_is_copy, value.args[1:]))
-    return isinstance(value, (tvm.ir.TensorLoad, tirx.FloatImm, tirx.IntImm))
 
 
 def epilogue_of(stage: Stage) -> Stage | None:

@@ -8,6 +8,7 @@ from ....messages import gist
 from ...stages import IS_SCHEDULED, UNSCHEDULED, Stage, is_made_of_stages, stages_of
 from ..marks import RULES
 from ..processor import Processor
+from .binding import with_values_bound
 from .depthwise import depthwise
 from .elementwise import elementwise
 from .inlining import inline
@@ -29,7 +30,7 @@ def schedule_kernel(function: tirx.PrimFunc, cpu: Processor) -> tirx.PrimFunc:
         return function.with_attr(UNSCHEDULED, "")
     for fuses_stages in (True, False):
         try:
-            sch = s_tir.Schedule(with_plain_dims(function))
+            sch = s_tir.Schedule(with_values_bound(with_plain_dims(function)))
             names = _apply_rules(sch, cpu, fuses_stages)
         except Exception as error:
             cause = gist(f"{type(error).__name__}: {error}")

@@ -13,6 +13,7 @@ from onnx_rewrite.targets import builtin
 
 _FAST = "-fast"  # a build target is named after the target of the stock pipeline
 _SETS = {"relax": ("fuse", "select"), "relay": ()}  # whose ops our kernels know
+_DONE_BY_RELAX = "check-shared-dims"  # its VM compares the dims of one name as a run starts
 
 
 def is_build_target(name: str) -> bool:
@@ -28,6 +29,8 @@ class Recipe:
         """The target and the rules to rewrite with. A target that the user wrote stands, and
         whoever leaves the default rules out gets no more."""
         target, rules = self.release.refine(asked.target), rulesets.split(asked.rules)
+        if self.release.importer == "relax" and _DONE_BY_RELAX not in asked.skip:
+            asked = replace(asked, skip=(*asked.skip, _DONE_BY_RELAX))
         if self.pipeline != "fast":
             if isinstance(target, str) and is_build_target(target):
                 target = target.removesuffix(_FAST)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import tempfile
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage.save import save
 from onnx_rewrite.tvm_side import records
 from onnx_rewrite.tvm_side.records import Library, Source
+from onnx_rewrite.verify import inputs
 
 
 class WrongLibraryError(TVMError):
@@ -62,21 +64,39 @@ class Check:
         self.jobs = jobs
         self.reference = Reference(model.record, settings.inputs, settings.rtol, settings.atol)
         self.feeds: list[str] = []
+        self._too_long: dict[str, str] = {}  # by a bounded dim, inputs that pass its bound
         if jobs.machine.out_of_reach:
             return
         jobs.status("running onnxruntime")
         self.reference.compute()
-        names = gate.input_names(model.record)
-        for number, feeds in enumerate(self.reference.feeds):
-            self.feeds.append(str(model.folder / f"inputs{number}.npz"))
-            np.savez(self.feeds[-1], *(feeds[name] for name in names))
+        names, numbers = gate.input_names(model.record), itertools.count()
+
+        def saved(feeds: inputs.Feeds) -> str:
+            path = str(model.folder / f"inputs{next(numbers)}.npz")
+            np.savez(path, *(feeds[name] for name in names))
+            return path
+
+        self.feeds = list(map(saved, self.reference.feeds))
+        self._too_long = {dim: saved(f) for dim, f in inputs.over_a_bound(model.record.model)}
 
     def run(self, libraries: Sequence[Library]) -> tuple[Verdict, list[float]]:
         """The verdict on the last library, and the latency of each."""
         job = records.Run(self.jobs.platform, list(libraries), self.feeds)
         seconds = self.jobs.do(job)
         runs = [saved_arrays(job.outputs(libraries[-1], i)) for i in range(len(self.feeds))]
-        return self.reference.judge(runs), seconds
+        verdict = self.reference.judge(runs)
+        for dim, feeds in self._too_long.items():
+            if not verdict.wrong and not self._stops(libraries[-1], feeds):
+                wrong = f"it answers where {dim} is over its bound, and has to stop"
+                verdict = Verdict(verdict.checks, wrong=wrong, by_rule=True)
+        return verdict, seconds
+
+    def _stops(self, library: Library, feeds: str) -> bool:
+        try:
+            self.jobs.do(records.Run(self.jobs.platform, [library], [feeds], is_timed=False))
+        except JobError:
+            return True
+        return False
 
 
 def build(model: Rewritten, check: Check, suffix: str) -> Built:

@@ -90,6 +90,8 @@ def run(job: records.Run) -> list[float]:
     for number, feeds in reversed(list(enumerate(job.feeds))):
         for each in running:
             np.savez(job.outputs(each.library, number), *each.run(_arrays(feeds)))
+    if not job.is_timed:
+        return []
     send(status="timing the library")
     rounds: list[list[float]] = []
     deadline, least = time.monotonic() + _TIMING_SECONDS, 3 if len(running) > 1 else 1

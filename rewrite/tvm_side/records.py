@@ -146,6 +146,7 @@ class Run(Job["list[float]"]):
 
     libraries: list[Library]
     feeds: list[str]
+    is_timed: bool = True
 
     @staticmethod
     def outputs(library: Library, number: int) -> str:

@@ -36,7 +36,7 @@ from onnx_rewrite.verify.in_runtime import cast_like, show
 from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.noise import quantises
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
-from onnx_rewrite.verify.sensitivity import Sensitivity
+from onnx_rewrite.verify.sensitivity import SLIGHT, Sensitivity
 
 _FAILURES = {"import": "cannot import", "compile": "cannot compile", "run": "fails to run"}
 
@@ -201,7 +201,11 @@ class InTVM:
         wrong = [c.name for c in compare_all(differing, wants, self.tolerance) if c.problem]
         is_unstable = is_explained or any(map(noise.is_unstable, wrong))
         apart = self._wrong_apart(feeds, wrong) if wrong and is_unstable else None
-        if is_explained and not apart:
+        is_slight = all(noise.is_slight(got, standard[name]) for name, got in differing.items())
+        if is_explained and not apart and is_slight:
+            show(self.findings, comparisons, "note")
+            self.findings.add("note", SLIGHT)
+        elif is_explained and not apart:
             show(self.findings, comparisons, "gap")
             rest = "; on onnxruntime's values, TVM gets each node right" * (apart is not None)
             self.findings.add("gap", noise.account(next(iter(differing))) + rest)

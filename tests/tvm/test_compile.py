@@ -215,6 +215,23 @@ def test_a_failed_fast_library_gives_way_to_the_stock_one(relax, tmp_path, is_wr
     assert ("differs from the original" in compiled.notes[-1]) == is_wrong
 
 
+def test_a_library_has_to_stop_over_a_bound_and_where_shared_dims_differ(relax, tmp_path):
+    model = parse("""(float[n,1] x, float[n,3] z) => (y) {
+      s = Shape(z) e = Expand(x, s) y = Add(e, z) }""")
+    library = tmp_path / "m.so"
+    assert rewrite(model, dims={"n": "<=4"}).compile(library, tvm_python=relax.python).verified
+    feeds = {"x": np.ones((1, 1), "float32"), "z": np.ones((2, 3), "float32")}
+    assert "match_cast error" in run_by_the_manual(relax, library, feeds).stderr
+
+    rewrite(model).compile(tmp_path / "any.so", tvm_python=relax.python)
+    (linker := tmp_path / "linker").write_text(f'#!/bin/sh\ncp {tmp_path}/any.so "$4"\n')
+    linker.chmod(0o755)
+    with pytest.raises(TVMError, match="answers where n is over its bound"):
+        rewrite(model, dims={"n": "<=4"}).compile(
+            library, tvm_python=relax.python, cc=str(linker), pipeline="stock"
+        )
+
+
 def test_a_wrong_library_is_not_written(relax, tmp_path):
     model = saved(  # TVM ignores both the domain and the function
         tmp_path,

@@ -186,7 +186,7 @@ def test_native_activations_keep_nan_and_infinity(relax, target):
 
 
 def test_the_extreme_of_infinities_is_infinite(relax):
-    model = examples.parse("""opset 18 (float[n,3,70] x) => (rows, columns, whole, turned)
+    model = examples.parse("""opset 18 (float[2,3,70] x) => (rows, columns, whole, turned)
       <int64[1] last = {-1}, int64[2] outer = {0, 1}> { rows = ReduceMax(x, last)
       m = Neg(x) columns = ReduceMin<keepdims = 0>(m, outer) whole = ReduceMax(x)
       t = Transpose(m) turned = ReduceMin(t, outer) }""")

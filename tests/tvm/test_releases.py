@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+from onnx import numpy_helper
 from support import assert_right_in_tvm, parse, saved
 
 from onnx_rewrite import rewrite
@@ -45,3 +47,14 @@ def test_an_expand_between_unrelated_dims(older_relax):
     tvm, target = older_relax
     model = parse("(float[n] x, float[m] z) => (y) { to = Shape(z) y = Expand(x, to) }")
     assert_right_in_tvm(tvm, rewrite(model, target=target), model)
+
+
+@pytest.mark.slow
+def test_compile_profiles_and_sets_weights_apart_in_an_older_relax(older_relax, tmp_path):
+    model = parse("(float[2,64] x) => (y) { y = MatMul(x, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((64, 128), "float32"), "w"))
+    made = rewrite(model, external_data="always").compile(
+        tmp_path / "m.so", tvm_python=older_relax[0].python, profile=True
+    )
+    assert made.verified and tmp_path / "m.so.weights.npz" in made.files
+    assert made.profile[0].nodes == ("MatMul 'y'",)

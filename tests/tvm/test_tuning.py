@@ -75,14 +75,14 @@ database.commit_tuning_record(ms.database.TuningRecord(schedule.trace, workload,
 """
 # A schedule that auto_scheduler came up with for the example's second convolution.
 MISCOMPILED = """
-[["SP",3,0,1,[1,1,1],1], ["SP",3,4,8,[2,1,4],1], ["SP",3,8,32,[16,1,1],1],
-["SP",3,12,32,[16,1,1],1], ["SP",3,16,4,[1,2,2],1], ["SP",3,20,32,[32],1], ["SP",3,22,3,[1],1],
-["SP",3,24,3,[3],1],
-["RE",3,[0,4,8,12,16,1,5,9,13,17,20,22,24,2,6,10,14,18,21,23,25,3,7,11,15,19]], ["FSP",4,0,0,2],
-["FSP",4,3,1,2], ["FSP",4,6,2,2], ["FSP",4,9,3,2], ["FSP",4,12,4,2],
-["RE",4,[0,3,6,9,12,1,4,7,10,13,2,5,8,11,14]], ["CA",3,4,9], ["FU",1,[0,1,2]], ["AN",1,0,3],
-["FU",4,[0,1,2,3,4,5,6,7]], ["AN",4,0,3], ["PR",3,0,"auto_unroll_max_step$64"], ["AN",1,2,2],
-["AN",3,25,2], ["AN",4,7,2]]
+[["SP",4,0,1,[1,1,1],1], ["SP",4,4,8,[2,1,4],1], ["SP",4,8,32,[16,1,1],1],
+["SP",4,12,32,[16,1,1],1], ["SP",4,16,4,[1,2,2],1], ["SP",4,20,32,[32],1], ["SP",4,22,3,[1],1],
+["SP",4,24,3,[3],1],
+["RE",4,[0,4,8,12,16,1,5,9,13,17,20,22,24,2,6,10,14,18,21,23,25,3,7,11,15,19]], ["FSP",5,0,0,2],
+["FSP",5,3,1,2], ["FSP",5,6,2,2], ["FSP",5,9,3,2], ["FSP",5,12,4,2],
+["RE",5,[0,3,6,9,12,1,4,7,10,13,2,5,8,11,14]], ["CA",4,5,9], ["FU",2,[0,1,2]], ["AN",2,0,3],
+["FU",5,[0,1,2,3,4,5,6,7]], ["AN",5,0,3], ["PR",4,0,"auto_unroll_max_step$64"], ["AN",2,2,2],
+["AN",4,25,2], ["AN",5,7,2]]
 """
 
 
@@ -190,7 +190,7 @@ def test_a_miscompiled_schedule_does_not_reach_the_library(interrupted, log, tmp
     log.write_text(f"{log.read_text()}{json.dumps(record)}\n")
     compiled = compile_convnet(interrupted, tmp_path, tuning_log=log)
     assert compiled.verified
-    assert any("wrong" in note for note in compiled.notes)
+    assert any("wrong" in note for note in compiled.notes), compiled.notes
 
 
 @pytest.mark.slow

@@ -84,7 +84,7 @@ class _Importer(ONNXGraphImporter):  # type: ignore[misc]
         made = convert and convert(Node(list(inputs), attrs, self.bb, self._is_weight))
         if made is None:
             made = super()._convert_operator(op_name, inputs, attrs, opset)
-        elif isinstance(made, relax.Expr):
+        if isinstance(made, relax.Expr):
             made = self.bb.normalize(made)
         made = self.bb.bound(made)
         self.bb.label, self.bb.is_in_main = "", False

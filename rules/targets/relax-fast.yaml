@@ -36,7 +36,8 @@ defects:
     ops: com.microsoft.MatMulNBits
     reason: our kernel takes a weight of [N, blocks, bytes], whose blocks are whole words
     unless: >-
-      block_size in [16, 32, 64, 128, 256, 512, 1024] and bits in [None, 2, 4, 8] and dim(x, -1) == K
+      block_size in [16, 32, 64, 128, 256, 512, 1024] and bits in [None, 2, 4, 8]
+      and (not static(x, -1) or dim(x, -1) == K)
       and shape(operand(y, 1)) == [N, (K - 1) // block_size + 1, block_size * (bits or 4) // 8]
     example: >-
       (float[2,8] x) => (y) <uint8[1,1,4] w = {1, 2, 3, 4}, float[1] s = {1}> {

@@ -6,10 +6,14 @@ import numpy as np
 import onnx.reference
 import onnxruntime
 import pytest
-from fast_models import CASES, Case, nonfinite_activations
+from fast_models import CASES, RAGGED, Case, nonfinite_activations
 from support import assert_right_in_tvm, ops
 
-from onnx_rewrite import UsageError, relax_pipeline, rewrite
+from onnx_rewrite import Result, UsageError, relax_pipeline, rewrite
+from onnx_rewrite.backends.recipe import Recipe
+from onnx_rewrite.backends.releases import Release
+from onnx_rewrite.pipeline.options import Options
+from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.targets import targetfile
 from onnx_rewrite.verify import examples, oracle
 
@@ -25,7 +29,8 @@ NATIVE = parse_target("llvm -mcpu=native")
 
 def scheduled(case, target, is_pinned=True):
     shapes = {name: x.shape for name, x in case.feeds().items() if x.ndim and is_pinned}
-    mod = rewrite(case.model(), shapes, target="relax-fast", rules="fuse,select,default").to_relax()
+    options = Recipe(Release("relax", tvm.__version__), "fast").options(Options(shapes))
+    mod = Result(rewrite_model(case.model(), options)).to_relax()
     return pipelines.schedule(pipelines.kernels(mod, target), target)
 
 
@@ -200,6 +205,25 @@ def test_the_extreme_of_infinities_is_infinite(relax):
         wants = x.max(-1, keepdims=True), -x.max((0, 1)), x.max(keepdims=True)
         for got, want in zip(gots, (*wants, -x.T.max((0, 1), keepdims=True)), strict=True):
             np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_rows_whose_length_only_the_weight_fixes():
+    case = Case(
+        {"x": [3, "k"], "z": [3, "k"]},
+        f"""a = Concat<axis = 1>(x, x)  y0 = MatMul(a, w)  y1 = {RAGGED}>(a, four, scales)
+            b = Concat<axis = 1>(z, z)  y2 = MatMulInteger(b, bytes)""",
+        {"w": (70, 9), "four": np.full((21, 3, 16), 0x3C, "uint8"), "scales": (63,)}
+        | {"bytes": np.ones((70, 5), "int8")},
+        {"k": 35},
+        {"z": "uint8"},
+    )
+    mod, feeds = scheduled(case, NATIVE, is_pinned=False), case.feeds()
+    assert not any(pipelines.unscheduled(mod).values())
+    assert any("4bit" in name for name in rules_of(mod))
+    library = built(mod, NATIVE)
+    assert_close(answers(library, feeds), oracle.in_onnxruntime(case.model(), [feeds])[0])
+    with pytest.raises(Exception, match=r"(?i)size|shape|view"):
+        answers(library, case.feeds(-1))
 
 
 def test_the_public_pipeline_names_a_target_that_it_has_no_schedules_for():

@@ -29,8 +29,8 @@ def _with_dims(node: Node, x: Any) -> Any:
 
 def _matmul_n_bits(node: Node) -> Any:
     x, codes, scales = _with_dims(node, node.inputs[0]), *node.inputs[1:3]
-    bits, block_size = node.attrs.get("bits", 4), node.attrs["block_size"]
-    op = BlockMatMul(_as(node, x, "float32"), codes, scales, node.optional(3), bits, block_size)
+    sizes = node.attrs.get("bits", 4), node.attrs["block_size"], node.attrs["K"]
+    op = BlockMatMul(_as(node, x, "float32"), codes, scales, node.optional(3), *sizes)
     y = node.builder.emit(op.call([*dims_of(x)[:-1], node.attrs["N"]], "float32"))
     if (bias := node.optional(5)) is not None:
         y = node.builder.emit(y + _as(node, bias, "float32"))

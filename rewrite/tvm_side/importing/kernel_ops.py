@@ -50,6 +50,7 @@ class BlockMatMul(KernelOp):
     zero_points: relax.Expr | None
     bits: int
     block_size: int
+    depth: int
 
 
 @dataclass(frozen=True)

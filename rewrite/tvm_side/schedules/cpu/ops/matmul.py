@@ -26,8 +26,8 @@ def matmul(graph: Graph, call: relax.Call) -> View | None:
     if b.rank > 2 or right not in graph.constants:
         return _batched(graph, a, b, dims)
     order = a.order_ending_in(a.rank - 1)
-    weight = formats.Plain(right, [0, 1])
-    return View(multiply(graph, "matmul", readers.matrix(graph, a, order), weight), dims, order)
+    reader, weight = readers.matrix(graph, a, order, b.dims[0]), formats.Plain(right, [0, 1])
+    return View(multiply(graph, "matmul", reader, weight), dims, order)
 
 
 def _reader(tensor: te.Tensor, order: Sequence[int]) -> Any:

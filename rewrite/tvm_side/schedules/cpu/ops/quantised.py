@@ -17,15 +17,15 @@ def block_matmul(graph: Graph, op: BlockMatMul, call: relax.Call) -> View:
     x = graph.view(op.x)
     order = x.order_ending_in(x.rank - 1)
     weight = formats.Blocks(op.codes, op.scales, op.zero_points, op.bits, op.block_size)
-    result = multiply(graph, "matmul", readers.matrix(graph, x, order), weight)
+    result = multiply(graph, "matmul", readers.matrix(graph, x, order, op.depth), weight)
     return View(result, dims_of(call), order)
 
 
 def integer_matmul(graph: Graph, op: IntegerMatMul, call: relax.Call) -> View:
     """The bytes are multiplied as they are, and the sums are corrected for the zero points."""
     x, weight = graph.view(op.x), formats.Bytes(op.weight, [0, 1])
-    order, depth = x.order_ending_in(x.rank - 1), x.dims[-1]
-    reader, offset = for_microkernel(graph, readers.matrix(graph, x, order), weight)
+    order, depth = x.order_ending_in(x.rank - 1), dims_of(op.weight)[0]
+    reader, offset = for_microkernel(graph, readers.matrix(graph, x, order, depth), weight)
     total = multiply(graph, "matmul", reader, weight)
     weight_zero = np.zeros(dims_of(call)[-1], "int32")
     if op.weight_zero_points is not None:

@@ -31,11 +31,11 @@ class Reader:
         return product(self.pixels) if self.pixels else dims_of(self.data)[0]
 
 
-def matrix(graph: Graph, x: View, order: Sequence[int], groups: int = 1) -> Reader:
-    """The last axis in `order` has the channels, and the others count the rows."""
-    depth = x.dims[order[-1]]
-    data = graph.stored(x, order, [product(x.dims[axis] for axis in order[:-1]), depth])
-    return Reader(data, [], [], depth // groups, lambda row, _, __, k: (row, k), groups)
+def matrix(graph: Graph, x: View, order: Sequence[int], depth: int, groups: int = 1) -> Reader:
+    """The last axis in `order` has the channels, and the others count the rows. `depth` is the
+    weight's, which is static even where that axis is not."""
+    data = graph.stored(x, order, [product(x.dims[axis] for axis in order[:-1]), depth * groups])
+    return Reader(data, [], [], depth, lambda row, _, __, k: (row, k), groups)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def windows(graph: Graph, x: View, window: Window, pixels: Sequence[Dim], groups
     order = list(range(x.rank)) if is_planar else channels_last(x.rank)
     before, after = ([[0, 0, *side][a] for a in order] for side in (window.before, window.after))
     if {*window.sizes, *window.strides} == {1} and not any(before + after) and not is_planar:
-        return matrix(graph, x, order, groups)
+        return matrix(graph, x, order, x.dims[1] // groups, groups)
 
     def index(row: Any, pixels: Sequence[Dim], tap: Sequence[Any], channel: Any) -> tuple[Any, ...]:
         batch, *pixel = unravel(row, pixels)

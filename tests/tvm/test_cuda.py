@@ -192,6 +192,17 @@ def test_native_ops_keep_nan_and_sum_float16_in_float32(gpu):
         assert_close(gpu.run(result.model.SerializeToString(), [feeds], "cuda-fast"), model, feeds)
 
 
+def test_a_product_over_nothing_is_zero(gpu):
+    model = parse("""(float[17,n] a, float[n,16] b, float[n] v, float[5,16] q, float[16,n] k)
+        => (y, z, o) { y = MatMul(a, b) z = MatMul(v, b)
+      s = MatMul(q, k) w = Softmax(s) o = MatMul(w, b) }""")
+    result, some = rewrite(model, target=f"{TARGET}-fast"), feeds_for(model, 5)
+    assert not result.blockers
+    run = gpu.run(result.model.SerializeToString(), [some, feeds_for(model, 0)], "cuda-fast")
+    assert_close(run, model, some)
+    assert [np.unique(array).tolist() for array in run.outputs[1]] == [[0]] * 3
+
+
 def test_a_batch_of_none_stays_in_bounds(gpu):
     """TVM launches one block for a grid of 0."""
     model = parse("""(float[n,8,50] a, float[50,70] b, float[n,50,70] c, float[n,6,9,9] x,

@@ -126,7 +126,8 @@ class _Block:
                 query, column = self.first + self.top + i, j * _LANES + self.lane
                 with emit.when(tirx.all(query < a.queries, column < a.value_head)):
                     place = [*self.batch, query, emit.wide(column)]
-                    emit.store(result, place, self.totals[i, j] / self.mass[i])
+                    mean = self.totals[i, j] / self.mass[i]
+                    emit.store(result, place, emit.or_zero(emit.wide(a.keys) > 0, mean))
 
     def _fill(
         self, tile: emit.Shared, rows: int, width: int, first: Any, end: Dim, source: Element

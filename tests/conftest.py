@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import zlib
 from pathlib import Path
 
 os.environ.setdefault("TVM_BIND_THREADS", "0")  # or TVM pins every worker to core 0
@@ -11,6 +10,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay downloads tuning logs as it builds
 
 import pytest
+import sampling
 from hypothesis import settings
 from inprocess import cli  # noqa: F401 - a fixture
 
@@ -46,21 +46,13 @@ def pytest_ignore_collect(collection_path, config):
     return (config.getoption("--quick") and collection_path == ROOT / "tests/tvm") or None
 
 
-def _is_in_sample(item):
-    """It goes by the name, so a new case moves no other in or out."""
-    sampled = item.get_closest_marker("sampled")
-    is_drawn = not sampled or zlib.crc32(item.name.encode()) % sampled.kwargs["one_in"] == 0
-    return is_drawn and not item.get_closest_marker("slow")
-
-
 def pytest_collection_modifyitems(config, items):
-    left_out = set()
-    if config.option.quick:  # a test parametrised by `importer` asks for that fixture as it runs
-        left_out |= {item for item in items if NEED_TVM.intersection(item.fixturenames)}
-    if not (config.option.all or config.option.keyword):
-        left_out |= {item for item in items if not _is_in_sample(item)}
-    items[:] = [item for item in items if item not in left_out]
-    config.hook.pytest_deselected(items=list(left_out))
+    for item in items:
+        # A test parametrised by `importer` asks for that fixture as it runs.
+        if config.option.quick and NEED_TVM.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.skip("it needs a TVM: run without --quick"))
+        elif not (config.option.all or config.option.keyword or sampling.is_due(item)):
+            item.add_marker(pytest.mark.skip("it is slow, or not in this sample: run with --all"))
 
 
 def _start(python, importer, advice):

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +29,6 @@ from onnx_rewrite.verify import oracle
 FAILING = ("missed", "silent", "broken", "error")
 GRADES = ("pass", "false-alarm", "flagged", "blocked", "skipped", *FAILING)
 _TIMEOUT = 60
-_MOST_SHARING = 12
 
 
 class Grade(NamedTuple):
@@ -83,15 +82,9 @@ class Grader:
     def _grade_alike(self, cases: Sequence[Case]) -> list[Grade]:
         """Those that can share a build do. A case that fails there is judged by its own."""
         prepared = [self._prepare(case) for case in cases]
-        groups: dict[tuple[Any, ...], list[_Trial]] = {}
-        for trial in prepared:
-            if isinstance(trial, _Trial) and not trial.blocker and not self.cache:
-                opsets = [(each.domain, each.version) for each in trial.record.proto.opset_import]
-                for mode in trial.modes:
-                    groups.setdefault((mode, len(trial.case.feeds), *opsets), []).append(trial)
-        for (mode, *_), group in groups.items():
-            for start in range(0, len(group), _MOST_SHARING):
-                self._clear(group[start : start + _MOST_SHARING], mode)
+        trials = [t for t in prepared if isinstance(t, _Trial) and not t.blocker and not self.cache]
+        for mode in self.modes:
+            self._clear([trial for trial in trials if mode in trial.modes], mode)
         return [each if isinstance(each, Grade) else self._judge(each) for each in prepared]
 
     def _prepare(self, case: Case) -> _Trial | Grade:
@@ -129,18 +122,10 @@ class Grader:
 
     def _clear(self, trials: Sequence[_Trial], mode: str) -> None:
         """Strike the mode off for those that are right in a shared build."""
-        if len(trials) < 2:
-            return
-        model, feeds = sharing.side_by_side([(t.record.proto, t.case.feeds) for t in trials])
-        run = self.tvm.run(model.SerializeToString(), feeds, mode, _TIMEOUT, optimise=self.optimise)
-        if run.stage:
-            half = len(trials) // 2
-            self._clear(trials[:half], mode)
-            self._clear(trials[half:], mode)
-            return
-        outputs = list(map(iter, run.outputs))
-        for trial in trials:
-            gots = [list(islice(each, len(trial.wants[0]))) for each in outputs]
+        parts = [(trial.record.proto, trial.case.feeds) for trial in trials]
+        run = partial(self.tvm.run, mode=mode, timeout=_TIMEOUT, optimise=self.optimise)
+        for index, gots in sharing.run_together(parts, run).items():
+            trial = trials[index]
             if not gots or not _difference(gots, trial.wants, trial.case):
                 trial.modes.remove(mode)
 

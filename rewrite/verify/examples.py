@@ -19,6 +19,7 @@ from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.pipeline.run import rewrite_model
 from onnx_rewrite.storage.syntax import parse_text
 from onnx_rewrite.verify import oracle
+from onnx_rewrite.verify.noise import quantises
 
 DEFAULT_OPSET = 18
 _SHORT = re.compile(r"\s*(?:target [\w.-]+\s*)?(?:opset (\d+)\s*)?(\(.*)", re.DOTALL)
@@ -107,6 +108,12 @@ def check(example: Example) -> str:
     return _compare(example, model, record) if example.fires else ""
 
 
+def steps_allowed(record: Record) -> int:
+    """By how much an integer may be off: rounding can tip a quantised value to the next step."""
+    is_inexact = any(step.exactness != "exact" for step in record.trace)
+    return int(is_inexact and any(map(quantises, record.loaded.read().graph.walk())))
+
+
 def _compare(example: Example, model: ModelProto, record: Record) -> str:
     is_requested = example.rule.exactness == "requested"  # so it may have other inputs
     feeds = [feeds_for(record.proto if is_requested else model, variant) for variant in (0, 1)]
@@ -125,6 +132,6 @@ def _compare(example: Example, model: ModelProto, record: Record) -> str:
         is_known = all(node.domain in ("", "com.microsoft") for node in model.graph.node)
         return "" if is_foreign and not is_known else f"the example does not run: {refusal}"
     exact = all(step.exactness == "exact" for step in record.trace)
-    steps = int(not exact)  # rounding can tip a quantised value to the next step
+    steps = steps_allowed(record)
     problems = (oracle.mismatch(*pair, exact, steps) for pair in zip(gots, wants, strict=True))
     return next(filter(None, problems), "")

@@ -20,6 +20,7 @@ from support import assert_right_in_tvm, command, ops, parse, saved
 from onnx_rewrite import UsageError, rewrite
 from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.engine import rulesets
+from onnx_rewrite.probe import defects
 from onnx_rewrite.targets import targetfile
 from onnx_rewrite.tvm_side.records import Platform, Survey
 from onnx_rewrite.verify import examples, oracle
@@ -159,11 +160,11 @@ def test_what_a_rule_makes_is_right(gpu, example):
 @pytest.mark.sampled(one_in=4)
 def test_a_defect_is_real(gpu, defect):
     model = parse(defect.example)
-    assert defect.reason in " ".join(map(str, rewrite(model, rules=[], target=TARGET).blockers))
+    assert defects.mistake(defect, TARGET) == ""
     feeds = examples.feeds_for(model)
     (wants,), _ = oracle.answers(model, [feeds])
     run = gpu.run(model.SerializeToString(), [feeds], "cuda")
-    assert run.stage or not np.allclose(run.outputs[0][0], wants[0], 1e-3, 1e-3)
+    assert run.stage or not np.allclose(run.outputs[0][0], wants[0], 1e-3, 1e-3, equal_nan=True)
 
 
 @pytest.mark.slow

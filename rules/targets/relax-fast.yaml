@@ -11,6 +11,9 @@ without_defects:
   - nan-dropped finite-start finite-start-of-stack
 
 ops:
+  ConvInteger:
+    attrs: auto_pad dilations group kernel_shape pads strides
+    dynamic: static(x, 1)
   com.microsoft.MatMulNBits:
     dtypes: float32 float16
     attrs: K N bits block_size accuracy_level
@@ -23,6 +26,14 @@ defects:
     reason: TVM turns NaN into a number
     when: shows_nan(y, [x])
     example: (float[16] x) => (y) { r = Sqrt(x) y = Elu(r) }
+  integer-filters:
+    ops: ConvInteger
+    reason: our kernel takes constant filters of one to three axes, and explicit padding
+    unless: >-
+      const(w) and const(w_zero_point) and 3 <= rank(x) <= 5 and auto_pad in ['NOTSET', 'VALID']
+      and (x_zero_point is None or size(x_zero_point) == 1)
+      and not (is_in_branch(y) and any(may_be_negative(d) for d in shape(y)))
+    example: (uint8[1,1,3] x, uint8[1,1,2] w) => (y) { y = ConvInteger(x, w) }
   n-bits-not-constant:
     ops: com.microsoft.MatMulNBits
     reason: our kernel takes a constant weight of bytes, with no g_idx

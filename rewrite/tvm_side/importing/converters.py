@@ -12,7 +12,7 @@ from tvm import relax
 
 from ..dims import dims_of, dtype_of, has_known_dims, is_one, product
 from .importer import Converter, Node
-from .kernel_ops import BlockMatMul, Extreme, IntegerMatMul
+from .kernel_ops import BlockMatMul, ByteTable, Extreme, IntegerConv, IntegerMatMul
 
 
 def _as(node: Node, x: Any, dtype: str) -> Any:
@@ -49,6 +49,33 @@ def _matmul_integer(node: Node) -> Any:
         return None
     dims = [*dims_of(x)[:-1], dims_of(weight)[1]]
     return IntegerMatMul(x, weight, zero, weight_zero).call(dims, "int32")
+
+
+def _conv_integer(node: Node) -> Any:
+    x, weight = _with_dims(node, node.inputs[0]), node.inputs[1]
+    count, groups = x.ty.ndim - 2, node.attrs.get("group", 1)
+    strides, dilations = (tuple(node.attrs.get(n, [1] * count)) for n in ("strides", "dilations"))
+    is_padded = "pads" in node.attrs and node.attrs.get("auto_pad") not in (b"VALID", "VALID")
+    pads = tuple(node.attrs["pads"] if is_padded else [0] * 2 * count)
+    # Relax has to spell the dims as it does those of its own convolutions.
+    convolve = getattr(relax.op.nn, f"conv{count}d")
+    like = convolve(x, weight, strides, pads, dilations, groups, out_dtype="int32")
+    op = IntegerConv(
+        x, weight, node.optional(2), node.optional(3), strides, dilations, pads, groups
+    )
+    return op.call(dims_of(node.builder.normalize(like)), "int32")
+
+
+def _gather(node: Node) -> Any:
+    table, indices = node.inputs
+    if not node.is_weight(table) or dims_of(table) != [256] or not isinstance(indices, relax.Var):
+        return None
+    cast = node.builder.lookup_binding(indices)
+    if not isinstance(cast, relax.Call) or getattr(cast.op, "name", "") != "relax.astype":
+        return None
+    if dtype_of(x := cast.args[0]) != "uint8" or not has_known_dims(x.ty):
+        return None
+    return ByteTable(x, table).call(dims_of(x), dtype_of(table))
 
 
 def _extreme(node: Node, is_max: bool) -> Any:
@@ -141,6 +168,8 @@ BY_DEVICE: dict[str, dict[str, Converter]] = {
         "ReduceMin": functools.partial(_extreme, is_max=False),
         "MatMulNBits": _matmul_n_bits,
         "MatMulInteger": _matmul_integer,
+        "ConvInteger": _conv_integer,
+        "Gather": _gather,
     },
     "cuda": {**_ANYWHERE, **_activations(_clamp_by_choice)},
 }

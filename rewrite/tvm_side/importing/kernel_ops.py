@@ -17,12 +17,13 @@ _PREFIX = "onnx_rewrite."
 
 @dataclass(frozen=True)
 class KernelOp:
-    """A field is a tensor, an int or None."""
+    """A field is a tensor, an int, a tuple of ints or None."""
 
     def call(self, dims: Sequence[Any], dtype: str) -> relax.Call:
         given = (getattr(self, field.name) for field in fields(self))
         args = [relax.Tuple([]) if each is None else each for each in given]
         args = [relax.prim_value(each) if isinstance(each, int) else each for each in args]
+        args = [relax.ShapeExpr(each) if isinstance(each, tuple) else each for each in args]
         result = relax.TensorType(list(dims), dtype)
         return relax.call_pure_packed(_PREFIX + type(self).__name__, *args, ty_args=[result])
 
@@ -37,6 +38,8 @@ def of(call: relax.Call) -> KernelOp | None:
 def _field(arg: Any) -> Any:
     if isinstance(arg, tvm.tirx.IntImm):
         return int(arg)
+    if isinstance(arg, relax.ShapeExpr):
+        return tuple(map(int, arg.values))
     return arg if isinstance(arg.ty, relax.TensorType) else None
 
 
@@ -61,6 +64,28 @@ class IntegerMatMul(KernelOp):
     weight: relax.Expr
     zero_point: relax.Expr | None
     weight_zero_points: relax.Expr | None
+
+
+@dataclass(frozen=True)
+class IntegerConv(KernelOp):
+    """The same for a convolution."""
+
+    x: relax.Expr
+    weight: relax.Expr
+    zero_point: relax.Expr | None
+    weight_zero_points: relax.Expr | None
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    pads: tuple[int, ...]
+    groups: int
+
+
+@dataclass(frozen=True)
+class ByteTable(KernelOp):
+    """For each unsigned byte, its entry among 256."""
+
+    x: relax.Expr
+    table: relax.Expr
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ except ImportError:
 _EXP = (0.499999934, 0.166665205, 0.0416683899, 0.00836873597, 0.00138145594)
 _LOG2_E = 1.44269504089
 _LOG_2 = (0.693359375, -2.12194440e-4)  # the first has so few bits that its multiples are exact
-_ROUNDER = 1.5 * 2**23  # a sum with it holds the nearest integer in its low bits
+ROUNDER = 1.5 * 2**23  # a sum with it holds the nearest integer in its low bits
 _SMALLEST_NORMAL_EXPONENT = -87.33
 
 # f(x) / x as a ratio of polynomials in x**2, and an x at which that has just passed 1.
@@ -66,13 +66,13 @@ def _exp(x: Any, scale: Callable[[Any, Any], Any]) -> Any:
 
     def from_sum(rounded: Any) -> Any:
         rest = let(
-            rounded - _float(_ROUNDER),
+            rounded - _float(ROUNDER),
             lambda n: n * _float(-_LOG_2[1]) + (n * _float(-_LOG_2[0]) + x),
         )
         exponent = tirx.reinterpret("int32", rounded) - 0x4B400000
         return scale(let(rest, lambda r: _polynomial((1.0, 1.0, *_EXP), r)), exponent)
 
-    return let(x * _float(_LOG2_E) + _float(_ROUNDER), from_sum)
+    return let(x * _float(_LOG2_E) + _float(ROUNDER), from_sum)
 
 
 def exp(value: Any) -> Any:

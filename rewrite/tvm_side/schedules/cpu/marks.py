@@ -7,7 +7,7 @@ from typing import Any
 import tvm
 
 # Values of a PrimFunc's `op_pattern`.
-ELEMENTWISE, INJECTIVE, REDUCTION, TAKES_EPILOGUE = 0, 2, 3, 4
+ELEMENTWISE, BROADCAST, INJECTIVE, REDUCTION, TAKES_EPILOGUE = range(5)
 
 # Attributes of PrimFuncs.
 RULES = "schedule_rules"  # the names of those that scheduled it

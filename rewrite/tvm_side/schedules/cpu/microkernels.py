@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,10 @@ class Microkernel:
     @property
     def spare(self) -> int:
         """The registers that it needs for a product that is yet to be added."""
-        return 0 if self.accumulates else 1
+        return 0 if self.accumulates else self.terms // 2
+
+    def reads_like(self, other: Microkernel) -> bool:
+        return (self.left, self.right, self.terms) == (other.left, other.right, other.terms)
 
 
 def _bytes(features: str, bits: int, intrinsic: str, left: str) -> Microkernel:
@@ -37,6 +40,11 @@ def _shorts(features: str, bits: int, intrinsic: str) -> Microkernel:
     )
 
 
+def _split_bytes(features: str, bits: int, intrinsic: str) -> Microkernel:
+    """For weights that were packed for VNNI: the even bytes, and then the odd ones."""
+    return replace(_bytes(features, bits, intrinsic, "uint8"), accumulates=False)
+
+
 # The best first. pmaddubsw would be faster than pmaddwd, but it saturates.
 MICROKERNELS = {
     "float32": Microkernel("float32", "float32", "float32", "float32"),
@@ -45,6 +53,10 @@ MICROKERNELS = {
     "avx512bw": _shorts("avx512bw", 512, "x86.avx512.pmaddw.d.512"),
     "avxvnni": _bytes("avxvnni", 256, "x86.avx512.vpdpbusd.256", "uint8"),
     "avx2": _shorts("avx2", 256, "x86.avx2.pmadd.wd"),
+    "sse2": _shorts("sse2", 128, "x86.sse2.pmadd.wd"),
     "dotprod": _bytes("dotprod", 128, "aarch64.neon.sdot", "int8"),
     "widening": Microkernel("int8", "int16", "int16", "int32", accumulates=False),
+    "avx512bw split": _split_bytes("avx512bw", 512, "x86.avx512.pmaddw.d.512"),
+    "avx2 split": _split_bytes("avx2", 256, "x86.avx2.pmadd.wd"),
+    "sse2 split": _split_bytes("sse2", 128, "x86.sse2.pmadd.wd"),
 }

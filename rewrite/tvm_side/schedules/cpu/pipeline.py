@@ -46,13 +46,13 @@ def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:
 
 
 def lower(target: Target) -> tvm.transform.Pass:
-    steps = relax.transform
+    steps, cpu = relax.transform, Processor.of(target)
     return tvm.transform.Sequential(
         [
             steps.ToNonDataflow(),
             steps.RemovePurityChecking(),
             steps.CallTIRRewrite(),
-            tirx.transform.Apply(lower_kernel),
+            tirx.transform.Apply(lambda function: lower_kernel(function, cpu)),
             *stock.finalize_passes(target),
         ]
     )

@@ -26,6 +26,10 @@ class Processor:
         """The widest vector that `count` elements fill a whole number of."""
         return math.gcd(count, self.lanes)
 
+    def holds(self, rows: int, vectors: int, spare: int = 0) -> bool:
+        """Whether the registers take a tile of sums, a row of weights and an operand."""
+        return (rows + 1) * vectors + 1 + spare + self.is_arm <= self.registers
+
     def microkernel(self, operands: str) -> str:
         """The name of the best one."""
         return next(
@@ -33,6 +37,18 @@ class Processor:
             for name, kernel in MICROKERNELS.items()
             if kernel.operands == operands and self.features.issuperset(kernel.features)
         )
+
+    def in_place_of(self, planned: str, width: int) -> str | None:
+        """The best instruction for panels that were packed for that one, maybe on another CPU."""
+        fitting = (
+            name
+            for name, kernel in MICROKERNELS.items()
+            if kernel.intrinsic
+            and kernel.reads_like(MICROKERNELS[planned])
+            and self.features.issuperset(kernel.features)
+            and width % (kernel.vector_bits // 32) == 0
+        )
+        return next(fitting, None)
 
     def running(self, kernel: Microkernel) -> Processor:
         """As that microkernel sees it: AVX-512 without its byte instructions has those of AVX2."""

@@ -12,7 +12,10 @@ from tvm import relax
 
 from ...dims import Dim, all_equal, dims_of, is_one, is_static
 from .constants import Constants
+from .marks import TAKES_EPILOGUE
 from .processor import Processor
+
+_Decode = Callable[[relax.Expr], relax.Expr]
 
 
 def channels_last(rank: int) -> list[int]:
@@ -79,7 +82,9 @@ class Graph:
         self.calls: dict[relax.Expr, relax.Call] = {}  # as the model has them
         self.parts: dict[relax.Expr, list[View]] = {}  # of tuples
         self._copies: dict[tuple[relax.Expr, str], relax.Expr] = {}
+        self._encoded: dict[relax.Expr, tuple[relax.Expr, _Decode]] = {}
         self._ages: dict[relax.Expr, int] = {}
+        self._heads: dict[relax.Expr, int] = {}  # the age of the last product that it comes from
 
     def view(self, expr: relax.Expr) -> View:
         return self.views.get(expr) or View.of(expr)
@@ -89,21 +94,51 @@ class Graph:
         call = self.calls.get(expr)
         return call if call is not None and call.op.name == op else None
 
-    def age(self, view: View) -> int:
-        """The later its data was computed, the higher."""
-        return self._ages.get(view.data, -1)
+    def age(self, view: View) -> tuple[int, int]:
+        """The later the product that its data comes from, and then the data itself, the higher."""
+        return self._heads.get(view.data, -1), self._ages.get(view.data, -1)
 
     def emit(self, expr: relax.Expr) -> relax.Var:
         var = self.builder.emit(expr, self.label)
         self._ages[var] = len(self._ages)
+        self._inherit_head(var, expr)
         return var
+
+    def _inherit_head(self, var: relax.Var, expr: relax.Expr) -> None:
+        operands = [x for arg in getattr(expr, "args", ()) for x in getattr(arg, "fields", [arg])]
+        self._heads[var] = max((self._heads.get(x, -1) for x in operands), default=-1)
+
+    def decoded(self, view: View, decode: _Decode) -> View:
+        """A cheap elementwise op that widens. Each reader moves the narrow data and decodes it
+        anew, in its own kernel, so that the wide tensor is never stored."""
+        source = self.stored(view, view.order, dims_of(view.data))
+        data = self.builder.emit(decode(source), self.label)
+        self._encoded[data] = source, decode
+        self._heads[data], self._ages[data] = self.age(view)
+        return View(data, view.dims, view.order)
+
+    def is_encoded(self, view: View) -> bool:
+        return view.data in self._encoded
+
+    def beside(self, leader: View, view: View, dims: Sequence[Dim] | None) -> relax.Expr:
+        """An operand of an elementwise op, in the leader's order. FuseOps would have the kernel of
+        an earlier product decode it, so a reshape, which costs nothing, stands between them."""
+        if not self.is_encoded(view) or self.age(view)[0] == self.age(leader)[0]:
+            return self.stored(view, leader.order, dims)
+        source, decode = self._encoded[view.data]
+        moved = self.stored(View(source, view.dims, view.order), leader.order, dims)
+        apart = self.builder.emit(relax.op.reshape(moved, relax.ShapeExpr(dims_of(moved))))
+        return self.builder.emit(decode(apart), self.label)
 
     def kernel(self, name: str, compute: Callable[..., Any], *args: Any, pattern: int) -> relax.Var:
         """Call a kernel of ours. Its `pattern` tells FuseOps what may join it."""
         attrs = {"op_pattern": pattern}
         args = tuple(map(self._with_settled_dims, args))
         call = self.builder.call_te(compute, *args, primfunc_name_hint=name, primfunc_attrs=attrs)
-        return self.emit(call)
+        var = self.emit(call)
+        if pattern == TAKES_EPILOGUE:
+            self._heads[var] = self._ages[var]
+        return var
 
     def _with_settled_dims(self, arg: Any) -> Any:
         """Legalising turns a Concat's `1 + n` into `n + 1`, and FuseTIR matches term by term."""
@@ -118,12 +153,18 @@ class Graph:
     def reshape(self, data: relax.Expr, dims: Sequence[Dim]) -> relax.Expr:
         if all_equal(dims_of(data), dims):
             return data
-        return self.builder.emit(relax.op.reshape(data, relax.ShapeExpr(list(dims))))
+        var = self.builder.emit(relax.op.reshape(data, relax.ShapeExpr(list(dims))))
+        self._heads[var] = self._heads.get(data, -1)
+        return var
 
     def stored(self, view: View, order: Sequence[int], dims: Sequence[Dim] | None = None) -> Any:
         """The data with its axes in `order`, copied only if they are not, then shaped as `dims`."""
         if dims is None:
             dims = [view.dims[axis] for axis in order]
+        if view.data in self._encoded:
+            source, decode = self._encoded[view.data]
+            moved = self.stored(View(source, view.dims, view.order), order, dims)
+            return self.emit(decode(moved))
         axes = [list(view.order).index(axis) for axis in order]
         if self.constants.is_compact(view.data):
             if view.lies_in(order) and all_equal(dims_of(view.data), dims):

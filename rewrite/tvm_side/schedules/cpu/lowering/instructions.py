@@ -1,4 +1,4 @@
-"""Put in what LLVM does not find by itself: dot products, prefetches and vectorised functions."""
+"""Put in what LLVM does not find by itself: prefetches and vectorised functions."""
 
 from __future__ import annotations
 
@@ -6,18 +6,14 @@ from typing import Any
 
 import tvm
 from tvm import tirx
-from tvm.target import codegen
 
 from ....dims import ceil_div, is_static
 from ... import approximations
 from ...stages import find, substitute, uses
-from ..marks import DOT_PRODUCT, PANEL_STEPS, ROW_TILES
-from ..microkernels import MICROKERNELS
+from ..marks import PANEL_STEPS, ROW_TILES
 from .statements import loop_like, rewrite, sequence
 
 _CACHE_LINE = 64
-# From this release on, LLVM declares the operands of vpdpbusd as bytes, not as words.
-_LLVM_WITH_BYTE_OPERANDS = 22
 
 
 def approximate(call: tvm.ir.Call) -> Any:
@@ -30,35 +26,6 @@ def approximate(call: tvm.ir.Call) -> Any:
     if isinstance(exponent, tirx.FloatImm) and exponent.value in (2, 3):
         return approximations.let(base, lambda x: x * x if exponent.value == 2 else x * x * x)
     return call
-
-
-def use_dot_product(loop: tirx.For) -> tirx.Stmt:
-    """The loop is `total[lane] += left[k] * right[lane * terms] + left[k + 1] * ...`."""
-    store, lane = loop.body, loop.loop_var
-    if DOT_PRODUCT not in loop.annotations or not isinstance(store, tirx.BufferStore):
-        return loop
-    loads = find(store.value, tvm.ir.TensorLoad)
-    if len(loads) < 3:  # it sets the totals to zero
-        return loop
-    how, lanes = MICROKERNELS[str(loop.annotations[DOT_PRODUCT])], int(loop.extent)
-
-    def vector(load: Any, count: int) -> Any:
-        *outer, first = (substitute(index, {lane: 0}) for index in load.indices)
-        ramp = tirx.Ramp(first, tirx.IntImm(first.ty.dtype, 1), count)
-        return tirx.BufferLoad(load.source, [*outer, ramp])
-
-    words, size = f"int32x{lanes}", lanes * how.terms
-    total = vector(loads[0], lanes)
-    word = tirx.reinterpret("int32", vector(loads[1], how.terms))
-    left = tirx.reinterpret(f"{how.left}x{size}", tirx.Broadcast(word, lanes))
-    right = vector(loads[2], size).astype(f"{how.right}x{size}")
-    if "vpdpbusd" in how.intrinsic and codegen.llvm_version_major() < _LLVM_WITH_BYTE_OPERANDS:
-        left, right = (tirx.reinterpret(words, operand) for operand in (left, right))
-    if how.accumulates:
-        value = tirx.call_llvm_pure_intrin(words, how.intrinsic, total, left, right)
-    else:
-        value = total + tirx.call_llvm_pure_intrin(words, how.intrinsic, left, right)
-    return tirx.BufferStore(store.buffer, value, total.indices)
 
 
 def prefetch_next_panel(tiles: tirx.For) -> tirx.Stmt:

@@ -30,7 +30,9 @@ def convolution(graph: Graph, call: relax.Call) -> View | None:
     order = channels_last(x.rank)
     pixels = [dims[axis] for axis in order[:-1]]
     if groups > 1 and groups == x.dims[1] == dims[1]:
-        result = _depthwise(graph, x, call.args[1], Window.of(call), pixels)
+        window, weight = Window.of(call), graph.weight(call.args[1])
+        filters = graph.stored(weight, [*range(1, x.rank), 0], [*window.sizes, groups])
+        result = depthwise(graph, x, filters, window, pixels)
     else:
         name = call.op.name.rpartition(".")[2]
         weight = graph.tensor(graph.weight(call.args[1]))
@@ -43,7 +45,9 @@ def dense(
     groups: int,
 ) -> relax.Expr:  # fmt: skip
     """[pixels, filters], for a weight of [filters, depth, taps...]."""
-    reader = readers.windows(graph, x, window, pixels, groups)
+    reader = readers.windows(
+        graph, x, window, pixels, groups, x.dims[1] // groups, relax.const(0.0)
+    )
     return multiply(graph, name, reader, formats.Plain(weight, [*range(2, x.rank), 1, 0]))
 
 
@@ -55,12 +59,17 @@ def _pixels_in_tile(graph: Graph, width: Dim, window: Window) -> int:
     return min(range(1, most + 1), key=lambda n: ceil_div(width, n) * (n + window.sizes[-1]))
 
 
-def _depthwise(
-    graph: Graph, x: View, weight: relax.Expr, window: Window, pixels: list[Dim]
-) -> relax.Expr:
+def depthwise(
+    graph: Graph, x: View, filters: relax.Expr, window: Window, pixels: list[Dim],
+    zero_point: relax.Expr | None = None,
+) -> relax.Expr:  # fmt: skip
+    """`filters` is [taps..., channels], in the type of the sums. With a zero point, `x` is of
+    bytes, and the result is int32."""
     channels, count = x.dims[1], _pixels_in_tile(graph, pixels[-1], window)
 
-    def compute(image: te.Tensor, filters: te.Tensor, pixels: Sequence[Dim]) -> te.Tensor:
+    def compute(
+        image: te.Tensor, filters: te.Tensor, pixels: Sequence[Dim], *zero: te.Tensor
+    ) -> te.Tensor:
         whole = [*pixels[:-1], round_up(pixels[-1], count)]
         tap = [te.reduce_axis((0, size), f"k{i}") for i, size in enumerate(window.sizes)]
 
@@ -70,13 +79,15 @@ def _depthwise(
             tests = [i >= 0 for i, amount in zip(place, window.before, strict=True) if amount]
             tests += [i < size for i, size in zip(place, image.shape[1:-1], strict=True)]
             value = image[(index[0], *place, index[-1])]
-            value = tirx.if_then_else(tirx.all(*tests), value, tirx.const(0, "float32"))
+            value = value.astype(filters.dtype) - zero[0]() if zero else value
+            value = tirx.if_then_else(tirx.all(*tests), value, tirx.const(0, filters.dtype))
             return te.sum(value * filters[(*tap, index[-1])], axis=tap)
 
         attrs = {WINDOW_TILE: [count, min(graph.cpu.lanes, 1 << (channels - 1).bit_length())]}
         tiles = te.compute([*whole, channels], total, "window_sum", attrs=attrs)
-        return te.compute([*pixels, channels], lambda *index: tiles[index], "cropped")
+        dtype = "int32" if zero else filters.dtype
+        return te.compute([*pixels, channels], lambda *i: tiles[i].astype(dtype), "cropped")
 
-    filters = graph.stored(graph.weight(weight), [*range(1, x.rank), 0], [*window.sizes, channels])
-    operands = graph.stored(x, channels_last(x.rank)), filters, pixels
+    operands = [graph.stored(x, channels_last(x.rank)), filters, pixels]
+    operands += [] if zero_point is None else [zero_point]
     return graph.kernel("depthwise_conv", compute, *operands, pattern=TAKES_EPILOGUE)

@@ -5,13 +5,15 @@ Each takes the graph and a call, and returns the result's view or declines.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tvm
-from tvm import relax
+from tvm import relax, te, tirx, topi
 
 from ....dims import Dim, all_equal, common_runs, dims_of, is_one, is_static, product
+from ..marks import REDUCTION
 from ..views import Graph, View, channels_last
 
 
@@ -78,7 +80,7 @@ def elementwise(graph: Graph, call: relax.Call) -> View | None:
     if any(shape is None for shape in shapes):
         shapes = [None] * len(views)
     operands = [
-        graph.stored(view, leader.order, shape if tensor.ty.ndim else [])
+        graph.beside(leader, view, shape if tensor.ty.ndim else [])
         for tensor, view, shape in zip(tensors, views, shapes, strict=True)
     ]
     if call.op.name == "relax.power" and leader is views[0] and is_one(product(views[1].dims)):
@@ -112,7 +114,15 @@ def broadcast(graph: Graph, call: relax.Call) -> View | None:
 def reduce(graph: Graph, call: relax.Call) -> View | None:
     def emit(data: relax.Expr, axes: list[int] | None) -> relax.Expr:
         keeps_dims = axes is not None and bool(call.attrs.keepdims)
-        return graph.emit(with_operands(call, data, axis=axes, keepdims=keeps_dims))
+        if call.op.name != "relax.mean" or not graph.is_encoded(x) or axes is None:
+            return graph.emit(with_operands(call, data, axis=axes, keepdims=keeps_dims))
+
+        def mean(terms: te.Tensor) -> te.Tensor:
+            """TVM's own takes no other op into its kernel."""
+            total = topi.sum(terms, axes, keeps_dims)
+            return total / tirx.Cast(terms.dtype, math.prod(terms.shape[axis] for axis in axes))
+
+        return graph.kernel("mean", mean, data, pattern=REDUCTION)
 
     x = graph.view(call.args[0])
     axes = range(x.rank) if call.attrs.axis is None else [a % x.rank for a in call.attrs.axis]

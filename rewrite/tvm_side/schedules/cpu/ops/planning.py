@@ -15,7 +15,7 @@ from ....importing.weights import Weights
 from ..constants import Constants
 from ..processor import Processor
 from ..views import Graph, View
-from . import imported, layout, norms, quantised
+from . import imported, layout, levels, norms, quantised
 from .convolution import convolution
 from .extremes import extreme
 from .matmul import matmul
@@ -32,7 +32,9 @@ _OPS: dict[Planner, str] = {
         round rsqrt sigmoid sign sin sinh sqrt square subtract tan tanh where
         nn.gelu nn.gelu_tanh nn.leakyrelu nn.relu nn.silu nn.softplus
     """,
-    layout.along_axis: "quantize dequantize nn.prelu",
+    layout.along_axis: "nn.prelu",
+    levels.quantise: "quantize",
+    levels.dequantise: "dequantize",
     layout.permute: "permute_dims",
     layout.reshape: "reshape squeeze expand_dims flatten",
     layout.broadcast: "broadcast_to",
@@ -56,6 +58,8 @@ _OPS: dict[Planner, str] = {
 _PLANNERS = {f"relax.{op}": planner for planner, ops in _OPS.items() for op in ops.split()}
 _KERNEL_OPS: dict[type, Callable[[Graph, Any, relax.Call], View]] = {
     kernel_ops.BlockMatMul: quantised.block_matmul,
+    kernel_ops.ByteTable: levels.look_up,
+    kernel_ops.IntegerConv: quantised.integer_convolution,
     kernel_ops.Extreme: extreme,
     kernel_ops.IntegerMatMul: quantised.integer_matmul,
 }

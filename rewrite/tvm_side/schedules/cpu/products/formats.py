@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from tvm import relax, te, tirx
 
-from ....dims import Dim, ceil_div, dims_of, dtype_of, product
+from ....dims import Dim, ceil_div, dims_of, dtype_of, product, round_up
 from ....weights_file import Handle
 from ..constants import Array
 from ..marks import UNPACKED_WEIGHTS
@@ -102,11 +102,39 @@ class Plain(Format):
 
 @dataclass(frozen=True)
 class Bytes(Plain):
-    """As int8, and so less 128 if they are unsigned."""
+    """As int8, and so less 128 if they are unsigned.
+
+    An instruction takes a whole vector of columns, so narrow groups are joined in `sets`, with
+    zeros where a column meets the channels of another group.
+    """
+
+    groups: int
+    sets: int
+    set_columns: int  # with those that fill its last vector
+    terms: int
+
+    @staticmethod
+    def of(weight: relax.Expr, axes: Sequence[int], groups: int, lanes: int, terms: int) -> Bytes:
+        depth, columns = (dims_of(weight)[axis] for axis in axes[-2:])
+
+        def filled(sets: int) -> int:
+            return int(columns if sets == 1 else round_up(columns // sets, lanes))
+
+        def steps(sets: int) -> float:
+            vectors = sets * ceil_div(columns // sets, lanes)
+            cutting = 0 if sets * filled(sets) == columns else 0.5  # a pass of its own
+            return float(vectors * ceil_div(depth * groups // sets, terms) * (1 + cutting))
+
+        sets = min((n for n in range(1, groups + 1) if groups % n == 0), key=steps)
+        return Bytes(weight, axes, groups, sets, filled(sets), terms)
 
     @property
     def operands(self) -> str:
         return "int8"
+
+    @property
+    def columns(self) -> Dim:
+        return self.sets * self.set_columns
 
     @property
     def suffix(self) -> str:
@@ -117,12 +145,31 @@ class Bytes(Plain):
         """What is added to each."""
         return -128 if dtype_of(self.weight) == "uint8" else 0
 
+    @property
+    def _set_depth(self) -> int:
+        return int(dims_of(self.weight)[self.axes[-2]] * self.groups // self.sets)
+
+    @property
+    def channels_read(self) -> int:
+        """The last step of a set reads on into the next channels, which it multiplies by 0."""
+        return int((self.sets - 1) * self._set_depth + round_up(self._set_depth, self.terms))
+
     def pack(self, graph: Graph, kernel: Microkernel, width: int) -> list[relax.Expr]:
+        *taps, depth, columns = (dims_of(self.weight)[axis] for axis in self.axes)
+        dims, joined = [*taps, self._set_depth, self.columns], self.groups // self.sets
+
         def read() -> Array:
             array = graph.constants[self.weight].transpose(self.axes)
-            return (array ^ 128).view("int8") if self.offset else array
+            array = (array ^ 128).view("int8") if self.offset else array
+            if dims == list(array.shape):
+                return array
+            blocks, own = np.zeros(dims, "int8"), columns // self.groups
+            for group, part in enumerate(np.split(array, self.groups, -1)):
+                row, start = group % joined * depth, group % joined * own
+                start += group // joined * self.set_columns
+                blocks[..., row : row + depth, start : start + own] = part
+            return blocks
 
-        dims = [dims_of(self.weight)[axis] for axis in self.axes]
         return [panels_of(graph, read, dims, "int8", width, kernel.terms)]
 
 

@@ -5,28 +5,28 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from tvm import relax, te, tirx
 
-from ....dims import Dim, ceil_div, dims_of, dtype_of, product, ravel, round_up
+from ....dims import Dim, ceil_div, dims_of, dtype_of, equal, product, ravel, round_up
 from ..marks import DOT_PRODUCT, INJECTIVE, TAKES_EPILOGUE
 from ..microkernels import MICROKERNELS, Microkernel
-from ..views import Graph
+from ..views import Graph, View
 from .formats import Format
 from .readers import Reader
 from .tiles import choose_tile, tiled_product
 
 
 def multiply(graph: Graph, name: str, reader: Reader, weight: Format) -> relax.Expr:
-    """[rows, columns]. For a weight of bytes, the reader comes from `for_microkernel`."""
+    """[rows, columns]. For a weight of bytes, the reader's data comes from `for_microkernel`."""
     chosen = graph.cpu.microkernel(weight.operands)
     kernel, columns, groups = MICROKERNELS[chosen], weight.columns, reader.groups
     cpu = graph.cpu.running(kernel)
     # An intrinsic takes whole vectors.
-    wanted = round_up(columns // groups, cpu.lanes if kernel.intrinsic else 1)
-    limits = {"spare": kernel.spare, "most_vectors": weight.most_vectors(cpu)}
+    step = cpu.lanes if kernel.intrinsic else 1
+    wanted = round_up(columns // groups, step)
+    limits = {"spare": kernel.spare, "step": step, "most_vectors": weight.most_vectors(cpu)}
     tile = choose_tile(cpu, reader.rows, wanted, exact=groups > 1, **limits)
     depths = [*reader.taps, ceil_div(reader.depth, kernel.terms)]
 
@@ -56,23 +56,27 @@ def multiply(graph: Graph, name: str, reader: Reader, weight: Format) -> relax.E
     return graph.kernel(name + weight.suffix, compute, *operands, pattern=TAKES_EPILOGUE)
 
 
-def for_microkernel(graph: Graph, reader: Reader, weight: Format) -> tuple[Reader, int]:
-    """With its data in the microkernel's type, and each row filled up to whole steps. Also gives
-    what was added to each element, to move one type of byte onto the range of the other."""
-    kernel: Microkernel = MICROKERNELS[graph.cpu.microkernel(weight.operands)]
-    given, depth = dtype_of(reader.data), dims_of(reader.data)[-1]
+def for_microkernel(
+    graph: Graph, x: View, order: Sequence[int], channels: int, kernel: Microkernel
+) -> tuple[View, int]:
+    """In the microkernel's type, and filled up to so many channels, which are last in `order`.
+    Also gives what was added to each element, to move one type of byte onto the other's range."""
+    given, depth = dtype_of(x.data), x.dims[order[-1]]
     offset = {("uint8", "int8"): -128, ("int8", "uint8"): 128}.get((given, kernel.left), 0)
-    if given == kernel.left and depth % kernel.terms == 0:
-        return reader, 0
+    if given == kernel.left and depth == channels:
+        return x, 0
 
-    def convert(x: te.Tensor) -> te.Tensor:
+    def convert(bytes_: te.Tensor) -> te.Tensor:
         def element(*index: Any) -> Any:
-            value = (x[index].astype(kernel.total) + offset).astype(kernel.left)
-            if depth % kernel.terms == 0:
+            value = (bytes_[index].astype(kernel.total) + offset).astype(kernel.left)
+            if depth == channels:
                 return value
             return tirx.if_then_else(index[-1] < depth, value, tirx.const(0, kernel.left))
 
-        return te.compute([*x.shape[:-1], round_up(depth, kernel.terms)], element, "converted")
+        return te.compute([*bytes_.shape[:-1], channels], element, "converted")
 
-    data = graph.kernel("convert", convert, reader.data, pattern=INJECTIVE)
-    return replace(reader, data=data), offset
+    is_matrix = x.lies_in(order) and x.data.ty.ndim == 2 and equal(dims_of(x.data)[1], depth)
+    source = x.data if is_matrix else graph.stored(x, order)
+    data = graph.kernel("convert", convert, source, pattern=INJECTIVE)
+    dims = [channels if axis == order[-1] else dim for axis, dim in enumerate(x.dims)]
+    return View(data, dims, order), offset

@@ -38,27 +38,29 @@ def choose_tile(
     exact: bool = False,
     spare: int = 0,
     most_vectors: int = 8,
+    step: int = 1,
 ) -> Tile:
     """The tile that fits the registers and takes the fewest cycles, padding included.
 
-    If `exact`, its columns divide `columns`. It leaves `spare` registers free.
+    If `exact`, its columns divide `columns`, and are a multiple of `step`.
+    It leaves `spare` registers free.
     """
     rows, columns = (int(dim) if is_static(dim) else _TYPICAL for dim in (rows, columns))
     most = cpu.lanes * most_vectors
     if exact:
-        widths = [width for width in range(1, most + 1) if columns % width == 0]
+        widths = [width for width in range(step, most + 1, step) if columns % width == 0]
     else:
         narrowest = min(cpu.lanes, 1 << (columns - 1).bit_length())
         widths = [narrowest, *range(2 * cpu.lanes, most + 1, cpu.lanes)]
 
     def cycles(tile: Tile) -> float:
         vectors = tile.columns // cpu.lanes_dividing(tile.columns)
-        if (tile.rows + 1) * vectors + 1 + spare + cpu.is_arm > cpu.registers:
+        if not cpu.holds(tile.rows, vectors, spare):
             return np.inf
         # Two multiply-adds a cycle with a latency of four; a weight comes from L2.
         loads = tile.rows / 2 + tile.columns / 8
-        step = max(tile.rows * vectors / 2, 4, loads) + loads / 8 + 0.25
-        return float(ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns) * step)
+        each = max(tile.rows * vectors / 2, 4, loads) + loads / 8 + 0.25
+        return float(ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns) * each)
 
     return min((Tile(r, c) for r in range(1, _MOST_ROWS + 1) for c in widths), key=cycles)
 

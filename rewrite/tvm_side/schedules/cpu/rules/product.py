@@ -28,9 +28,10 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
         return []
     sch, work, rank = stage.sch, stage.extents, len(stage.dims)
     height, width = map(int, stage.mark(PRODUCT_TILE))
-    if instruction := stage.mark(DOT_PRODUCT):
-        cpu = cpu.running(MICROKERNELS[str(instruction)])
+    instruction = (planned := stage.mark(DOT_PRODUCT)) and cpu.in_place_of(str(planned), width)
+    cpu = cpu.running(MICROKERNELS[instruction]) if instruction else cpu
     lanes = cpu.lanes_dividing(width)
+    strip = _strip(cpu, height, width, MICROKERNELS[instruction].spare if instruction else 0)
     final = epilogue_of(stage)
     unpacked = next((each for each in stage.producers if each.mark(UNPACKED_WEIGHTS)), None)
     tiles_in_block = _tiles_in_block(stage, height, width, is_packed=unpacked is not None)
@@ -43,11 +44,12 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
         outer, tile = [blocks, panels], tiles
     else:
         outer, tile = [tiles], panels
-    sch.reorder(*outer, tile, *depths, row, column)
+    strips, column = sch.split(column, [None, strip]) if strip < width else (None, column)
+    sch.reorder(*outer, tile, *filter(None, [strips]), *depths, row, column)
     if final:
-        sch.reverse_compute_at(final.handle, tile, preserve_unit_loops=True)
+        sch.reverse_compute_at(final.handle, strips or tile, preserve_unit_loops=True)
         sch.unroll(vectorise(sch, final.loops[-1], lanes))
-    unrolled = _steps_to_unroll(work[-1], height * width // lanes)
+    unrolled = _steps_to_unroll(work[-1], height * strip // lanes)
     if str(stage.buffer.dtype) != "float32":
         unrolled = 1  # LLVM reorders sums of integers, and then spills the tile
     is_unpacked_once = unpacked is not None and not is_one(ceil_div(work[rank - 2], height))
@@ -72,6 +74,13 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
         sch.annotate(tile, ROW_TILES, 1)
         sch.annotate(steps, PANEL_STEPS, unrolled)
     return [each for each in (stage, final, unpacked) if each]
+
+
+def _strip(cpu: Processor, height: int, width: int, spare: int) -> int:
+    """The columns that are summed at a time. A tile that was chosen for another CPU may not fit."""
+    lanes = cpu.lanes_dividing(width)
+    widths = (n for n in range(width, lanes, -lanes) if width % n == 0)
+    return next((n for n in widths if cpu.holds(height, n // lanes, spare)), lanes)
 
 
 def _tiles_in_block(stage: Stage, height: int, width: int, *, is_packed: bool) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.model import Node, Value
-from onnx_rewrite.targets.relax.copies import has_common_factor
+from onnx_rewrite.targets.relax.copies import fails_between_axes
 
 
 @node_pass(
@@ -29,7 +29,7 @@ def gather_leading_axes(b: Site, node: Node) -> Value | None:
     leading = [node.y.size(i) for i in range(axis)]
     rows = np.arange(np.prod(leading)).reshape(leading)
     trailing = shape[axis:]
-    if len(trailing) > 1 and has_common_factor(shape[axis]):
+    if len(trailing) > 1 and fails_between_axes(node.y, shape[axis]):
         width = dims.product(trailing)
         columns = b.reshape(b.ramp(width), trailing)
         flat = b.Gather(b.reshape(node.x, [rows.size, width]), columns, axis=1)

@@ -10,7 +10,7 @@ from onnx_rewrite.graph.emptiness import may_be_empty, may_be_negative
 from onnx_rewrite.graph.infer.windows import windows
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.passes.parts.precision import select
-from onnx_rewrite.targets.empty_parts import empty_sums, stretched_to_nothing
+from onnx_rewrite.targets.empty_parts import empty_sums, misread_zeros, stretched_to_nothing
 
 _TAIL = "<int64[1] two = {2}, int64[1] end = {9223372036854775807}, float zero = {0}>"
 _OF_NOTHING = {
@@ -91,3 +91,24 @@ def lengthen_input_in_branch(b: Site, node: Node) -> list[Value] | None:
             zeros = b.full([*x.dims[:axis], missing, *x.dims[axis + 1 :]], 0, x.dtype)
             x = b.Concat(x, zeros, axis=axis)
     return b.remake(node, x)
+
+
+@node_pass(
+    "Reshape",
+    "legalise",
+    fires=[
+        """(float[n,m] x) => (y) <int64[1] a = {3}, int64[1] b = {9223372036854775807}> {
+          part = Slice(x, a, b) t = Transpose(part) to = Shape(t)
+          y = Reshape<allowzero = 1>(part, to) }"""
+    ],
+)
+def reshape_from_row(b: Site, node: Node) -> list[Value] | None:
+    """Relay reads a computed dim of 0 as that of the input. Put all the elements along that axis
+    first, so that it is 0 there too."""
+    if not any(defect.matches("reshape-to-empty") for defect in b.defects(node)):
+        return None
+    axis, *others = misread_zeros(node)
+    if others or all(size == 1 for i, size in enumerate(node.x.dims) if i != axis):
+        return None
+    results = b.remake(node, b.Reshape(node.x, [*[1] * axis, -1]))
+    return None if any(defect.matches("relay") for defect in b.defects(b.nodes[-1])) else results

@@ -15,7 +15,7 @@ _PAST_ANY_SUM = 2**40  # of a tensor's dims
 
 @node_pass(
     " ".join(sorted(FUSING_OPS)),
-    "legalise",
+    "cut",
     fires=[
         "(float[n] x, float c) => (y) { y = Sub(x, c) }",
         "(bool[2,n] x) => (y) <int64[1,1] i = {0}> { f = Not(x) y = GatherND(f, i) }",
@@ -62,7 +62,7 @@ def unfused(b: Builder, x: Value) -> Value:
 
 @node_pass(
     BROADCASTING,
-    "legalise",
+    "cut",
     fires=[
         """(float[n,8] x, float[m] z) => (y) <int64[1] flat = {-1}> {
           r = Reshape(x, flat) e = Softmax(r) s = Shape(z) f = Cast<to = 1>(s) y = Mul(e, f) }"""

@@ -204,7 +204,6 @@ def restate_dims(b: Site, node: Node) -> list[Value] | None:
         ]
         if inputs != node.inputs:
             results = b.remake(node, *inputs)
-            # The Reshape may bring a defect of its own, which is for `end-fused-group`.
             left = (defect for defect in b.defects(b.nodes[-1]) if defect in defects)
             if by_shape or not any(defect.importer in lost for defect in left):
                 return results

@@ -25,7 +25,7 @@ def _copied(b: Site, x: Value) -> Value:
 
 @node_pass(
     " ".join(sorted(EPILOGUE_OPS)),
-    "legalise",
+    "cut",
     fires=[
         "target relax-cuda (float[2,3] a, float[3,4] w, bool[2,4] keep, float[4] fill) => (y) "
         "{ p = MatMul(a, w) y = Where(keep, p, fill) }",

@@ -85,11 +85,25 @@ class Driver:
             elif len(self.editor.steps) == before[0]:
                 return
 
+    def relearn_dims(self) -> None:
+        """Forget the dims that only a replaced node showed to be equal, as a reader would."""
+        if not self.model.equal_dims:
+            return
+        self.model.equal_dims.clear()
+        self.model.inferred.clear()
+        for node in self.model.graph.walk():
+            node.stale = True
+        stages, self._stages = self._stages, ()
+        self._sweep_until_settled()
+        self._stages = stages
+        self.judge_anew()
+
     def judge_anew(self) -> None:
         """Mark the nodes whose defects have changed with an edit that was too far away to tell."""
         for node in self.model.graph.walk():
             # An Identity may be a barrier that nothing needs any more.
-            if node.kind == "Identity" or self.targets.corners(node):
+            is_uncut = "cut" in self._stages and self.targets.fusion_defects(node)
+            if node.kind == "Identity" or is_uncut or self.targets.corners(node):
                 node.pending = 1
             if node in self.defects and (found := self.targets.defects(node)) != self.defects[node]:
                 self.defects[node], node.pending = found, 1
@@ -161,7 +175,7 @@ class Driver:
         return self._rules_for(kind, ("legalise",))
 
     def _try_rules(self, node: Node, stages: tuple[str, ...]) -> list[Node] | None:
-        b, defects = None, None
+        b, defects, fused = None, None, None
         for rule in self._rules_for(node.kind, stages):
             if rule.may_match and not self.declined and not rule.may_match(node):
                 continue
@@ -172,6 +186,10 @@ class Driver:
                     continue
             elif rule.stage == "harden" and not self.targets:
                 break
+            elif rule.stage == "cut":
+                if not (fused := fused or self.targets.fusion_defects(node)):
+                    break
+                defects = fused
             if b is None or b.nodes or b.note:
                 b = Site(node, self.targets, self._memory, self._legalisers)
             b.root_defects = defects

@@ -16,6 +16,7 @@ KINDS = (
 # The kinds of a defect that only unusual values show: NaN or infinity; long sums of float16 and
 # exact ties; the ends of a type's range. The node is legal, and is hardened after all legalising.
 CORNERS = ("nonfinite", "rounding", "extreme")
+FUSION = "fusion"  # the kind that only fusing with other nodes shows; such groups are cut last
 
 
 class Defect(NamedTuple):
@@ -61,6 +62,9 @@ class Legality(Protocol):
 
     def corners(self, node: Node, with_waived: bool = False) -> list[Defect]:
         """The defects of a legal node that only unusual values show."""
+
+    def fusion_defects(self, node: Node) -> list[Defect]:
+        """Those of the kernel that TVM would make of this node and the ones before it."""
 
     def waive(self, corners: Collection[str]) -> None:
         """From now on, overlook these kinds of corner."""

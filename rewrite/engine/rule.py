@@ -15,7 +15,7 @@ from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.model import Node
 
-NODE_STAGES = ("convert", "simplify", "fuse", "legalise", "harden")
+NODE_STAGES = ("convert", "simplify", "fuse", "legalise", "harden", "cut")
 # First; after simplifying and legalising; once the graph has settled; last.
 MODEL_STAGES = ("prepare", "tidy", "guard", "finish")
 ANY_OP = "*"

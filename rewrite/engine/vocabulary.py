@@ -118,6 +118,12 @@ def node_of(y: Value) -> Node:
     return y.producer
 
 
+def _has_corner(y: Value, *names: str) -> bool:
+    targets, node = legality.current.get(), node_of(y)
+    found = [*targets.corners(node), *(targets.fusion_defects(node) if names else ())]
+    return any(defect.matches(*names) for defect in found)
+
+
 def _defects_match(y: Value, names: tuple[str, ...]) -> list[bool]:
     return [defect.matches(*names) for defect in legality.current.get().defects(node_of(y))]
 
@@ -257,9 +263,7 @@ FUNCTIONS: Functions = OF_ONE_NODE | {
     "from_dims": flow.from_dims,
     "is_anchor": flow.is_anchor,
     "has_defect": lambda y, *names: any(_defects_match(y, names)),
-    "has_corner": lambda y, *names: any(
-        defect.matches(*names) for defect in legality.current.get().corners(node_of(y))
-    ),
+    "has_corner": _has_corner,
     "only_defects": lambda y, *names: all(_defects_match(y, names)),
     "fact": lambda x, name: x.graph.model.facts[name].get(x),
 }

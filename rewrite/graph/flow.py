@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from onnx_rewrite.graph import dims, dtypes
@@ -13,6 +14,17 @@ INDEXING_OPS = frozenset({
     "ScatterND",
 })  # fmt: skip
 _MOST_READ = 1 << 20  # bytes of a constant
+
+
+def dependents(value: Value, admits: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+    """The nodes that read it, then those that read theirs, and so on, as far as `admits` lets."""
+    todo, seen = list(value.uses), set(value.uses)
+    for node in filter(admits, todo):
+        yield node
+        for user in (user for made in node.outputs for user in made.uses):
+            if user not in seen:
+                seen.add(user)
+                todo.append(user)
 
 
 def truth(condition: Value | None) -> bool | None:
@@ -133,8 +145,9 @@ def is_padded_selection(rows: Value) -> bool:
     column only through a Gather from it and its padding."""
 
     def only(value: Value, kind: str, axis: int) -> list[Value]:
-        fits = all(u.kind == kind and u.x is value and u.arg("axis") == axis for u in value.uses)
-        return [user.y for user in value.uses] if fits and not value.is_output else []
+        users = [user for user in value.uses if user.kind != "Shape"]
+        fits = all(u.kind == kind and u.x is value and u.arg("axis") == axis for u in users)
+        return [user.y for user in users] if fits and not value.is_output else []
 
     columns = only(rows, "Gather", 1)
     joined = [only(column, "Concat", 0) for column in columns]

@@ -1,4 +1,4 @@
-"""The order of a rewrite: requests, convert, simplify, legalise, clean up, find blockers."""
+"""The order of a rewrite: requests, the stages of the rules, and then the blockers."""
 
 from __future__ import annotations
 
@@ -49,16 +49,15 @@ def run(
                 with internal_errors.reported(rule.name):
                     rule.run(editor, rule, targets)
 
-    def legalise(settled: int) -> None:
-        """`settled` is how many steps there were when the graph was last tidied."""
-        driver.run("legalise")  # apart, so that no pattern is hardened before it is fused
+    def settle(stage: str, tidied: int) -> None:
+        """`tidied` is how many steps there were when the graph was last tidied."""
         for _ in range(_MOST_ROUNDS):  # merged weights and far edits can give the rules more to do
-            driver.run("harden")
-            if len(editor.steps) == settled:
+            driver.run(stage)
+            if len(editor.steps) == tidied:
                 break
             run_model_passes("tidy")
             driver.judge_anew()
-            settled = len(editor.steps)
+            tidied = len(editor.steps)
 
     repairs.trace_reading(editor)
     attachments = Attachments(model)
@@ -78,12 +77,15 @@ def run(
             _refuse_contradiction(model)
     driver.run("simplify")
     run_model_passes("tidy")
-    legalise(len(editor.steps))
-    settled = len(editor.steps)
+    tidied = len(editor.steps)
+    driver.run("legalise")  # apart, so that no pattern is hardened before it is fused
+    settle("harden", tidied)
+    tidied = len(editor.steps)
+    driver.relearn_dims()
     bounds.check(editor, unchecked)
     run_model_passes("guard")
-    if len(editor.steps) > settled:
-        legalise(settled)
+    driver.run("harden")
+    settle("cut", tidied)
     attachments.settle(editor)
     run_model_passes("finish")
     repairs.trace_writing(editor)

@@ -40,7 +40,8 @@ def mistake(defect: KnownDefect, target: str | os.PathLike[str]) -> str:
     except RewriteError as error:
         return str(error)
     nodes, targets = record.model.graph.walk(), record.targets
-    found = [each for node in nodes for each in targets.defects(node) + targets.corners(node)]
+    judges = (targets.defects, targets.corners, targets.fusion_defects)
+    found = [each for node in nodes for judge in judges for each in judge(node)]
     if any(each.id == defect.id for each in found):
         return ""
     instead = f"; it has another: {found[0].reason}" if found else ""

@@ -22,7 +22,7 @@ def plan(
     """(op, seed) for each case. `only` has ops, single cases as `Op#3`, or families."""
     generators.register_all()
     families = {kind: entry[0].__module__.rpartition(".")[2] for kind, entry in GENERATORS.items()}
-    families[combinations.KIND] = "combinations"
+    families |= {combinations.KIND: "combinations", combinations.EMPTIED: "empty-parts"}
     planned = []
     for name in only or families:
         name, _, number = name.partition("#")
@@ -31,7 +31,7 @@ def plan(
             known = [*families, *families.values()]
             raise UsageError(f"there is no probe {name!r}{text.suggest(name, known)}")
         for kind in filter(_exists, kinds):
-            usual = GENERATORS[kind][1] if kind in GENERATORS else combinations.CASES
+            usual = GENERATORS[kind][1] if kind in GENERATORS else combinations.CASES[kind]
             seeds = range(seed, seed + (cases or usual))
             planned += [(kind, each) for each in ([int(number)] if number else seeds)]
     if sample is not None and sample < len(planned):
@@ -40,7 +40,7 @@ def plan(
 
 
 def draw(kind: str, seed: int) -> Case:
-    return combinations.draw(seed) if kind == combinations.KIND else sketch.draw(kind, seed)
+    return combinations.draw(seed, kind) if kind in combinations.CASES else sketch.draw(kind, seed)
 
 
 def _exists(kind: str) -> bool:

@@ -64,7 +64,7 @@ def page() -> str:
     rows, targets = [], Targets.named("tvm")
     for kind in sorted(kinds, key=lambda kind: ("." in kind, kind)):
         entries = [target.data.ops.get(kind) for target in targets]
-        stages = ("legalise", "harden", *(() if all(entries) else ("convert", "simplify")))
+        stages = ("legalise", "harden", "cut", *(() if all(entries) else ("convert", "simplify")))
         names = [f"`{rule.name}`" for rule in rules if kind in rule.ops and rule.stage in stages]
         names += ["body"] * _has_body(kind)
         statuses = [_status(kind, target, bool(names)) for target in targets]

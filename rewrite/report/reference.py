@@ -30,6 +30,7 @@ _STAGES = {
     "fuse": "makes one standard op of several, where the target supports that op",
     "legalise": "fires only on a node that the target gets wrong",
     "harden": "comes after legalising, for what a target gets wrong only on unusual values",
+    "cut": "comes last, where TVM would fuse ops into a kernel that it gets wrong",
     "tidy": "runs on the whole model after simplifying, and after legalising",
     "guard": "adds a check to the settled graph, which is then legalised in turn",
     "finish": "runs once on the whole model, after all others",

@@ -11,6 +11,7 @@ from collections.abc import Container, Iterator
 
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.targets.groups import FusionGroups
 
 _STEPS = frozenset({
     "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Round",
@@ -129,40 +130,33 @@ def _wraps(node: Node) -> bool:
     return is_computed or not (low <= lowest and highest <= high)
 
 
-def _fused_integer_ops(value: Value, fused: Container[str]) -> Iterator[Node]:
+def _fused_integer_ops(value: Value, groups: FusionGroups) -> Iterator[Node]:
     """Those that compute it in one expression."""
-    todo = [value] if value.sym is None else []
-    for current in todo:
-        node = current.producer
-        if node is None or node.kind not in fused or current.const is not None:
-            continue
-        yield node
-        if len(todo) < _MOST_SEEN:
-            data = node.operands[:1] if node.kind.startswith("Gather") else node.operands
-            todo += (v for v in data if v not in todo and v.dtype in dtypes.PLAIN - dtypes.FLOATS)
+    fused = groups.upstream(value, lambda item: not dtypes.is_float(item.dtype))
+    return filter(None, map(groups.inlined, fused if value.sym is None else ()))
 
 
-def has_false_bounds(value: Value, fused: Container[str]) -> bool:
+def has_false_bounds(value: Value, groups: FusionGroups) -> bool:
     """Whether it is computed from integers that may have wrapped around. The simplifier holds that
     none do, and settles comparisons, extremes and quotients by that: an int8 cast to uint8 is
     below 128."""
-    return value.dtype in INDEX_DTYPES and any(map(_wraps, _fused_integer_ops(value, fused)))
+    return value.dtype in INDEX_DTYPES and any(map(_wraps, _fused_integer_ops(value, groups)))
 
 
-def cuts_bounds(cast: Node, fused: Container[str]) -> bool:
+def cuts_bounds(cast: Node, groups: FusionGroups) -> bool:
     """Whether it wraps integers that have a bound. The simplifier keeps only those that are in the
     range of the new type too, and there may be just one: min(x, 0) as a bool is false."""
     if not _wraps(cast) or (cast.x.dtype, cast.y.dtype) == ("uint64", "int64"):
         return False  # the bounds themselves are int64
-    return any(op.kind in _BOUNDING for op in _fused_integer_ops(cast.x, fused))
+    return any(op.kind in _BOUNDING for op in _fused_integer_ops(cast.x, groups))
 
 
-def _terms(value: Value, fused: Container[str], depth: int = 6) -> dict[Value, int]:
+def _terms(value: Value, groups: FusionGroups, depth: int = 6) -> dict[Value, int]:
     """An integer as a sum of multiples of other values, without its constant part."""
-    node = value.producer
+    node = groups.inlined(value)
     if value.const is not None and not value.shape:
         return {}
-    if not (depth and node and node.kind in fused and node.x.dtype in INDEX_DTYPES):
+    if not (depth and node and node.x.dtype in INDEX_DTYPES):
         return {value: 1}
     scalars = [v for v in node.operands if v.const is not None and not v.shape]
     if node.kind == "Mul" and len(scalars) == 1:
@@ -173,16 +167,16 @@ def _terms(value: Value, fused: Container[str], depth: int = 6) -> dict[Value, i
         return {value: 1}
     total = Counter[Value]()
     for part, factor in parts:
-        total.update({v: n * factor for v, n in _terms(part, fused, depth - 1).items()})
+        total.update({v: n * factor for v, n in _terms(part, groups, depth - 1).items()})
     return total
 
 
-def scaled_sides(comparison: Node, fused: Container[str]) -> list[Value]:
+def scaled_sides(comparison: Node, groups: FusionGroups) -> list[Value]:
     """The operands that make it `a * n + b < 0`. Relay divides that by n, and drops or misreads
     b."""
     if comparison.x.dtype not in INDEX_DTYPES or comparison.y.sym is not None:
         return []
-    sides = {value: _terms(value, fused) for value in comparison.operands}
+    sides = {value: _terms(value, groups) for value in comparison.operands}
     scales = [abs(scale) for terms in sides.values() for scale in terms.values()]
     is_mixed = 1 in scales and max(scales) > 1
     return [v for v, terms in sides.items() if is_mixed and set(terms.values()) - {1, -1}]

@@ -38,7 +38,8 @@ def find(
     found = list(_of_model(model, targets)) if targets else []
     for node in model.graph.walk() if targets else ():
         defects = judged[node] if node in judged else targets.defects(node)
-        if corners := [each for each in targets.corners(node) if each.kind != NOTED]:
+        corners = [each for each in targets.corners(node) if each.kind != NOTED]
+        if corners := targets.fusion_defects(node) + corners:
             refusing = {defect.importer for defect in defects}
             defects = [*defects, *(each for each in corners if each.importer not in refusing)]
         for reason in dict.fromkeys(defect.reason for defect in defects):

@@ -40,7 +40,7 @@ class KnownDefect:
     condition: Text
     affects: bool = False  # whether the condition holds for the nodes that have it, or for the rest
     let: Text | None = None
-    corner: str = ""  # one of `CORNERS`, if only unusual values show it
+    corner: str = ""  # its kind, if only unusual values or fusion show it
     example: str = ""  # a model that shows it, in ONNX's text syntax
     issue: str = ""  # the address of the report upstream
     releases: tuple[str, ...] = ()  # where only some of the target's have it

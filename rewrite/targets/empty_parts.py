@@ -48,16 +48,18 @@ def stretched_to_nothing(node: Node) -> list[Value]:
     return [v for v in operands if any(i >= v.rank or v.dims[~i] != shape[~i] for i in places)]
 
 
-def misreads_zero(reshape: Node) -> bool:
-    """Whether a computed dim may be 0, which Relay reads as "that of the input", or a -1 may have
-    to be worked out from a product of 0."""
+def misread_zeros(reshape: Node) -> list[int]:
+    """The axes whose computed dim may be 0, which Relay reads as "that of the input", or beside
+    which a -1 may have to be worked out from a product of 0."""
     source, target, listed = reshape.x.dims, reshape.y.dims, partial(reshape.operand("shape"))
+    found = []
     for axis, (dim, said) in enumerate(zip(target, listed, strict=True)):
         if isinstance(dim, int) or said == -1 or not may_be_empty(dim):
             continue
-        if -1 in listed or (source[axis : axis + 1] != (dim,) and reshape.arg("allowzero")):
-            return True
-    return False
+        is_copied_wrongly = reshape.arg("allowzero") and may_be_empty(dim, source[axis : axis + 1])
+        if -1 in listed or is_copied_wrongly:
+            found.append(axis)
+    return found
 
 
 def empty_sums(node: Node) -> list[Dim]:
@@ -94,7 +96,8 @@ def _refuses_sizes(node: Node) -> bool:
     if any(may_be_negative(dim) for value in node.outputs for dim in value.dims):
         return True
     if node.kind in ("Reshape", "Squeeze"):
-        return dims.product(node.x.dims) != dims.product(node.y.dims)
+        gained = dims.product(node.y.dims) - dims.product(node.x.dims)
+        return may_be_negative(gained) or may_be_negative(-gained)
     if node.kind == "MatMul" and node.x.rank and (right := node.input(1).dims):
         return node.x.dims[-1] != right[-2:][0]
     return False

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import UsageError
-from onnx_rewrite.engine.legality import Defect
+from onnx_rewrite.engine.legality import CORNERS, FUSION, Defect
 from onnx_rewrite.engine.vocabulary import Functions, static
 from onnx_rewrite.graph import dims, dtypes, schema, signature, validity
 from onnx_rewrite.graph.model import Model, Node, Value
@@ -78,13 +78,13 @@ class Target:
         of_defects = (source for defect in self.known.get(kind, ()) for source in defect.sources())
         return self.conditions.calls([*conditions, *of_defects])
 
-    def corners(self, node: Node, waived: Collection[str]) -> list[Defect]:
+    def corners(self, node: Node, kinds: Collection[str]) -> list[Defect]:
         if node.error or node.schema is None or self.allowed & {node.kind, node.op}:
             return []
         return [
             Defect(self.importer, self.data.family, known.corner, known.id, known.reason)
             for known in self.known_corners.get(node.kind, ())
-            if known.corner not in waived and self.conditions.affects(known, node)
+            if known.corner in kinds and self.conditions.affects(known, node)
         ]
 
     def defect(self, node: Node) -> Defect | None:
@@ -188,7 +188,9 @@ class Targets(list[Target]):
         self.families = [target.data.family for target in self]
         self.symbolic_importers = [t.importer for t in self if t.data.symbolic_shapes]
         self._erasing = {kind for t in self for kind, entry in t.data.ops.items() if entry.erases}
-        self._with_corners = {kind for t in self for kind in t.known_corners}
+        known = [defect for target in self for defect in target.data.defects.values()]
+        self._with_corners = {kind for d in known if d.corner in CORNERS for kind in d.ops}
+        self._in_groups = {kind for d in known if d.corner == FUSION for kind in d.ops}
         self.waived: frozenset[str] = frozenset()
         self._reach: dict[str, _Reach] = {}
         self._defects: dict[Hashable, list[Defect]] = {}
@@ -250,8 +252,13 @@ class Targets(list[Target]):
     def corners(self, node: Node, with_waived: bool = False) -> list[Defect]:
         if node.kind not in self._with_corners:
             return []
-        waived = () if with_waived else self.waived
-        return [defect for target in self for defect in target.corners(node, waived)]
+        kinds = [kind for kind in CORNERS if with_waived or kind not in self.waived]
+        return [defect for target in self for defect in target.corners(node, kinds)]
+
+    def fusion_defects(self, node: Node) -> list[Defect]:
+        if node.kind not in self._in_groups:
+            return []
+        return [defect for target in self for defect in target.corners(node, [FUSION])]
 
     def waive(self, corners: Collection[str]) -> None:
         self.waived = self.waived.union(corners)

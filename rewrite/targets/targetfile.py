@@ -12,7 +12,7 @@ from pathlib import Path
 from onnx_rewrite.base import limits
 from onnx_rewrite.engine import yamlfile
 from onnx_rewrite.engine.definitions import new_name
-from onnx_rewrite.engine.legality import CORNERS, KINDS
+from onnx_rewrite.engine.legality import CORNERS, FUSION, KINDS
 from onnx_rewrite.engine.yamlfile import BUILT_IN, Table, Text, expect
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.targets.description import KnownDefect, Support, TargetData, release_of
@@ -176,7 +176,7 @@ def _read_defect(name: Text, table: Table, data: TargetData) -> None:
         table.text("when" if "when" in table else "unless"),
         "when" in table,
         table.maybe("let"),
-        corner.one_of(CORNERS, "corner") if corner else "",
+        corner.one_of((*CORNERS, FUSION), "corner") if corner else "",
         str(table.maybe("example") or ""),
         str(table.maybe("issue") or ""),
         tuple(map(release_of, (table.maybe("releases") or "").split())),

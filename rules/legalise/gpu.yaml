@@ -9,9 +9,9 @@ rules:
 
 - name: leaky-relu-by-max
   doc: A Max can stay in the kernel of a convolution on a GPU, where LeakyRelu cannot.
-  stage: legalise
+  stage: cut
   match: y := LeakyRelu(x, alpha=slope)
-  when: has_defect(y, 'cuda-epilogue') and 0 < slope < 1
+  when: has_corner(y, 'cuda-epilogue') and 0 < slope < 1
   replace: Max(x, x * slope)
   exactness: exact
   examples:

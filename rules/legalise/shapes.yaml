@@ -15,6 +15,7 @@
 - pass: dynamic.broadcasting.align-concat
 - pass: dynamic.broadcasting.align-spellings
 - pass: dynamic.broadcasting.repeat-by-joining
+- pass: dynamic.empty_parts.reshape-from-row
 - pass: dynamic.empty_parts.stretch-before-selecting
 - pass: dynamic.empty_parts.lengthen-input-in-branch
 - pass: dynamic.made_up_dims.bind-dims-first

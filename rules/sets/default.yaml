@@ -34,9 +34,7 @@ rules:
         unsqueeze-before-expand tile-to-nothing widen-top-k-indices give-suppression-scalar-limits
       > spell-out-reshape > expand-to-full-shape
       > compute-shape-plainly > read-shape-from-data > align-broadcast > stretch-before-selecting lengthen-input-in-branch
-      > end-fused-group > align-concat > align-spellings
-      > end-group-of-dims > share-dims-with-indices
-      > leaky-relu-by-max > end-product-kernel > convolve-one-more-pixel
+      > reshape-from-row > align-concat > align-spellings > share-dims-with-indices > convolve-one-more-pixel
       > ...
       > separate-by-identity
       > outer-product-by-mul keep-axes-of-whole-mean lower-log-sum-exp sum-by-matmul
@@ -48,6 +46,8 @@ rules:
   - order: tile-by-expand > repeat-by-joining
   - order: is-inf-of-one-sign > is-nan-by-comparing
   - order: fix-channels > expand-batch-norm expand-instance-norm
+
+  - order: end-fused-group > end-group-of-dims > leaky-relu-by-max > end-product-kernel
 
   # The native op before its lowering.
   - order: leave-out-linear-mode > grid-sample-by-gather

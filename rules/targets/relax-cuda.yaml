@@ -13,6 +13,7 @@ defects:
       Softplus Trilu Expand Pad Slice
     reason: TVM fails on a GPU where it fuses this op with the product or convolution before it
     unless: is_fit_epilogue(y)
+    corner: fusion
     example: >-
       (float[4,8] a, float[8,4] w, bool[4,1] keep, float fill) => (y) {
       p = MatMul(a, w) y = Where(keep, fill, p) }

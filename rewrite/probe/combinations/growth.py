@@ -16,6 +16,7 @@ from onnx_rewrite.probe.sketch import Case, Sketch, assemble
 from onnx_rewrite.verify import oracle
 
 KIND = "combination"
+EMPTIED = "empty-part"  # a combination with a part that is empty for one set of inputs
 Dim = tuple[int, int]  # its size in each of the two sets of inputs
 ONE: Dim = (1, 1)
 
@@ -46,9 +47,9 @@ def require(condition: object) -> None:
 
 
 class Growth(Sketch):
-    def __init__(self, seed: int) -> None:
-        super().__init__(KIND, seed, 0)
-        self.dynamic = self.chance()
+    def __init__(self, seed: int, kind: str = KIND) -> None:
+        super().__init__(kind, seed, 0)
+        self.dynamic = self.chance() or kind == EMPTIED
         self.opset = min(self.pick(11, 13, 17, 18, 21), schema.newest_opsets()[""])
         self.results: list[str] = []  # the first input, and what each step gave
         self._runs: dict[str, list[Array]] = {}
@@ -75,6 +76,7 @@ class Growth(Sketch):
 
     def input_of(self, dims: Sequence[Dim], dtype: str, *bounds: float) -> str:
         """Floats are mostly quarters, so that ties and whole numbers occur."""
+        require(all(map(min, dims)))
         reach = self.pick(3, 3, 3, 20, 120)
         low, high = bounds or (-reach, 255 if dtype == "uint8" and reach > 100 else reach)
         arrays = [self.array([dim[i] for dim in dims], dtype, low, high) for i in (0, 1)]
@@ -94,7 +96,8 @@ class Growth(Sketch):
         node = self.nodes.pop()
         self._check_operands(node)
         for name, arrays in zip(node.output, self._run(node), strict=True):
-            require(all(0 < array.size <= _MOST_ELEMENTS for array in arrays))
+            sizes = [array.size for array in arrays]
+            require((max if self.kind == EMPTIED else min)(sizes) and max(sizes) <= _MOST_ELEMENTS)
             require(arrays[0].ndim <= 5)
             runs = self._nudged(node, arrays)
             require(all(np.isfinite(array).all() for array in runs))
@@ -108,16 +111,16 @@ class Growth(Sketch):
         op, dtype = node.op_type, self.dtype_of(node.input[0])
         for arrays in zip(*(self._runs[name] for name in node.input if name), strict=True):
             if op in ("Div", "Mod"):
-                require(np.abs(arrays[1].astype(float)).min() > 1e-37)  # a subnormal may become 0
+                require(np.abs(arrays[1].astype(float)).min(initial=1) > 1e-37)  # not subnormal
             if "int" in dtype and op in _SUMMING.split():
                 require(dtypes.BITS[dtype] >= 32 and dtype.startswith("int"))
-                require(all(np.abs(array).max() < 200 for array in arrays))
+                require(all(np.abs(array).max(initial=0) < 200 for array in arrays))
             if dtype.startswith("int") and op in _ARITHMETIC:
                 axes = zip(*(array.shape[::-1] for array in arrays), strict=False)
                 require(all(len(set(sizes) - {1}) < 2 for sizes in axes))  # they broadcast
                 _require_range(_ARITHMETIC[op](*(a.astype(float) for a in arrays)), dtype)
             if dtype.startswith("int") and op in ("Div", "Mod"):
-                require(arrays[0].min() > dtypes.int_range(dtype)[0])
+                require(arrays[0].min(initial=0) > dtypes.int_range(dtype)[0])
             if op == "Cast" and dtypes.is_float(dtype):
                 _require_range(np.trunc(arrays[0]), dtypes.NAMES[node.attribute[0].i])
 
@@ -148,7 +151,9 @@ class Growth(Sketch):
         if dtype.kind != "f" or is_fixed or (op in _UNROUNDED.split() and not may_stay_wide):
             return arrays
         error = 2e-3 if dtype == np.float16 else 5e-7
-        operand = max(np.abs(array.astype(float)).max() for array in self._runs[node.input[0]])
+        operand = max(
+            np.abs(array.astype(float)).max(initial=0) for array in self._runs[node.input[0]]
+        )
         floor = max(operand, 1) if op in _SUMMING.split() or "Normal" in op else 1
         signs = [self.data.choice([-error, error], array.shape) for array in arrays[:2]] * 3
         with np.errstate(all="ignore"):
@@ -168,10 +173,10 @@ class Growth(Sketch):
             if not needed.union(outputs).isdisjoint(node.output):
                 needed.update(node.input)
         model, feeds = assemble(self.nodes, self.constants, feeds, outputs, self.opset)
-        return Case(f"{KIND}#{self.seed}", model, feeds)
+        return Case(f"{self.kind}#{self.seed}", model, feeds)
 
 
 def _require_range(array: Array, dtype: str) -> None:
     if "int" in dtype:
         low, high = dtypes.int_range(dtype)
-        require(low <= float(array.min()) and float(array.max()) < high + 1)
+        require(low <= float(array.min(initial=0)) and float(array.max(initial=0)) < high + 1)

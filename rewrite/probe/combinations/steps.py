@@ -225,6 +225,14 @@ def cut(g: Growth, x: str) -> str:
     return g.node(x, op="Slice", starts=[start], ends=[end], axes=[axis], steps=[stride])
 
 
+def trim(g: Growth, x: str) -> str:
+    """Leave nothing of a dynamic axis at the smaller of its sizes. The bounds may cross there."""
+    axis, sizes = g.pick(*((i, dim) for i, dim in enumerate(g.dims(x)) if dim[0] != dim[1]))
+    dropped = g.between(min(sizes), max(sizes) - 1)
+    start = g.between(0, dropped)
+    return g.node(x, op="Slice", starts=[start], ends=[start - dropped or _END], axes=[axis])
+
+
 @step(4)
 def concat(g: Growth, x: str) -> str:
     axis, dims = _axis(g, x), g.dims(x)
@@ -266,7 +274,7 @@ def gather(g: Growth, x: str) -> str:
         rows = g.node(x, g.const(5, g.dtype_of(x)), op="Mod") if g.chance() else x
         return g.node(g.const(g.array([5, 2])), rows, op="Gather")
     axis = _axis(g, x)
-    size = min(g.dims(x)[axis])
+    require(size := min(g.dims(x)[axis]))
     if g.chance(0.25):
         indices = g.input_of(g.dims(x), "int64", -size, size - 1)
         return g.node(x, indices, op="GatherElements", axis=axis)

@@ -3,29 +3,20 @@
 from __future__ import annotations
 
 from onnx_rewrite.graph import dims
-from onnx_rewrite.graph.infer.tensors import BROADCASTING, UNARY
+from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.infer.windows import windows
 from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.targets.groups import POINTWISE, RELAX, Pattern, ops_of
 
-_PRODUCTS = frozenset({"MatMul", "MatMulInteger", "Gemm", "Conv", "ConvTranspose"})
-_BROADCASTING = frozenset({*BROADCASTING.split(), "PRelu"})
-_ELEMENTWISE = _BROADCASTING.union(
-    UNARY.split(), ("BatchNormalization", "QuantizeLinear", "DequantizeLinear", "Dropout", "Trilu")
-)
-_INJECTIVE = frozenset({
-    "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "OneHot",
-    "Pad", "Range", "Reshape", "Resize", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile",
-    "Transpose", "Unsqueeze",
-})  # fmt: skip
+_PRODUCTS = ops_of(Pattern.PRODUCT)
 _KEEP_AXES = frozenset({"Squeeze", "Transpose", "Unsqueeze"})
 # TVM writes these with a Select, and its CUDA C for a vector of those does not compile.
 _SELECTING = frozenset({
     "Celu", "Elu", "LeakyRelu", "Mod", "PRelu", "Selu", "Shrink", "Sign", "Softplus", "Trilu",
     "Where",
 })  # fmt: skip
-EPILOGUE_OPS = _BROADCASTING | _SELECTING | {"Expand", "Pad", "Slice"}
+EPILOGUE_OPS = _SELECTING | {*BROADCASTING.split(), "Expand", "Pad", "Slice"}
 _TILE_ROWS = 32
-_MOST_FUSED = 256  # Relax's own limit on the ops of a group
 
 
 def _size(value: Value) -> dims.Dim:
@@ -34,18 +25,12 @@ def _size(value: Value) -> dims.Dim:
 
 def _follows_product(value: Value) -> bool:
     """Whether an elementwise reader may join the kernel of a product or a convolution."""
-    todo, seen = [value], {value}
-    while todo and len(seen) < _MOST_FUSED:
-        item = todo.pop()
-        if (node := item.producer) is None or item.is_output or item.shape is None:
-            continue
-        if node.kind in _PRODUCTS:
-            return True
-        if node.kind in _ELEMENTWISE:
-            fresh = [v for v in node.operands if v not in seen and v.const is None]
-            seen.update(fresh)
-            todo += fresh
-    return False
+    fused = RELAX.upstream(
+        value,
+        lambda item: not item.is_output and item.shape is not None,
+        lambda node: node.kind in POINTWISE,
+    )
+    return any(item.made_by(*_PRODUCTS) for item in fused)
 
 
 def unfit_epilogue(node: Node) -> list[Value]:
@@ -65,22 +50,14 @@ def unfit_epilogue(node: Node) -> list[Value]:
 def reads_plainly(value: Value) -> bool:
     """Whether a sum of this value, with all that is fused into it, reads each tensor along all of
     its axes. One that does not is taken for the product of a matrix and a vector."""
-    todo, seen = [value], {value}
-    while todo:
-        item = todo.pop()
-        node = item.producer
-        if node is None or node.kind not in _ELEMENTWISE | _INJECTIVE:
-            continue
-        if node.kind not in _ELEMENTWISE | _KEEP_AXES or len(seen) > _MOST_FUSED:
-            return False
-        for operand in node.operands[: 1 if node.kind in _KEEP_AXES else None]:
-            if operand.shape is None or item.shape is None or operand in seen:
-                continue
-            if _size(operand) not in (1, _size(item)):
-                return False
-            seen.add(operand)
-            todo.append(operand)
-    return True
+    return all(map(_is_plain, filter(None, map(RELAX.inlined, RELAX.upstream(value)))))
+
+
+def _is_plain(node: Node) -> bool:
+    if node.kind not in POINTWISE:
+        return node.kind in _KEEP_AXES
+    ranked = (v for v in node.operands if v.shape is not None and node.y.shape is not None)
+    return all(_size(operand) in (1, _size(node.y)) for operand in ranked)
 
 
 def fills_tiles(y: Value) -> bool:

@@ -7,12 +7,9 @@ and no plain `n`, takes `n` as a shape. FuseTIR fails on a group that has both.
 from __future__ import annotations
 
 from onnx_rewrite.graph import dims
-from onnx_rewrite.graph.infer.tensors import BROADCASTING, UNARY
 from onnx_rewrite.graph.model import Node, Value
+from onnx_rewrite.targets.groups import RELAX
 from onnx_rewrite.targets.relax.symbolic import is_settled, symbolic
-
-_MOVING = "Concat Expand Flatten Reshape Slice Squeeze Transpose Unsqueeze"
-_FUSED = frozenset(f"{BROADCASTING} {UNARY} {_MOVING}".split())
 
 
 def _symbols(value: Value) -> set[dims.Atom]:
@@ -25,17 +22,11 @@ def _unbound_symbols(value: Value) -> set[dims.Atom]:
 
 
 def _is_fused_with_dims(value: Value) -> bool:
-    todo, seen = [value], {value}
-    while todo:
-        node = todo.pop().producer
-        if node is None or node.kind not in _FUSED:
-            continue
-        if node.kind == "Cast" and symbolic(node.x) and not is_settled(node.x):
-            return True
-        fresh = {v for v in node.operands if v.static and not symbolic(v)} - seen
-        seen |= fresh
-        todo += fresh
-    return False
+    fused = RELAX.upstream(
+        value, lambda item: item is value or (item.static and not symbolic(item))
+    )
+    casts = filter(None, (item.made_by("Cast") for item in fused))
+    return any(symbolic(cast.x) and not is_settled(cast.x) for cast in casts)
 
 
 def computed_from_dims(node: Node) -> list[Value]:

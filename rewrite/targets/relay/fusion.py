@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
-
-from onnx_rewrite.graph.infer.tensors import BROADCASTING, UNARY
+from onnx_rewrite.graph import flow
+from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.targets import arithmetic
 from onnx_rewrite.targets.erasure import erased
+from onnx_rewrite.targets.groups import MOST_FUSED, POINTWISE, RELAY, Pattern, ops_of
 from onnx_rewrite.targets.relax.symbolic import symbolic
 
-_KIND = attrgetter("kind")
 INLINED_DTYPES = ("float32", "float64", "int32", "int64", "bool")
-_MOST_FUSED = 256  # Relay's own limit on the ops of a group
-_UNARY = frozenset(UNARY.split())
-_COMPUTED = _UNARY.union(BROADCASTING.split())
-_FUSED = _COMPUTED | {
-    "Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile",
-    "Transpose", "Unsqueeze", "GatherND", "GatherElements", "Pad", "Resize",
-}  # fmt: skip
+_ELEMENTWISE = ops_of(Pattern.ELEMENTWISE)
 
 # The importer ends these with elementwise ops on the operands from this place on.
 _WITH_EPILOGUE = {
@@ -33,6 +26,7 @@ _SIZED = frozenset({
     "Unsqueeze", "Where",
 })  # fmt: skip
 _STORED = frozenset({"ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Shape"})
+_RESHAPING = ("Flatten", "Reshape")
 _ENDING = frozenset({"Conv", "Gemm", "LayerNormalization", "MatMul"})
 
 # Relay writes a fused group as one expression, and its simplifier reads an operand about so many
@@ -58,33 +52,30 @@ FUSING_OPS = frozenset({
 })  # fmt: skip
 
 
-def fuses_scalar(value: Value, depth: int = 16) -> bool:
+def fuses_scalar(value: Value) -> bool:
     """Whether a reader of this value may end up in a group that takes a scalar from outside."""
-    if not value.static:
-        return False
-    if value.const is not None:  # one reader alone has it written into its code
-        return not value.shape and (len(value.uses) > 1 or value.dtype not in INLINED_DTYPES)
-    node = value.producer
-    if not value.shape or depth == 0:
-        return True
-    if node is None or node.kind not in _FUSED:
-        return False
-    return any(fuses_scalar(operand, depth - 1) for operand in node.operands)
+    return any(map(_is_loaded_scalar, RELAY.upstream(value, lambda item: item.static)))
 
 
-def fuses_unsized_op(value: Value, depth: int = 16) -> bool:
+def _is_loaded_scalar(value: Value) -> bool:
+    """A constant with one reader alone is written into the code."""
+    is_written = value.const is not None and len(value.uses) < 2 and value.dtype in INLINED_DTYPES
+    return not value.shape and not is_written
+
+
+def fuses_unsized_op(value: Value) -> bool:
     """Whether a static value may bring an op into its reader's group that has no shape function.
 
     The VM sizes a dynamic group's result by those of all its ops, also of the static ones.
     """
-    node = value.producer
-    if node is None or value.const is not None or _is_dynamic(value) or node.kind in _STORED:
-        return False
-    if node.kind not in _SIZED or depth == 0:
-        return True
-    if node.kind == "Add" and node.x is node.input(1) and value.dtype not in INLINED_DTYPES:
-        return True  # it becomes a product with a scalar
-    return any(fuses_unsized_op(operand, depth - 1) for operand in node.operands)
+    computed = RELAY.upstream(value, lambda item: item.const is None and not _is_dynamic(item))
+    return any(_lacks_shape_function(item.producer) for item in computed if item.producer)
+
+
+def _lacks_shape_function(node: Node) -> bool:
+    if node.kind == "Add" and node.x is node.input(1):  # it becomes a product with a scalar
+        return node.y.dtype not in INLINED_DTYPES
+    return node.kind not in _SIZED and node.kind not in _STORED
 
 
 def broadcasts_erased_dim(node: Node) -> bool:
@@ -102,7 +93,7 @@ def broadcasts_erased_dim(node: Node) -> bool:
 
 def _is_reduced(value: Value, axis: int) -> bool:
     """Whether this dim of 1 is one that a reduction kept, which Relay knows whatever its input."""
-    while (node := value.producer) and node.kind in _COMPUTED:
+    while (node := value.producer) and node.kind in POINTWISE:
         computed = [operand for operand in node.operands if operand.const is None]
         if len(computed) != 1 or computed[0].shape != value.shape:
             return False
@@ -119,53 +110,36 @@ def _is_dynamic(value: Value) -> bool:
 
 def meets_dynamic_dims(value: Value) -> bool:
     """Whether a reader of this value is dynamic, or may be fused with an op that is."""
-    todo, seen = list(value.uses), set(value.uses)
-    while todo and len(seen) < _MOST_FUSED + len(value.uses):
-        node = todo.pop()
-        if not node.y.static or erased(node.y):
-            return True
-        fresh = [user for user in node.y.uses if user not in seen and node.kind in _FUSED]
-        seen.update(fresh)
-        todo += (user for user in fresh if user.kind in _FUSED)
-    return False
+    return any(_is_dynamic(node.y) for node in RELAY.downstream(value))
 
 
 def _has_fusable_readers(value: Value) -> bool:
     """Ops fuse up to where their paths meet again, so not if one path soon ends its group."""
-    if not _FUSED.issuperset(map(_KIND, value.uses)):
+    if any(node.kind not in RELAY.fusable for node in value.uses):
         return False
     reshapes = (node for node in value.uses if node.kind == "Reshape")
     return len(value.uses) < 2 or not any(
-        _ENDING.intersection(map(_KIND, n.y.uses)) for n in reshapes
+        user.kind in _ENDING for node in reshapes for user in node.y.uses
     )
 
 
-def fuses_reshape(value: Value, depth: int = _MOST_FUSED) -> bool:
+def fuses_reshape(value: Value) -> bool:
     """Whether a reader may be fused with a Reshape, which gives its dynamic dims new variables.
 
     Only the group's output binds those, so no op in the group may compute with them.
     """
-    node = value.producer
-    if node is None or node.kind not in _FUSED or depth == 0:
-        return False
-    memo, key = value.graph.model.memo, ("reshape", value)
-    if (found := memo.get(key)) is None:
-        if not _is_dynamic(value) or not _has_fusable_readers(value):
-            found = False
-        elif node.kind in ("Reshape", "Flatten"):
-            found = all(operand.const for operand in node.operands[1:])
-        else:
-            found = True in [fuses_reshape(operand, depth - 1) for operand in node.operands]
-        memo[key] = found
-    return bool(found)
+    fused = RELAY.upstream(
+        value,
+        lambda item: RELAY.inlined(item) and _is_dynamic(item) and _has_fusable_readers(item),
+        lambda node: node.kind not in _RESHAPING,
+    )
+    reshapes = filter(None, (item.made_by(*_RESHAPING) for item in fused))
+    return any(all(operand.const for operand in node.operands[1:]) for node in reshapes)
 
 
 def _may_fuse(value: Value) -> bool:
     """With its readers. If one of them takes no part, the value is stored for all."""
-    node = value.producer
-    if node is None or node.kind not in _FUSED or value.is_output:
-        return False
-    return not symbolic(value) and _has_fusable_readers(value)
+    return not value.is_output and not symbolic(value) and _has_fusable_readers(value)
 
 
 def _readings(node: Node) -> tuple[int, ...]:
@@ -175,8 +149,7 @@ def _readings(node: Node) -> tuple[int, ...]:
 
 def _brought(value: Value, depth: int) -> int:
     """How many readings of stored values it brings into the expression of a reader."""
-    node = value.producer
-    if node is None or node.kind not in _FUSED or depth == 0:
+    if not (node := RELAY.inlined(value)) or depth == 0:
         return 1
     memo, key = value.graph.model.memo, ("readings", value)
     if key not in memo:
@@ -197,13 +170,13 @@ def _shares(node: Node, depth: int) -> dict[Value, int]:
 
 def _too_deep(node: Node) -> list[Value]:
     """The operands to store, so that the simplifier finishes."""
-    shares = _shares(node, _MOST_FUSED)
+    shares = _shares(node, MOST_FUSED)
     if sum(shares.values()) <= _MOST_READINGS:
         return []
     if _readings(node) == (1,) and sum(value.const is None for value in node.operands) < 2:
         return []
     heavy = (value for value, count in shares.items() if count * len(shares) > _MOST_READINGS)
-    return [value for value in heavy if _brought(value, _MOST_FUSED) > _FEW_READINGS]
+    return [value for value in heavy if _brought(value, MOST_FUSED) > _FEW_READINGS]
 
 
 def _is_computed(value: Value) -> bool:
@@ -214,7 +187,7 @@ def _is_computed(value: Value) -> bool:
 def hazards(node: Node) -> list[Value]:
     """The operands that must not be fused with the node."""
     if node.kind == "Cast":
-        return [node.x] if arithmetic.cuts_bounds(node, _FUSED) else []
+        return [node.x] if arithmetic.cuts_bounds(node, RELAY) else []
     if node.kind in ("ArgMax", "ArgMin"):  # the simplifier garbles the comparison
         is_dynamic = not node.x.static or erased(node.x)
         is_garbled = is_dynamic and node.x.dtype in ("int32", "int64") and _is_computed(node.x)
@@ -229,24 +202,22 @@ def _misjudged(node: Node) -> list[Value]:
     """The integers about which the simplifier would draw false conclusions."""
     if node.kind not in _BY_BOUNDS:
         return []
-    scaled = arithmetic.scaled_sides(node, _FUSED) if node.kind in _ORDERING else []
-    return scaled + [v for v in node.operands if arithmetic.has_false_bounds(v, _FUSED)]
+    scaled = arithmetic.scaled_sides(node, RELAY) if node.kind in _ORDERING else []
+    return scaled + [v for v in node.operands if arithmetic.has_false_bounds(v, RELAY)]
 
 
 def _with_dynamic_dims(node: Node) -> list[Value]:
     operands = node.operands
-    if node.kind in _UNARY or (node.y.static and not any(map(erased, operands))):
+    if node.kind in _ELEMENTWISE or (node.y.static and not any(map(erased, operands))):
         return []
-    is_moved = node.kind not in _COMPUTED and not node.kind.startswith(
-        ("Concat", "Gather", "PRelu")
-    )
+    is_moved = node.kind not in POINTWISE and not node.kind.startswith(("Concat", "Gather"))
     data = list(dict.fromkeys(operands[: 1 if is_moved else None]))
     if is_moved and node.kind != "Slice" and not all(v.const for v in operands[1:]):
         return []  # an op with a computed shape is never fused
     static = [value for value in data if value.static]
     found = [value for value in static if fuses_scalar(value) or fuses_unsized_op(value)]
     dynamic = [value for value in data if value not in static or erased(value)]
-    if len(dynamic) > 1 or node.kind not in _COMPUTED:
+    if len(dynamic) > 1 or node.kind not in POINTWISE:
         found += (value for value in dynamic if fuses_reshape(value))
     fill = node.optional(2) if node.kind == "Pad" else None
     if fill and fill.const and fill.dtype in INLINED_DTYPES and fuses_scalar(fill):
@@ -273,25 +244,14 @@ def has_barrier(value: Value) -> bool:
 
 
 def stays_static(value: Value) -> bool:
-    todo, seen = [value], {value}
-    while todo:
-        if not (item := todo.pop()).static or erased(item):
-            return False
-        fresh = {made for node in item.uses for made in node.outputs} - seen
-        seen |= fresh
-        todo += fresh
-    return True
+    later = (made for node in flow.dependents(value) for made in node.outputs)
+    return not _is_dynamic(value) and not any(map(_is_dynamic, later))
 
 
 def needs_int32_dims(value: Value) -> bool:
     """Whether its dims may end up beside dynamic ones, or give an ArgMax the type of its indices.
     A Reshape makes all its dims anew."""
-    todo, seen = list(value.uses), set(value.uses)
-    for node in todo:
-        if node.kind not in ("Reshape", "Shape") and len(seen) < _MOST_FUSED + len(value.uses):
-            if node.kind in ("ArgMax", "ArgMin") or any(map(_is_dynamic, node.outputs)):
-                return True
-            fresh = {user for made in node.outputs for user in made.uses} - seen
-            seen |= fresh
-            todo += sorted(fresh, key=lambda user: user.id)
-    return False
+    return any(
+        node.kind in ("ArgMax", "ArgMin") or any(map(_is_dynamic, node.outputs))
+        for node in flow.dependents(value, lambda node: node.kind not in ("Reshape", "Shape"))
+    )

@@ -5,7 +5,8 @@ defects:
       Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less
       LessOrEqual Greater GreaterOrEqual Where Min Max Sum
     reason: with fusion, the compiler fails on a tensor of dims beside a dim such as 8 * n
-    unless: not fuses_with_dims(y)
+    when: fuses_with_dims(y)
+    corner: fusion
     example: >
       (float[n,8] x, float[m] z) => (y) <int64[1] flat = {-1}> {
       r = Reshape(x, flat) e = Softmax(r) s = Shape(z) i = Cast<to = 7>(s) f = Cast<to = 1>(i) y = Mul(e, f) }
@@ -20,7 +21,7 @@ defects:
   unsorted-sum:
     ops: Clip Pad Tile
     reason: with fusion, the compiler fails on this op where a Concat has made a dim such as 2 + n
-    unless: not has_unsorted_sum(y)
+    when: has_unsorted_sum(y)
     example: >
       (float[4,2] z, float[4,n] x) => (y) <int64[4] p = {1, 0, 0, 0}> {
       q = Concat<axis = 1>(z, x) e = Softmax(q) r = Pad(e, p) y = Neg(r) }

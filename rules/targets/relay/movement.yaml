@@ -124,7 +124,7 @@ defects:
   reshape-to-empty:
     ops: Reshape
     reason: the VM misreads this shape where one of its dims turns out to be 0
-    when: misreads_zero(y)
+    when: misread_zeros(y) != []
     example: >-
       (float[n,m] x) => (y) <int64[1] a = {3}, int64[1] b = {9223372036854775807}> {
       part = Slice(x, a, b) t = Transpose(part) to = Shape(t) y = Reshape<allowzero = 1>(part, to) }

@@ -40,17 +40,13 @@ def clamp_slice(b: Site, node: Node) -> Value | None:
 def _sliced(b: Site, x: Value, axis: int, first: Any, count: Any, step: int) -> Value:
     count = b.model.equal_dims.get(count, count)
     is_constant = dims.is_static((first, count))
-    may_copy = not (b.root and _has_defect(b, b.root, "copy-with-summed-dim"))
-    if step == 1 and may_copy and (isinstance(x.dims[axis], int) or not is_constant):
+    # A Slice that is illegal with these very bounds would come back without end.
+    is_new = b.root is None or (axis, first, first + count, step) not in slice_specs(b.root)
+    if step == 1 and is_new and (isinstance(x.dims[axis], int) or not is_constant):
         part = b.slice(x, axis, first, first + count)
-        # With that length, the bounds can be shown to lie within.
-        if part.dims[axis] == count and not _has_defect(b, b.nodes[-1], "copy-with-summed-dim"):
+        if part.dims[axis] == count:  # with that length, the bounds can be shown to lie within
             return part
     return _gathered(b, x, axis, first, count, step)
-
-
-def _has_defect(b: Site, node: Node, name: str) -> bool:
-    return any(defect.matches(name) for defect in b.defects(node))
 
 
 def _gathered(b: Site, x: Value, axis: int, first: Any, count: Any, step: int) -> Value:

@@ -21,6 +21,7 @@ from onnx_rewrite.graph.model import Node, Value
         "(float[2] x) => (y) <int8[2] q = {1, 2}, float s = {0.5}> "
         "{ w = DequantizeLinear(q, s) y = Add(x, w) }",
     ],
+    may_match=lambda node: not any(value and value.const is None for value in node.inputs),
 )
 def fold_constants(b: Site, node: Node) -> list[Value] | None:
     """Compute a node whose operands are all constant, unless the result is much larger than they
@@ -34,6 +35,7 @@ def fold_constants(b: Site, node: Node) -> list[Value] | None:
     "simplify",
     fires=["(float[n,3] x) => (y) <int64 i = {1}> { s = Shape(x) y = Gather(s, i) }"],
     stays=["(float[n,3] x) => (y) <int64 i = {0}> { s = Shape(x) y = Gather(s, i) }"],
+    may_match=lambda node: node.y.sym is not None,
 )
 def fold_shapes(b: Site, node: Node) -> list[Value] | None:
     """Replace a shape computation by its result, where that is the same for every input."""

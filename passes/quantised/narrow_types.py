@@ -12,6 +12,7 @@ from onnx_rewrite.graph.model import Unknown, Value
 from onnx_rewrite.graph.tensor import Array, Tensor
 
 # The bits of the mantissa, the exponent of the smallest normal number, and the largest number.
+_NO_FRACTION = 1.5 * 2**23
 _SMALL_FLOATS = {
     "float8e4m3fn": (3, -6, 448.0),
     "float8e4m3fnuz": (3, -7, 240.0),
@@ -77,10 +78,17 @@ def _six_bit_floats(b: Builder, weight: Tensor) -> Value:
     return look_up(b, table, b.const(Tensor.lazy("uint8", weight.shape, codes)))
 
 
-def nearest(b: Builder, x: Value, zero_point: Value | None, dtype: str) -> Value:
-    """The number of that type that is nearest to `x + zero_point`, saturated, as float32."""
+def nearest(
+    b: Builder, x: Value, zero_point: Value | None, dtype: str, by_adding: bool = False
+) -> Value:
+    """The number of that type that is nearest to `x + zero_point`, saturated, as float32.
+
+    `by_adding` rounds without Round: a float32 near 1.5 * 2^23 has no fraction, and what is too
+    large for that to work saturates anyway.
+    """
     if "int" in dtype:
-        whole = b.Round(x) if zero_point is None else b.Round(x) + zero_point
+        whole = (x + _NO_FRACTION) + -_NO_FRACTION if by_adding else b.Round(x)
+        whole = whole if zero_point is None else whole + zero_point
         return b.Clip(whole, *map(float, dtypes.int_range(dtype)))
     if dtype not in _SMALL_FLOATS:
         raise Unknown(f"nothing is quantised to {dtype or 'an unknown type'}")

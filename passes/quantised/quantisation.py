@@ -60,7 +60,7 @@ def dequantised(b: Site, node: Node, levels: Value) -> Value:
     return _with_parameters(b, node, levels, restore)
 
 
-def quantised(b: Site, node: Node, dtype: str) -> Value:
+def quantised(b: Site, node: Node, dtype: str, by_adding: bool = False) -> Value:
     """The levels of that type that a QuantizeLinear gives, as float32."""
     if dtype.startswith("float8") and not node.arg("saturate", 1):
         raise Unknown("it does not saturate")
@@ -70,7 +70,7 @@ def quantised(b: Site, node: Node, dtype: str) -> Value:
 
     def quantise(x: Value, scale: Value, zero_point: Value | None) -> Value:
         ratio = b.cast(b.cast(x, precision) / b.cast(scale, precision), "float32")
-        return nearest(b, ratio, zero_point, dtype)
+        return nearest(b, ratio, zero_point, dtype, by_adding)
 
     return _with_parameters(b, node, as_float(b, node.x), quantise)
 

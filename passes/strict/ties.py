@@ -23,4 +23,4 @@ def quantise_ties_to_even(b: Site, node: Node) -> Value | None:
     """Relay's QuantizeLinear rounds a tie away from zero, which is a whole step off."""
     if not b.has_corner(node, "quantize-ties") or node.y.dtype not in dtypes.INTS:
         return None
-    return b.cast(quantised(b, node, node.y.dtype), node.y.dtype)
+    return b.cast(quantised(b, node, node.y.dtype, by_adding=True), node.y.dtype)

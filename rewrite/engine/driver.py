@@ -87,7 +87,7 @@ class Driver:
 
     def relearn_dims(self) -> None:
         """Forget the dims that only a replaced node showed to be equal, as a reader would."""
-        if not self.model.equal_dims:
+        if not (known := dict(self.model.equal_dims)):
             return
         self.model.equal_dims.clear()
         self.model.inferred.clear()
@@ -96,7 +96,8 @@ class Driver:
         stages, self._stages = self._stages, ()
         self._sweep_until_settled()
         self._stages = stages
-        self.judge_anew()
+        if known != self.model.equal_dims:
+            self.judge_anew()
 
     def judge_anew(self) -> None:
         """Mark the nodes whose defects have changed with an edit that was too far away to tell."""

@@ -21,7 +21,7 @@ from onnx_rewrite.targets import blockers
 from onnx_rewrite.targets.target import Targets
 
 INTERFACE_SETS = ("random-as-inputs", "tensor-outputs")
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 6
 
 
 @dataclass
@@ -49,16 +49,6 @@ def run(
                 with internal_errors.reported(rule.name):
                     rule.run(editor, rule, targets)
 
-    def settle(stage: str, tidied: int) -> None:
-        """`tidied` is how many steps there were when the graph was last tidied."""
-        for _ in range(_MOST_ROUNDS):  # merged weights and far edits can give the rules more to do
-            driver.run(stage)
-            if len(editor.steps) == tidied:
-                break
-            run_model_passes("tidy")
-            driver.judge_anew()
-            tidied = len(editor.steps)
-
     repairs.trace_reading(editor)
     attachments = Attachments(model)
     with _naming_settings(options):
@@ -79,13 +69,21 @@ def run(
     run_model_passes("tidy")
     tidied = len(editor.steps)
     driver.run("legalise")  # apart, so that no pattern is hardened before it is fused
-    settle("harden", tidied)
-    tidied = len(editor.steps)
-    driver.relearn_dims()
+    driver.run("harden")
+    if len(editor.steps) > tidied:
+        run_model_passes("tidy")
+        driver.run("harden")
     bounds.check(editor, unchecked)
     run_model_passes("guard")
     driver.run("harden")
-    settle("cut", tidied)
+    driver.relearn_dims()
+    for _ in range(_MOST_ROUNDS):  # merged weights and far edits can give the rules more to do
+        driver.run("cut")
+        if len(editor.steps) == tidied:
+            break
+        run_model_passes("tidy")
+        driver.judge_anew()
+        tidied = len(editor.steps)
     attachments.settle(editor)
     run_model_passes("finish")
     repairs.trace_writing(editor)

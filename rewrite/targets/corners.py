@@ -13,6 +13,7 @@ _SCORING = frozenset({
     "LayerNormalization", "MatMul",
 })  # fmt: skip
 _MOST_SEEN = 24
+_FAR = 1000  # past a modest number, and far from the end of any float
 
 
 def is_truncated(value: Value) -> bool:
@@ -38,6 +39,20 @@ def is_narrowed(value: Value) -> bool:
     )
 
 
+def is_rectified(maximum: Value) -> bool:
+    """Whether it is a ReduceMax of which the readers see nothing below some finite number."""
+    value = maximum
+    while value.used_once and not value.is_output:
+        (reader,) = value.uses
+        others = (ranges.of(each).low for each in reader.operands if each is not value)
+        if reader.kind == "Relu" or (reader.kind == "Max" and max(others, default=-_FAR) > -_FAR):
+            return maximum.made_by("ReduceMax") is not None
+        if reader.kind != "Where" or reader.x is value:
+            break
+        value = reader.y
+    return False
+
+
 def may_be_masked(value: Value) -> bool:
     """False for the scores of a layer, which reach the end of their type only by overflowing."""
     while (node := value.producer) is not None and node.kind not in _SCORING:
@@ -50,4 +65,4 @@ def may_be_masked(value: Value) -> bool:
 
 def _is_modest(value: Value) -> bool:
     low, high, _ = ranges.of(value)
-    return max(-low, high) < 1000
+    return max(-low, high) < _FAR

@@ -76,6 +76,7 @@ FUNCTIONS: Functions = {
     "is_chosen_by_dims": empty_parts.is_chosen_by_dims,
     "is_truncated": corners.is_truncated,
     "is_narrowed": corners.is_narrowed,
+    "is_rectified": corners.is_rectified,
     "may_be_masked": corners.may_be_masked,
 }
 OF_TYPES = frozenset({*vocabulary.OF_TYPES, *_OF_FACTS, "erased"})

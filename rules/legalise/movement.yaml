@@ -26,9 +26,7 @@
 - name: transpose-with-second-dynamic-dim
   doc: Relax fails to compile some Transposes with one dynamic dim, but none with two. Add a 1 in disguise.
   match: y := Transpose(x, **_)
-  when: >-
-    rank(x) >= 3 and len([d for d in shape(x) if not is_number(d) and abs(offset(d)) >= 2]) == 1
-    or has_defect(y, 'copy-with-summed-dim')
+  when: has_defect(y, 'transpose-offset-dim')
   replace: |
     one = [d for d in shape(x) if not is_number(d)][0] // 2147483648 + 1
     reshape(transpose(Reshape(x, [one, *shape(x)]), [0, *[i + 1 for i in permutation(y)]]), shape(y))

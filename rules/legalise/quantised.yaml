@@ -27,8 +27,7 @@
   stage: legalise
   match: DynamicQuantizeLinear(x)
   replace: |
-    least = ReduceMin(x, keepdims=0)
-    below = Relu(-least)
+    below = Relu(ReduceMax(-x, keepdims=0))
     span = Relu(ReduceMax(x, keepdims=0)) + below
     scale = Where(Equal(span, 0), 1, span / 255)
     zero_point = cast(Round(below / scale), 'uint8')

@@ -29,13 +29,14 @@ defects:
     when: >-
       producer(x) in ('Less', 'LessOrEqual', 'Greater', 'GreaterOrEqual', 'Equal')
       and any(may_be_nan(operand(x, i)) for i in (0, 1))
+    releases: 0.19 0.16.dev
     example: (float[16] x) => (y) { r = Sqrt(x) t = Less(r, x) y = Not(t) }
   finite-start:
     ops: ReduceMax ReduceMin
     corner: nonfinite
     reason: TVM gives a finite number where all elements are infinite
     let: is_mended = not is_output(y) and readers(y) == ['Where'] and dtype(y) == 'float64'
-    when: passes_start(y, x) and not is_narrowed(y) and not is_mended
+    when: passes_start(y, x) and not (is_narrowed(y) or is_rectified(y) or is_mended)
     example: >-
       (float[4] x) => (y) <float zero = {0}> { a = Abs(x) n = Neg(a) z = Sub(a, a) d = Div(n, z)
       y = ReduceMax(d) }

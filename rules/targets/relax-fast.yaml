@@ -6,7 +6,7 @@ extends: relax
 
 without_defects:
   # Of FuseOps as TVM's own pipelines run it, and of RewriteDataflowReshape.
-  - fused-with-dims indices-fused-with-dims unsorted-sum copy-with-summed-dim
+  - fused-with-dims indices-fused-with-dims unsorted-sum copy-with-summed-dim transpose-offset-dim
   # Of converters that ours replace.
   - nan-dropped finite-start finite-start-of-stack
 

@@ -69,7 +69,7 @@ def lines_run(source):
         (concat_of_distinct_dims, 50),
         (concat_across_distinct_dims, 34),
         (split_of_dynamic_dim, 8),
-        (split_and_join, 40),
+        (split_and_join, 80),  # past the size up to which constants become nodes
         (arithmetic, 60),
     ],
 )

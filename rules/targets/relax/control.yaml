@@ -1,3 +1,10 @@
+helpers:
+  same_shapes(these, those, outputs): >
+    all(shape(a) == shape(b) or not is_read(v) for a, b, v in zip(these, those, outputs))
+  # Whether each dynamic tensor in the branches has the shape of a result.
+  keeps_dims(first, second): >
+    all(static(v) or shape(v) in [shape(r) for r in results(first)] for v in tensors(first) + tensors(second))
+
 ops:
   # The importer puts all but the last op of each branch ahead of the If, so both branches run.
   If:
@@ -5,11 +12,8 @@ ops:
     outputs: 1000000
     empty: true
     dynamic: >
-      all(shape(a) == shape(b) or not is_read(v)
-          for a, b, v in zip(results(then_branch), results(else_branch), outputs))
-      and (not from_dims(cond) or all(
-        static(v) or shape(v) in [shape(r) for r in results(then_branch)]
-        for v in tensors(then_branch) + tensors(else_branch)))
+      same_shapes(results(then_branch), results(else_branch), outputs)
+      and (not from_dims(cond) or keeps_dims(then_branch, else_branch))
 
 defects:
   if-runs-both-branches:
@@ -27,10 +31,9 @@ defects:
     reason: the importer runs both branches, and one may fail on dims that are meant for the other
     when: refuses_sizes(then_branch) or refuses_sizes(else_branch)
     example: >-
-      (float[n] x) => (y) <int64[2] pairs = {-1, 2}> {
-      s = ReduceSum<keepdims = 0>(x) c = Less(s, s) y = If(c)
-      <then_branch = a () => (p) { r = Reshape(x, pairs) p = ReduceMax<keepdims = 0>(r) },
-      else_branch = b () => (q) { q = Neg(s) }> }
+      (float[n] x) => (y) <int64[2] front = {0, 1}> { s = ReduceSum<keepdims = 0>(x) c = Less(s, s) y =
+      If(c) <then_branch = a () => (p) { u = Unsqueeze(x, front) w = MaxPool<kernel_shape = [9]>(u) p =
+      ReduceMax<keepdims = 0>(w) }, else_branch = b () => (q) { q = Neg(s) }> }
   window-in-branch:
     ops: AveragePool Conv LpPool MaxPool
     reason: the importer also runs a branch that is not taken, where this window may not fit
@@ -58,7 +61,7 @@ defects:
   tuple-result-in-branch:
     ops: BatchNormalization LayerNormalization Dropout
     reason: the importer takes a tuple for the result of this op inside a branch
-    unless: not is_nested(y)
+    when: is_nested(y)
     example: >-
       (float[2,4] x, float[4] g, bool c) => (y) {
       y = If(c) <then_branch = a () => (p) { p = LayerNormalization(x, g) },

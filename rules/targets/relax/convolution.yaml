@@ -41,8 +41,8 @@ defects:
     reason: the importer miscalculates SAME padding
     unless: auto_pad in ['NOTSET', 'VALID']
     example: >-
-      (float[1,1,6,6] x, float[1,1,2,2] w) => (y) {
-      y = Conv<auto_pad = "SAME_LOWER", strides = [3, 3]>(x, w) }
+      (float[1,1,5,5] x) => (y) { y = MaxPool<kernel_shape = [2, 2], strides = [2, 2], auto_pad =
+      "SAME_LOWER">(x) }
     issue: https://github.com/apache/tvm/pull/20404
   large-output-padding:
     ops: ConvTranspose
@@ -56,12 +56,12 @@ defects:
     reason: TVM miscounts the windows of ceil_mode on a dynamic dim
     unless: not ceil_mode or static(x, *range(2, rank(x)))
     example: >-
-      (float[1,1,n] x) => (y) {
-      y = MaxPool<kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1>(x) }
+      (float[1,1,n] x) => (y) { y = LpPool<kernel_shape = [2], strides = [3], ceil_mode = 1>(x) }
   ceil-mode-counted-padding:
     ops: AveragePool
     reason: TVM miscounts the padding under a window of ceil_mode
     unless: not (ceil_mode and count_include_pad)
+    releases: none
     example: >-
       (float[1,1,4,4] x) => (y) {
       y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1,
@@ -76,21 +76,25 @@ defects:
     ops: GlobalAveragePool GlobalMaxPool GlobalLpPool
     reason: the importer needs a spatial axis
     unless: rank(x) >= 3
+    releases: none
     example: (float[2,3] x) => (y) { y = GlobalAveragePool(x) }
   pad-scalar:
     ops: Pad
     reason: TVM cannot pad a scalar
     unless: rank(x) >= 1
+    releases: none
     example: (float x) => (y) <int64[0] pads = {}> { y = Pad(x, pads) }
   pad-from-removed-part:
     ops: Pad
     reason: TVM fills from the part that a negative pad removes
     unless: mode == 'constant' or min(flat(pads)) >= 0
-    example: (float[4] x) => (y) <int64[2] pads = {-2, 2}> { y = Pad<mode = "wrap">(x, pads) }
+    example: >-
+      opset 19 (float[4] x) => (y) <int64[2] pads = {-2, 2}> { y = Pad<mode = "wrap">(x, pads) }
   pad-reflects-once:
     ops: Pad
     reason: TVM reflects only once
     unless: >-
       mode != 'reflect'
       or all(not static(x, i) or max(pair) < dim(x, i) for i, pair in enumerate(widths(y)))
+    releases: none
     example: (float[3] x) => (y) <int64[2] pads = {5, 0}> { y = Pad<mode = "reflect">(x, pads) }

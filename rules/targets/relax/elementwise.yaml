@@ -62,12 +62,12 @@ defects:
     ops: Clip
     reason: the importer gives float32 where the bounds are attributes
     unless: version >= 11 or dtype(x) == 'float32'
-    example: opset 10 (double[4] x) => (y) { y = Clip<min = -0.5, max = 0.5>(x) }
+    example: opset 10 (float16[4] x) => (y) { y = Clip<min = -0.5, max = 0.5>(x) }
   clip-vector-bounds:
     ops: Clip
     reason: the importer takes scalar bounds only
     unless: version < 11 or all(rank(v) == 0 for v in inputs[1:])
-    example: (float[4] x, float[1] low, float[1] high) => (y) { y = Clip(x, low, high) }
+    example: (float x, float[1] low, float[1] high) => (y) { y = Clip(x, low, high) }
   prelu-scalar:
     ops: PRelu
     reason: the importer needs an input with an axis

@@ -61,14 +61,15 @@ defects:
     ops: GatherND
     reason: the importer cannot show the batch dims of the data and the indices to be equal
     unless: shape(x)[:batch_dims] == shape(indices)[:batch_dims]
+    releases: none
     example: (float[n,3] x, int64[m,1] at) => (y) { g = GatherND<batch_dims = 1>(x, at) y = Neg(g) }
   scatter-smaller-indices:
     ops: Scatter ScatterElements
     reason: the importer misplaces updates where the indices are smaller than the data
     unless: all(i in (0, axis(x, axis)) or dim(x, i) == dim(indices, i) for i in range(rank(x)))
     example: >-
-      (float[3,3,3] x, float[2,1,2] new) => (y) <int64[2,1,2] at = {0, 1, 2, 1}> {
-      y = ScatterElements<axis = 1>(x, at, new) }
+      (float[3,3,3] x, int64[2,2,2] at, float[2,2,2] new) => (y) { y = ScatterElements<axis = 2>(x, at,
+      new) }
     issue: https://github.com/apache/tvm/issues/20182
   scatter-negative-index:
     ops: Scatter

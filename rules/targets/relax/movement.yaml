@@ -70,23 +70,21 @@ defects:
     unless: >-
       const(shape) or elements(shape) == shape(y)
       or not allowzero and known(shape) and all(is_number(d) or is_symbol(d) for d in shape(x) + elements(shape))
+    releases: none
     example: >-
       (float[n,2] x) => (y) <int64[1] rest = {-1}> {
       d = Concat<axis = 0>(x, x) s = Shape<end = 1>(x) to = Concat<axis = 0>(s, rest)
       r = Reshape(d, to) y = Neg(r) }
   transpose-offset-dim:
     ops: Transpose
-    reason: the compiler fails where the one dynamic dim is a size plus or minus 2 or more
-    unless: >-
-      rank(x) < 3 or len([d for d in shape(x) if not is_number(d)]) != 1
-      or all(is_number(d) or abs(offset(d)) < 2 for d in shape(x))
+    reason: the compiler fails on a Transpose to dims such as [2, 3, n + 2]
+    unless: is_fit_copy(y)
     example: >-
       (float[2,n,4] x, float[2,2,4] z) => (y) {
-      c = Concat<axis = 1>(x, z) y = Transpose<perm = [2, 1, 0]>(c) }
+      c = Concat<axis = 1>(x, z) t = Transpose<perm = [0, 2, 1]>(c) y = Neg(t) }
   copy-with-summed-dim:
     ops: >
-      Reshape Squeeze Unsqueeze Transpose Slice Split Expand Tile Pad Min Max Sum Mean DepthToSpace
-      SpaceToDepth
+      Reshape Squeeze Unsqueeze Slice Split Expand Tile Pad Min Max Sum Mean DepthToSpace SpaceToDepth
     reason: the compiler fails on a copy with dims such as [2, 3, n + 2]
     unless: mode == 'constant' or all(is_fit_copy(v) for v in outputs)
     example: >-
@@ -116,12 +114,15 @@ defects:
     ops: Split
     reason: the importer fails on a single part
     unless: len(outputs) >= 2
+    releases: none
     example: (float[4] x) => (y) { s = Split<num_outputs = 1>(x) y = Neg(s) }
   slice-bounds-from-data:
     ops: Slice
     reason: the importer needs bounds that are constant, or computed plainly from Shape nodes
     unless: all(const(v) or symbolic(v) for v in (starts, ends))
-    example: (float[4] x, int64[1] a) => (y) <int64[1] b = {4}> { s = Slice(x, a, b) y = Neg(s) }
+    example: >-
+      (float[4,2] x, int64[1] a) => (y) <int64[1] b = {4}> { s = Slice(x, a, b) y = Concat<axis = 0>(s,
+      x) }
   slice-dynamic-dim:
     ops: Slice
     reason: the importer loses the length of a slice of a dynamic dim
@@ -129,7 +130,8 @@ defects:
       not (const(starts) and const(ends)) or static(x, *[s[0] for s in slices(y)])
       or not is_read(y) and all(min(s[1], s[2]) > -2147483648 for s in slices(y))
     example: >-
-      (float[n] x) => (y) <int64[1] a = {1}, int64[1] b = {-1}> { s = Slice(x, a, b) y = Add(s, s) }
+      (float[n] x) => (y) <int64[1] a = {1}, int64[1] b = {-1}, int64[1] c = {2}, int64[1] e =
+      {9223372036854775807}> { s = Slice(x, a, b) t = Slice(x, c, e) u = Add(s, t) y = Softmax(u) }
   slice-crossed-bounds:
     ops: Slice
     reason: the importer takes a length below 0 where the bounds cross, and runs out of memory
@@ -138,23 +140,24 @@ defects:
   slice-unclamped-bounds:
     ops: Slice
     reason: the importer takes computed bounds to lie within the tensor
-    unless: >-
-      const(starts) and const(ends) or known(starts) and known(ends) and all(
-        step > 0 and start >= 0 and dim(y, i) == (end - start + step - 1) // step
-        for i, start, end, step in slices(y))
+    let: >-
+      are_within = known(starts) and known(ends) and all(
+      step > 0 and start >= 0 and dim(y, i) == (end - start + step - 1) // step
+      for i, start, end, step in slices(y))
+    unless: const(starts) and const(ends) or are_within
     example: (float[2] x, float[n] z) => (y) <int64[1] a = {0}> { b = Shape(z) y = Slice(x, a, b) }
   expand-to-data:
     ops: Expand
     reason: the importer needs a constant shape, or one computed plainly from Shape nodes
     unless: const(shape) and static(x) or symbolic(shape)
     example: >-
-      (float[1] x, int64[1] n) => (y) <int64 one = {1}> {
-      to = Add(n, one) e = Expand(x, to) y = Neg(e) }
+      (float[2,1] x, int64[2] n) => (y) <int64[2] low = {1, 2}, int64[2] high = {1, 3}> { m = Max(n,
+      low) to = Min(m, high) y = Expand(x, to) }
   expand-one-way:
     ops: Expand
     reason: the importer broadcasts one way only
     unless: aligned(x, elements(shape)) and (const(shape) or elements(shape) == shape(y))
-    example: (float[n,3] x, float[n,1] z) => (y) { to = Shape(z) y = Expand(x, to) }
+    example: (float[1,3,1,2] x, float[3,1,1] z) => (y) { to = Shape(z) y = Expand(x, to) }
     issue: https://github.com/apache/tvm/issues/17769
   fill-shape-from-data:
     ops: ConstantOfShape

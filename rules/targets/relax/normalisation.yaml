@@ -48,7 +48,9 @@ defects:
     ops: BatchNormalization
     reason: the importer needs one dtype throughout
     unless: all(dtype(operand) == dtype(x) for operand in inputs)
-    example: (float16[2,2] x) => (y) <float[2] g = {1, 2}> { y = BatchNormalization(x, g, g, g, g) }
+    example: >-
+      (double[2,2,3] x, float[2] g) => (y) <float[2] v = {1, 2}> { y = BatchNormalization(x, g, g, v, v)
+      }
   layer-norm-broadcast-scale:
     ops: LayerNormalization
     reason: the importer takes the normalised axes from the rank of the scale
@@ -59,7 +61,7 @@ defects:
     ops: LayerNormalization
     reason: TVM cannot reduce all axes here
     unless: rank(Scale) < rank(x)
-    example: (float[4] x, float[4] g) => (y) { y = LayerNormalization(x, g) }
+    example: (double[5] x, double[5] g) => (y) { y = LayerNormalization(x, g) }
     issue: https://github.com/apache/tvm/issues/18002
   layer-norm-double:
     ops: LayerNormalization
@@ -92,6 +94,7 @@ defects:
     ops: GroupNormalization
     reason: TVM needs a spatial axis
     unless: rank(x) >= 3
+    releases: none
     example: >-
       opset 21 (float[2,4] x, float[4] g) => (y) { y = GroupNormalization<num_groups = 2>(x, g, g) }
   lrn-rank:

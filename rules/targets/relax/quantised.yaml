@@ -15,11 +15,13 @@ defects:
     ops: QuantizeLinear
     reason: the importer divides in the type of the scale
     unless: dtype(y_scale) == 'float32'
-    example: opset 23 (float[4] x) => (y) <float16 scale = {11878}> { y = QuantizeLinear(x, scale) }
+    example: >-
+      opset 23 (float[4096] x) => (y) <float16 scale = {8479}> { y = QuantizeLinear(x, scale) }
   quantize-operand-shapes:
     ops: QuantizeLinear
     reason: the importer needs a scale and a zero point that are scalars or vectors of one shape
     unless: rank(y_scale) <= 1 and (y_zero_point is None or shape(y_zero_point) == shape(y_scale))
+    releases: none
     example: >-
       (float[2,2] x) => (y) <float[1] scale = {0.1}, uint8 zero = {9}, float[1,1] wide = {0.1}> {
       y = QuantizeLinear(x, wide, zero) }
@@ -45,6 +47,7 @@ defects:
     ops: DequantizeLinear
     reason: the importer needs a scale and a zero point that are scalars or vectors of one shape
     unless: rank(x_scale) <= 1 and (x_zero_point is None or shape(x_zero_point) == shape(x_scale))
+    releases: none
     example: >-
       (uint8[2,2] x) => (y) <float[1,1] scale = {0.1}, uint8 zero = {9}> {
       y = DequantizeLinear(x, scale, zero) }

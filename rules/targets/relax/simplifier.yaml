@@ -3,7 +3,7 @@ defects:
   tanh-near-zero:
     ops: Tanh Atanh
     reason: TVM's formula makes 0 of a tiny number, and a later op tells the two apart
-    unless: not is_magnified(y)
+    when: is_magnified(y)
     example: '(float[16] x) => (y) <float c = {1e-12}> { s = Mul(x, c) t = Tanh(s) y = Sign(t) }'
   times-zero:
     ops: Mul Div
@@ -13,5 +13,5 @@ defects:
   cancelled:
     ops: Sub Equal
     reason: the simplifier cancels equal terms in a fused kernel, also where they round or are NaN
-    unless: not cancels(y)
+    when: cancels(y)
     example: '(float[16] x) => (y) { r = Sqrt(x) y = Equal(r, r) }'

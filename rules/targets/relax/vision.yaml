@@ -62,6 +62,7 @@ defects:
     unless: >-
       coordinate_transformation_mode != 'tf_crop_and_resize'
       or (rank(x) == 4 and mode == 'linear' and len(flat(roi)) == 8)
+    releases: none
     example: >-
       (float[1,1,4] x) => (y) <float[6] roi = {0, 0, 0.2, 1, 1, 1.4}, int64[3] to = {1, 1, 5}> {
       y = Resize<mode = "linear",

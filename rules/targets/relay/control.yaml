@@ -1,13 +1,13 @@
+helpers:
+  sizes_seen(v): '[d if is_number(d) and not erased(v) else -1 for d in shape(v)]'
+
 ops:
   If:
     attrs: then_branch else_branch
     outputs: 1000000
     empty: true
     erases: any(erased(v) for v in results(then_branch) + results(else_branch))
-    dynamic: >
-      all([d if is_number(d) and not erased(a) else -1 for d in shape(a)]
-          == [d if is_number(d) and not erased(b) else -1 for d in shape(b)]
-          for a, b in zip(results(then_branch), results(else_branch)))
+    dynamic: all(sizes_seen(a) == sizes_seen(b) for a, b in zip(results(then_branch), results(else_branch)))
 
   Loop:
     since: 11
@@ -64,10 +64,9 @@ defects:
     reason: the importer needs a body whose counter and condition are scalars
     unless: all(rank(v) == 0 for v in parameters(body)[:2] + results(body)[:1])
     example: >-
-      (float[2] x, int64 trips, bool go) => (y) {
-      y = Loop(trips, go, x)
-      <body = step (int64[1] count, bool[1] more, float[2] sum) => (again, next) {
-      again = Identity(more) next = Neg(sum) }> }
+      (float[2] x, int64 trips, bool go) => (y) { y = Loop(trips, go, x) <body = step (int64[1] count,
+      bool[1] more, float[2] sum) => (again, next) { again = Not(more) c = Cast<to = 1>(count) both =
+      Concat<axis = 0>(c, c) next = Add(sum, both) }> }
   loop-growing-value:
     ops: Loop
     reason: the importer needs every carried value to keep its shape
@@ -99,7 +98,7 @@ defects:
   loop-scalar-in-row:
     ops: Loop
     reason: the VM fails where it fuses a scalar with the growth of a scan output
-    unless: not risky_rows(y)
+    when: risky_rows(y)
     example: >-
       (float[2] x) => (y, all) <int64 trips = {2}, bool go = {1}> {
       y, all = Loop(trips, go, x)
@@ -164,7 +163,7 @@ defects:
   input-first-read-in-subgraph:
     ops: If Loop Scan
     reason: the importer loses an input that is first read inside a subgraph
-    unless: not loose_inputs(y)
+    when: loose_inputs(y)
     example: >-
       (float[2] x, bool c) => (y) {
       y = If(c) <then_branch = a () => (p) { p = Relu(x) }, else_branch = b () => (q) {

@@ -1,3 +1,10 @@
+helpers:
+  # Whether ONNX, which drops a window that starts in the padding, has as many as TVM along axis i.
+  keeps_last_window(y, i): |
+    padded = window(y, 'before')[i] + window(y, 'size')[i] + window(y, 'after')[i]
+    reach = (window(y, 'kernel')[i] - 1) * window(y, 'dilation')[i] + 1
+    (window(y, 'out')[i] - 1) * window(y, 'stride')[i] + reach >= padded
+
 ops:
   Conv ConvTranspose MaxPool AveragePool:
     attrs: auto_pad dilations kernel_shape pads strides
@@ -45,9 +52,7 @@ defects:
     ops: Conv ConvTranspose MaxPool AveragePool
     reason: the importer miscalculates SAME padding
     unless: auto_pad in ['NOTSET', 'VALID']
-    example: >-
-      (float[1,1,6,6] x) => (y) {
-      y = MaxPool<kernel_shape = [2, 2], auto_pad = "SAME_LOWER", dilations = [2, 2]>(x) }
+    example: (float[1,1,n,6] x, float[1,1,1,3] w) => (y) { y = Conv<auto_pad = "SAME_LOWER">(x, w) }
   # With a stride, twice the length takes six times as long.
   conv-1d-long:
     ops: Conv
@@ -88,12 +93,7 @@ defects:
   ceil-mode-window-in-padding:
     ops: MaxPool AveragePool
     reason: TVM keeps a window of ceil_mode that starts in the padding
-    unless: >-
-      not ceil_mode
-      or all(out * step + (kernel - 1) * gap + 1 >= size + before + after + step
-             for size, kernel, step, gap, before, after, out
-             in zip(*[window(y, field) for field in
-                      ['size', 'kernel', 'stride', 'dilation', 'before', 'after', 'out']]))
+    unless: not ceil_mode or all(keeps_last_window(y, i) for i in range(rank(x) - 2))
     example: >-
       (float[1,1,3,3] x) => (y) {
       y = MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(x) }
@@ -107,6 +107,7 @@ defects:
     ops: AveragePool
     reason: TVM miscounts the padding under a window of ceil_mode
     unless: not (ceil_mode and count_include_pad)
+    releases: none
     example: >-
       (float[1,1,4,4] x) => (y) {
       y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1,
@@ -138,6 +139,7 @@ defects:
     ops: Pad
     reason: TVM fills from the part that a negative pad removes
     unless: mode == 'constant' or min(flat(pads)) >= 0
+    releases: none
     example: (float[4] x) => (y) <int64[2] pads = {-3, 2}> { y = Pad<mode = "reflect">(x, pads) }
   pad-reflects-once:
     ops: Pad
@@ -145,4 +147,5 @@ defects:
     unless: >-
       mode != 'reflect'
       or all(not static(x, i) or max(pair) < dim(x, i) for i, pair in enumerate(widths(y)))
+    releases: none
     example: (float[3] x) => (y) <int64[2] pads = {5, 0}> { y = Pad<mode = "reflect">(x, pads) }

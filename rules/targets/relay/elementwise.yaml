@@ -63,7 +63,8 @@ defects:
     ops: Clip
     reason: the importer drops a bound unless it has both
     unless: version < 11 or len(inputs) == 3
-    example: (float[8] x) => (y) <float low = {0}> { y = Clip(x, low) }
+    example: (float[8] x) => (y) <float high = {0}> { y = Clip(x, , high) }
+    releases: '0.19'
   clip-crossed-bounds:
     ops: Clip
     reason: the importer gives the lower bound where that is above the upper one
@@ -72,10 +73,10 @@ defects:
   prelu-slope-axis:
     ops: PRelu
     reason: the importer takes the slope to be along axis 1
-    unless: >-
-      rank(x) >= 1 and rank(slope) >= 1 and (
-        size(slope) == 1
-        or rank(x) >= 2 and [1] * (rank(x) - rank(slope)) + shape(slope) == [1, dim(x, 1)] + [1] * (rank(x) - 2))
+    let: |
+      padded = [1] * (rank(x) - rank(slope)) + shape(slope)
+      is_by_channel = rank(x) >= 2 and padded == [1, dim(x, 1)] + [1] * (rank(x) - 2)
+    unless: rank(x) >= 1 and rank(slope) >= 1 and (size(slope) == 1 or is_by_channel)
     example: (float[2,3,3] x, float[3] slope) => (y) { y = PRelu(x, slope) }
   softplus-underflows:
     ops: Mish

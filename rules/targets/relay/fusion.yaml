@@ -6,10 +6,10 @@ defects:
       LessOrEqual Greater GreaterOrEqual Where Min Max Sum
     reason: the VM does not broadcast a dim of 1 that the importer has lost track of
     when: broadcasts_erased_dim(y)
-    example: >
-      (float[b,n,2] x) => (y) <int64[1,8] ids = {0, 1, 2, 3, 0, 1, 2, 3}, int64[1] zero = {0},
-      int64[1] one = {1}, float[4,2] table = {1, 2, 3, 4, 5, 6, 7, 8}>
-      { s = Shape(x) n = Gather(s, one) i = Slice(ids, zero, n, one) r = Gather(table, i) y = Add(x, r) }
+    example: >-
+      (float[b,n,2] x) => (y) <int64[1,8] ids = {0, 1, 2, 3, 0, 1, 2, 3}, int64[1] zero = {0}, int64[1]
+      one = {1}, float[1,8,2] table = {1, 2, 3, 4, 5, 6, 7, 8, 1, 2, 3, 4, 5, 6, 7, 8}> { s = Shape(x) n
+      = Gather(s, one) r = Slice(table, zero, n, one) e = Neg(r) y = Add(x, e) }
   fused-group:
     ops: >
       Add Sub Mul Div Mod Pow And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Equal Less

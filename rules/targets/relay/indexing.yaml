@@ -73,8 +73,8 @@ defects:
     reason: the importer misplaces updates where the indices are smaller than the data
     unless: all(i in (0, axis(x, axis)) or dim(x, i) == dim(indices, i) for i in range(rank(x)))
     example: >-
-      (float[3,3,3] x, float[2,1,2] new) => (y) <int64[2,1,2] at = {0, 1, 2, 1}> {
-      y = ScatterElements<axis = 1>(x, at, new) }
+      (float[3,3,3] x, int64[2,2,2] at, float[2,2,2] new) => (y) { y = ScatterElements<axis = 2>(x, at,
+      new) }
   scatter-reduction-none:
     ops: ScatterElements ScatterND
     reason: the importer refuses reduction="none"
@@ -116,21 +116,21 @@ defects:
     ops: TopK
     reason: the importer fails on largest=0
     unless: largest == 1
-    example: (float[4] x) => (y, at) <int64[1] k = {2}> { y, at = TopK<largest = 0>(x, k) }
+    example: >-
+      (float[2,2] x) => (y, at) <int64[1] k = {1}> { y, at = TopK<largest = 0, axis = 1>(x, k) }
   one-hot-float-operands:
     ops: OneHot
     reason: the importer needs integer indices and depth
     unless: dtype(x) in ('int32', 'int64') and is_int(depth)
     example: >-
-      (float[4] x) => (y) <int64 depth = {3}, float[2] values = {0, 1}> {
-      y = OneHot(x, depth, values) }
+      (int64[4] x) => (y) <float depth = {3}, float[2] values = {0, 1}> { y = OneHot(x, depth, values) }
   one-hot-vector-depth:
     ops: OneHot
     reason: the importer needs the depth as a scalar
     unless: rank(depth) == 0
     example: >-
-      (int64[4] x) => (y) <int64[1] depth = {3}, float[2] values = {0, 1}> {
-      y = OneHot(x, depth, values) }
+      (int64[n] x) => (y) <int64[1] depth = {3}, float[2] values = {0, 1}> { y = OneHot(x, depth,
+      values) }
   nonzero-rank:
     ops: NonZero
     reason: the importer takes one to five axes

@@ -37,6 +37,7 @@ defects:
     ops: Gemm
     reason: the importer lets a NaN in C through where beta is 0
     unless: C is None or beta != 0
+    releases: none
     example: >-
       (float[2,3] a, float[3,4] b, float[2,4] c) => (y) {
       root = Sqrt(c) y = Gemm<beta = 0.0>(a, b, root) }
@@ -44,4 +45,4 @@ defects:
     ops: Einsum
     reason: the importer fails on a scalar
     unless: all(rank(v) >= 1 for v in inputs)
-    example: (float a, float[3] b) => (y) { y = Einsum<equation = ",i->i">(a, b) }
+    example: (float a, float[n] b) => (y) { y = Einsum<equation = ",i->i">(a, b) }

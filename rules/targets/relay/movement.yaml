@@ -1,5 +1,12 @@
 # Relay knows a dynamic dim only as Any. An op whose shape operand is not constant makes all dims
 # of its output Any: it `erases` them.
+helpers:
+  # Whether a -1 or a 0 among a Reshape's sizes stands for a number that Relay cannot tell.
+  works_out_number(x, y, sizes): >
+    any(is_number(dim(y, i)) and (n == -1 or n == 0 and not static(x, i)) for i, n in enumerate(sizes))
+  never_behind(start, limit): >
+    filled(start, 0) and nonnegative(limit) or elements(limit)[0] >= elements(start)[0]
+
 ops:
   Constant: {attrs: value, empty: true}
   Shape:
@@ -12,8 +19,8 @@ ops:
     reads: shape
     dynamic: true
     erases: >
-      any(is_number(d) for d in shape(y)) if not const(shape) else not static(x) and any(
-        is_number(dim(y, i)) and (n == -1 or n == 0 and not static(x, i)) for i, n in enumerate(flat(shape)))
+      not static(x) and works_out_number(x, y, flat(shape)) if const(shape)
+      else any(is_number(d) for d in shape(y))
   Flatten:
     attrs: axis
     dynamic: axis == 1
@@ -76,6 +83,7 @@ defects:
     reason: the importer ignores allowzero
     unless: >-
       not allowzero or known(shape) and not any(is_number(n) and n == 0 for n in elements(shape))
+    releases: none
     example: >-
       (float[2,3] x, bool[1] c) => (y) <int64[2] a = {3, 2}, int64[2] b = {1, 6}> {
       to = Where(c, a, b) y = Reshape<allowzero = 1>(x, to) }
@@ -83,29 +91,33 @@ defects:
     ops: Flatten
     reason: the importer fails on an axis at either end
     unless: 0 < axis < rank(x) or -rank(x) < axis < 0
+    releases: none
     example: (float[2,3] x) => (y) { y = Flatten<axis = 2>(x) }
   squeeze-after-conv:
     ops: Squeeze
     reason: relay.build cannot carry the layout that it gives a convolution through a Squeeze
     unless: producer(x) != 'Conv'
     example: >-
-      (float[1,4,1,8] x, float[8,4,1,3] w) => (y) <int64[1] axes = {2}> {
-      c = Conv(x, w) y = Squeeze(c, axes) }
+      (float[1,4,1,8] x, float[1,4,1,3] w) => (y) <int64[1] axes = {1}> { c = Conv(x, w) y = Squeeze(c,
+      axes) }
   squeeze-without-axes:
     ops: Squeeze
     reason: the importer needs the axes to be given
     unless: axes is not None and len(flat(axes)) >= 1
-    example: (float[2,1] x) => (y) { y = Squeeze(x) }
+    example: (float[2,1] x) => (y) <int64[0] none = {}> { y = Squeeze(x, none) }
   unsqueeze-negative-axes:
     ops: Unsqueeze
     reason: the importer counts negative axes from the wrong end
     unless: min(flat(axes)) >= 0
-    example: (float[2,3] x) => (y) <int64[2] axes = {-1, -3}> { y = Unsqueeze(x, axes) }
+    example: >-
+      opset 17 (float[4,4,2] x) => (y) <int64[2] axes = {-4, 2}> { n = Neg(x) u = Unsqueeze(n, axes) y =
+      Neg(u) }
   split-single-part:
     ops: Split
     reason: the importer fails on a single part
     unless: len(outputs) >= 2
-    example: (float[4] x) => (y) { s = Split<num_outputs = 1>(x) y = Neg(s) }
+    example: >-
+      (float[4] x) => (y) <int64[1] all = {4}> { s = Split(x, all) y = Concat<axis = 0>(s, s) }
   split-uneven:
     ops: Split
     reason: the importer splits evenly unless it has the sizes
@@ -156,11 +168,13 @@ defects:
     ops: ConstantOfShape
     reason: the importer fills with an integer zero by default
     unless: value is not None
+    releases: none
     example: (float[2] x) => (y) { s = Shape(x) y = ConstantOfShape(s) }
   fill-scalar:
     ops: ConstantOfShape
     reason: the importer cannot fill a scalar
     unless: rank(y) >= 1
+    releases: none
     example: >-
       (float x) => (y) <int64[0] none = {}> {
       c = ConstantOfShape<value = float[1] {2}>(none) y = Add(x, c) }
@@ -175,8 +189,8 @@ defects:
     ops: Range
     reason: the VM counts the elements in whole numbers, and fails where the limit lies behind the start
     unless: >-
-      all(const(v) for v in inputs) or is_int(x) and const(delta) and scalar(delta) > 0 and (
-        filled(start, 0) and nonnegative(limit) or elements(limit)[0] >= elements(start)[0])
+      all(const(v) for v in inputs)
+      or is_int(x) and const(delta) and scalar(delta) > 0 and never_behind(start, limit)
     example: >-
       (int64 n) => (y) <int64 start = {99}, int64 step = {1}> { y = Range(start, n, step) }
   mixed-index-types:

@@ -28,8 +28,8 @@ defects:
     reason: the importer needs an axis that the input has
     unless: rank(x) > 0 and (-rank(x) <= axis < rank(x) or axis == 1)
     example: >-
-      (float[4] x) => (y) <float scale = {0.013}, uint8 zero = {9}> {
-      y = QuantizeLinear<axis = 3>(x, scale, zero) }
+      (float[4,2] x) => (y) <float scale = {0.013}, uint8 zero = {9}> { y = QuantizeLinear<axis = 3>(x,
+      scale, zero) }
   dequantize-to-half:
     ops: DequantizeLinear
     reason: the importer always gives float32
@@ -46,6 +46,7 @@ defects:
     reason: the importer needs a float32 scale, as a scalar or along an axis
     unless: >-
       dtype(x_scale) == 'float32' and (rank(x_scale) == 0 or rank(x_scale) == 1 and size(x_scale) != 1)
+    releases: none
     example: >-
       (uint8[2,2] x) => (y) <float[1] scale = {0.1}, uint8[1] zero = {9}> {
       y = DequantizeLinear(x, scale, zero) }
@@ -53,6 +54,7 @@ defects:
     ops: DequantizeLinear
     reason: the importer needs an axis that the input has
     unless: rank(x) > 0 and (-rank(x) <= axis < rank(x) or axis == 1)
+    releases: none
     example: >-
       (uint8[4] x) => (y) <float scale = {0.1}, uint8 zero = {9}> {
       y = DequantizeLinear<axis = 3>(x, scale, zero) }

@@ -28,12 +28,13 @@ defects:
     unless: >-
       sequence_lens is None or const(sequence_lens) and all(n == dim(x, 0) for n in flat(sequence_lens))
     example: >-
-      (float[3,1,2] x, float[1,6,2] w) => (y) <int32[1] lengths = {2}> {
-      y = GRU<hidden_size = 2>(x, w, w, "", lengths) }
+      (float[3,2,2] x, float[1,2,2] w) => (y) <int32[2] lengths = {1, 2}> { y = RNN<hidden_size = 2>(x,
+      w, w, "", lengths) }
   rnn-activations:
     ops: LSTM GRU RNN
     reason: the importer is only sure of Sigmoid, Tanh and Relu
     unless: activations is None or all(name in ('Sigmoid', 'Tanh', 'Relu') for name in activations)
+    releases: none
     example: >-
       (float[3,1,2] x, float[1,2,2] w) => (y) {
       y = RNN<hidden_size = 2, activations = ["Softplus"]>(x, w, w) }

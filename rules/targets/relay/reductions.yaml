@@ -54,4 +54,5 @@ defects:
     ops: Hardmax
     reason: the importer cannot flatten dynamic dims
     unless: version >= 13 or static(x) or axis(x, axis) == rank(x) - 1
+    releases: none
     example: opset 11 (float[n,3,4] x) => (y) { y = Hardmax<axis = 1>(x) }

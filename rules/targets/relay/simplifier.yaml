@@ -1,11 +1,18 @@
 # What the passes after the importer get wrong. `targets/relay/simplifier.py` and
 # `targets/arithmetic.py` know where each of them strikes.
+helpers:
+  # Whether a Clip stops an infinity, with bounds that seem to do nothing.
+  spans_finite(x, low, high, version): |
+    stops_infinity = -inf < scalar(low) <= -largest(x) or largest(x) <= scalar(high) < inf
+    seems_idle = version < 11 or scalar(low) <= -largest(x) and scalar(high) >= largest(x)
+    stops_infinity and seems_idle
+
 defects:
   cast-of-cast:
     ops: Cast ConvInteger DequantizeLinear Gather GatherElements MatMulInteger Pow QLinearConv QLinearMatMul
     reason: the simplifier skips the Cast before this op, though that wraps or rounds
     unless: "'cast-of-cast' not in unsound_rewrites(y)"
-    example: '(int8[16] x) => (y) { u = Cast<to = 2>(x) y = Cast<to = 6>(u) }'
+    example: (int8[16] x) => (y) { n = Neg(x) u = Cast<to = 2>(n) y = Cast<to = 6>(u) }
   cast-of-clip:
     ops: Cast
     reason: the simplifier skips a Cast of clipped values, though it rounds, and fails on uint64
@@ -16,10 +23,7 @@ defects:
   clip-to-finite:
     ops: Clip
     reason: the simplifier drops a Clip to the finite numbers, so infinity gets through
-    unless: >
-      not is_float(x) or min is None or max is None
-      or not -inf < scalar(min) <= -largest(x) and not largest(x) <= scalar(max) < inf
-      or version >= 11 and (scalar(min) > -largest(x) or scalar(max) < largest(x))
+    when: is_float(x) and min is not None and max is not None and spans_finite(x, min, max, version)
     example: >
       (float[16] x) => (y) <float big = {3.4028235e38}, float low = {-3.4028235e38}>
       { m = Mul(x, big) y = Clip(m, low, big) }
@@ -48,6 +52,7 @@ defects:
     ops: Div
     reason: the simplifier multiplies by the root's reciprocal, and the result is rounded or compared
     unless: "'reciprocal-root' not in unsound_rewrites(y)"
+    releases: none
     example: >
       (float[256] x) => (y) { a = Abs(x) s = Mul(a, a) r = Sqrt(s) q = Div(a, r) y = Floor(q) }
     issue: https://github.com/apache/tvm/issues/16211
@@ -61,7 +66,7 @@ defects:
   tanh-near-zero:
     ops: Tanh
     reason: TVM's formula makes 0 of a tiny number, and a later op tells the two apart
-    unless: not is_magnified(y)
+    when: is_magnified(y)
     example: '(float[16] x) => (y) <float c = {1e-12}> { s = Mul(x, c) t = Tanh(s) y = Sign(t) }'
   times-zero:
     ops: Mul Div
@@ -78,8 +83,8 @@ defects:
   cancelled:
     ops: Sub Equal
     reason: the simplifier cancels equal terms, also where they round or are NaN
-    unless: not cancels(y)
-    example: '(float[16] x) => (y) <float big = {12582912}> { up = Add(x, big) y = Sub(up, big) }'
+    when: cancels(y)
+    example: (float[16] x) => (y) { r = Sqrt(x) y = Sub(r, r) }
   doubled:
     ops: Add Sum
     reason: the simplifier turns this into a product, and may lose an input of the model on the way

@@ -1,3 +1,9 @@
+helpers:
+  # Whether no axis has a whole scale for which that rounding differs from the floor.
+  floors_anyway(x, y, rounding): >
+    all(out % size != 0 or out == size or (out == 2 * size and rounding == 'round_prefer_floor')
+        for size, out in zip(shape(x)[2:], shape(y)[2:]))
+
 ops:
   Resize:
     since: 10
@@ -80,11 +86,9 @@ defects:
   resize-nearest-mode:
     ops: Resize
     reason: TVM ignores nearest_mode for asymmetric with a whole scale
-    unless: >-
-      version < 11 or [mode, coordinate_transformation_mode] != ['nearest', 'asymmetric']
-      or nearest_mode == 'floor'
-      or all(out % size != 0 or out == size or (out == 2 * size and nearest_mode == 'round_prefer_floor')
-             for size, out in zip(shape(x)[2:], shape(y)[2:]))
+    when: >-
+      version >= 11 and [mode, coordinate_transformation_mode] == ['nearest', 'asymmetric']
+      and nearest_mode != 'floor' and not floors_anyway(x, y, nearest_mode)
     example: >-
       (float[1,1,2,2] x) => (y) <float[4] by = {1, 1, 3, 3}> {
       y = Resize<mode = "nearest", coordinate_transformation_mode = "asymmetric",

@@ -77,6 +77,9 @@ def _of_model(model: Model, targets: Targets) -> Iterator[Blocker]:
         elif value.shape is None:
             hint = f"give its shape with --shape {value.name}=..."
             yield Blocker(value.name, "input", "its rank is not declared", hint, everyone)
+        elif any(isinstance(dim, int) and dim >= dims.ENDLESS for dim in value.shape):
+            reason = 'a dim reaches 2^31 - 1, which TVM and these rules take for "to the end"'
+            yield Blocker(value.name, "input", reason, "feed it in smaller parts", everyone)
     for value, axis, problem, by_all in dim_names.misread(model):
         if refusing := everyone if by_all else tuple(targets.symbolic_importers):
             hint = "pin it with --shape, or let the rule name-dims rename it"

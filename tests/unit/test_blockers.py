@@ -140,3 +140,8 @@ def test_a_rule_that_declines_gives_its_reason():
         (x, "", "", "", "", last, total) }""")
     (blocker,) = rewrite(model).blockers
     assert "lower-group-query-attention declines it: the attribute qk_output" in blocker.reason
+
+
+def test_a_dim_that_stands_for_the_end_is_a_blocker():
+    (blocker,) = rewrite(parse("(uint8[2147483648] x) => (y) { y = Add(x, x) }")).blockers
+    assert (blocker.node, "2^31" in blocker.reason) == ("x", True)

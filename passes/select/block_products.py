@@ -1,4 +1,5 @@
-"""A product of floats with a quantised weight is a MatMulNBits, however the model spells it."""
+"""A product of floats with a quantised weight is a MatMulNBits, however the model spells it,
+and a lookup in one is a GatherBlockQuantized."""
 
 from __future__ import annotations
 
@@ -12,6 +13,7 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dtypes
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.tensor import Array, Tensor
+from onnx_rewrite.passes.microsoft.foreign_operands import at_default, attributes, required
 
 _BLOCK_SIZES = (256, 128, 64, 32, 16)  # that onnxruntime takes
 _GGUF_BITS = {"gguf:q4_0": 4, "gguf:q8_0": 8}
@@ -112,8 +114,9 @@ def _quantised(weight: Value) -> _Quantised:
     return readers[node.op](node)
 
 
-def _block_product(b: Site, x: Value, weight: _Quantised) -> Value:
-    """`weight` has a row for each column of the result."""
+def _in_blocks(weight: _Quantised, dtype: str) -> tuple[list[Tensor], int]:
+    """Its codes, scales and zero points as MatMulNBits takes them, and the size of a block. It
+    has a row for each column of the product."""
     (columns, depth), bits = weight.shape, dtypes.BITS[weight.dtype]
     if weight.block[1] >= depth:
         weight = replace(weight, block=(weight.block[0], depth))
@@ -140,10 +143,16 @@ def _block_product(b: Site, x: Value, weight: _Quantised) -> Value:
         Tensor.lazy(
             "uint8", (columns, blocks, blob), lambda: packed(weight.levels(), blocks * blob)
         ),
-        Tensor.lazy(x.dtype, (columns, blocks), lambda: spread(weight.scales())),
+        Tensor.lazy(dtype, (columns, blocks), lambda: spread(weight.scales())),
     ]
     if weight.zero_points or not is_signed:  # else it is the middle code, as by default
         tensors.append(Tensor.lazy("uint8", (columns, zero_bytes), zero_points))
+    return tensors, size
+
+
+def _block_product(b: Site, x: Value, weight: _Quantised) -> Value:
+    (columns, depth), bits = weight.shape, dtypes.BITS[weight.dtype]
+    tensors, size = _in_blocks(weight, x.dtype)
     how = {"K": depth, "N": columns, "bits": bits, "block_size": size}
     return b.op("com.microsoft.MatMulNBits", x, *map(b.const, tensors), **how)
 
@@ -185,3 +194,60 @@ def select_block_product(b: Site, node: Node) -> Value:
     if (bias := node.optional(2)) and (beta := node.arg("beta", 1)):
         y = y + (bias if beta == 1 else bias * beta)
     return y
+
+
+@node_pass(
+    "Gather",
+    "convert",
+    "close",
+    only_if_fit=True,
+    fires=[
+        f"""target relax-fast (int64[n] i) => (y)
+          <int8[3,16] q = {{{", ".join([_CODES] * 4)}}}, float[3] s = {{0.5, 0.25, 2}}> {{
+          w = DequantizeLinear<axis = 0>(q, s) y = Gather(w, i) }}"""
+    ],
+)
+def select_block_gather(b: Site, node: Node) -> Value:
+    """Rows of a table of 4 or 8 bits become a GatherBlockQuantized, which unpacks only those."""
+    table, indices = _quantised(node.x), node.input(1)
+    if node.x.axis(node.arg("axis")) or node.y.dtype not in ("float32", "float16"):
+        raise Unknown("it takes no rows of float32 or float16")
+    (codes, *others), size = _in_blocks(table, node.y.dtype)
+    rows, width = table.shape
+    if width % size:
+        raise Unknown("its blocks do not fill the rows")
+    flat = Tensor("uint8", (rows, codes.size // rows), codes.source)
+    checked = b.Gather(np.arange(rows, dtype="int32"), indices)  # the new op refuses no index
+    how = {"bits": dtypes.BITS[table.dtype], "block_size": size}
+    operands = b.const(flat), checked, *map(b.const, others)
+    return b.op("com.microsoft.GatherBlockQuantized", *operands, **how)
+
+
+@node_pass(
+    "com.microsoft.GatherBlockQuantized",
+    only_if_fit=True,
+    fires=[
+        f"""target relax-fast opset 21 (int64[n] i) => (y)
+          <int4[3,16] q = {{{", ".join(["1, 35, 69, 103, 137, 171, 205, 239"] * 3)}}},
+          float[3,1] s = {{0.5, 0.25, 2}}> {{
+          y = com.microsoft.GatherBlockQuantized<block_size = 16>(q, i, s) }}"""
+    ],
+)
+def store_table_as_bytes(b: Site, node: Node) -> Value | None:
+    """The kernel of a GatherBlockQuantized takes a constant of bytes, not a table of int4 or a
+    Reshape of the weight that a product reads too."""
+    table, indices, scales = required(node, 3, 1)
+    if (shaping := table.made_by("Reshape")) and shaping.x.const is not None:
+        return b.remake(node, b.reshape(shaping.x, table.sizes))[0]
+    how = attributes(
+        node, block_size=128, **at_default(node, bits=4, gather_axis=0, quantize_axis=1)
+    )
+    if table.dtype not in ("int4", "uint4"):
+        return None
+    zero = _weight(node.input(3)) if node.optional(3) else None
+    weight = _of(_weight(table), _weight(scales), zero, (1, how["block_size"]))
+    (codes, *others), size = _in_blocks(weight, scales.dtype)
+    if table.size(1) % size:
+        raise Unknown("its blocks do not fill the rows")
+    flat = Tensor("uint8", (table.size(0), table.size(1) // 2), codes.source)
+    return b.op(node.kind, b.const(flat), indices, *map(b.const, others), block_size=size)

@@ -22,7 +22,7 @@ def require_our_kernels(b: Site) -> None:
     integer_convolution = Node("", "ConvInteger", [], {}, None, b.graph)
     if not b.is_only_for("relax") or not b.targets.have_op(integer_convolution):
         raise Unknown("the target is not the fast pipeline on a CPU")
-    if b.root and not all(atom.name for dim in b.root.x.dims for atom in dims.symbols(dim)):
+    if b.root and not all(atom.name for dim in b.root.y.dims for atom in dims.symbols(dim)):
         raise Unknown("the data decides a size, and only plain ops are padded to its bound")
 
 

@@ -6,6 +6,8 @@
 - pass: select.integer_products.select-integer-transposed-convolution
 - pass: select.integer_products.select-integer-matmul
 - pass: select.block_products.select-block-product
+- pass: select.block_products.select-block-gather
+- pass: select.block_products.store-table-as-bytes
 - pass: select.quantisers.unwrap-qlinear-op
 - pass: select.quantisers.quantise-to-unsigned
 - pass: select.quantisers.dequantise-from-unsigned

@@ -4,3 +4,4 @@ doc: >
   target keeps that op whole.
 rules:
   - include: ../select/
+  - order: select-block-product select-block-gather > compute-float16-in-float32

@@ -14,6 +14,10 @@ ops:
   ConvInteger:
     attrs: auto_pad dilations group kernel_shape pads strides
     dynamic: static(x, 1)
+  com.microsoft.GatherBlockQuantized:
+    dtypes: uint8
+    attrs: bits block_size gather_axis quantize_axis
+    dynamic: true
   com.microsoft.MatMulNBits:
     dtypes: float32 float16
     attrs: K N bits block_size accuracy_level
@@ -34,6 +38,19 @@ defects:
       and (x_zero_point is None or size(x_zero_point) == 1)
       and not (is_in_branch(y) and any(may_be_negative(d) for d in shape(y)))
     example: (uint8[1,1,3] x, uint8[1,1,2] w) => (y) { y = ConvInteger(x, w) }
+  block-table:
+    ops: com.microsoft.GatherBlockQuantized
+    reason: our kernel takes rows of a constant matrix, which blocks of whole words fill
+    let: width = rank(x) == 2 and dim(x, 1) * 8 // (bits or 4)
+    unless: >-
+      all(const(operand(y, i)) for i in [0, 2, 3]) and bits in [None, 2, 4, 8] and width
+      and gather_axis in [None, 0] and quantize_axis in [None, 1, -1]
+      and block_size in [None, 16, 32, 64, 128, 256, 512, 1024] and width % (block_size or 128) == 0
+      and shape(operand(y, 2)) == [dim(x, 0), width // (block_size or 128)]
+      and dtype(y) in ['float32', 'float16']
+    example: >-
+      (uint8[2,8] x, int64[3] i, float[2,1] s) => (y) {
+      y = com.microsoft.GatherBlockQuantized<block_size = 16>(x, i, s) }
   n-bits-not-constant:
     ops: com.microsoft.MatMulNBits
     reason: our kernel takes a constant weight of bytes, with no g_idx

@@ -17,5 +17,18 @@ def _mat_mul_n_bits(node: Node) -> Types | None:
     return [(x.dtype, (*x.shape[:-1], columns))]
 
 
+def _gather_block_quantized(node: Node) -> Types | None:
+    table, indices, scales = (node.optional(i) for i in range(3))
+    if not (table and indices and scales) or indices.shape is None or not table.shape:
+        return None
+    bits = node.attrs.get("bits", 4) if table.dtype == "uint8" else 8
+    if node.attrs.get("gather_axis", 0) != 0 or bits not in (2, 4, 8) or table.rank != 2:
+        return None
+    return [(scales.dtype, (*indices.shape, table.shape[1] * (8 // bits)))]
+
+
 # Each gives None for a node that it cannot read: these ops have no schema to vouch for them.
-TYPES: dict[str, Callable[[Node], Types | None]] = {"com.microsoft.MatMulNBits": _mat_mul_n_bits}
+TYPES: dict[str, Callable[[Node], Types | None]] = {
+    "com.microsoft.GatherBlockQuantized": _gather_block_quantized,
+    "com.microsoft.MatMulNBits": _mat_mul_n_bits,
+}

@@ -12,7 +12,9 @@ from tvm import relax
 
 from ..dims import dims_of, dtype_of, has_known_dims, is_one, product
 from .importer import Converter, Node
-from .kernel_ops import BlockMatMul, ByteTable, Extreme, IntegerConv, IntegerMatMul
+from .kernel_ops import BlockMatMul, BlockTake, ByteTable, Extreme, IntegerConv, IntegerMatMul
+
+_ACCURACY_OF_INT8 = 4
 
 
 def _as(node: Node, x: Any, dtype: str) -> Any:
@@ -30,11 +32,20 @@ def _with_dims(node: Node, x: Any) -> Any:
 def _matmul_n_bits(node: Node) -> Any:
     x, codes, scales = _with_dims(node, node.inputs[0]), *node.inputs[1:3]
     sizes = node.attrs.get("bits", 4), node.attrs["block_size"], node.attrs["K"]
-    op = BlockMatMul(_as(node, x, "float32"), codes, scales, node.optional(3), *sizes)
+    may_round = int(node.attrs.get("accuracy_level") == _ACCURACY_OF_INT8)
+    op = BlockMatMul(_as(node, x, "float32"), codes, scales, node.optional(3), *sizes, may_round)
     y = node.builder.emit(op.call([*dims_of(x)[:-1], node.attrs["N"]], "float32"))
     if (bias := node.optional(5)) is not None:
         y = node.builder.emit(y + _as(node, bias, "float32"))
     return _as(node, y, dtype_of(x))
+
+
+def _gather_block_quantized(node: Node) -> Any:
+    codes, indices, scales = node.inputs[0], _with_dims(node, node.inputs[1]), node.inputs[2]
+    bits, block_size = node.attrs.get("bits", 4), node.attrs.get("block_size", 128)
+    op = BlockTake(indices, codes, scales, node.optional(3), bits, block_size)
+    rows = op.call([*dims_of(indices), dims_of(codes)[1] * 8 // bits], "float32")
+    return _as(node, node.builder.emit(rows), dtype_of(scales))
 
 
 def _matmul_integer(node: Node) -> Any:
@@ -170,6 +181,7 @@ BY_DEVICE: dict[str, dict[str, Converter]] = {
         "MatMulInteger": _matmul_integer,
         "ConvInteger": _conv_integer,
         "Gather": _gather,
+        "GatherBlockQuantized": _gather_block_quantized,
     },
     "cuda": {**_ANYWHERE, **_activations(_clamp_by_choice)},
 }

@@ -54,6 +54,19 @@ class BlockMatMul(KernelOp):
     bits: int
     block_size: int
     depth: int
+    may_round: int  # `x` to bytes
+
+
+@dataclass(frozen=True)
+class BlockTake(KernelOp):
+    """Columns of such a weight, as float32. An index that is out of range gives zeros."""
+
+    indices: relax.Expr
+    codes: relax.Expr
+    scales: relax.Expr
+    zero_points: relax.Expr | None
+    bits: int
+    block_size: int
 
 
 @dataclass(frozen=True)

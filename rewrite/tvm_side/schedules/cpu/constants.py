@@ -82,6 +82,8 @@ class Constants:
         self._calls: dict[relax.Expr, relax.Call] = {}
         self._stored_bytes: dict[relax.Expr, int] = {}
         self._small: dict[relax.Expr, Array] = {}
+        self.packed: dict[Any, list[Any]] = {}  # see products/sharing.py
+        self.matrices: set[tuple[int, ...]] = set()  # the dims of the matmuls' right operands
 
     def __contains__(self, expr: relax.Expr) -> bool:
         if isinstance(expr, tvm.ir.GenericConst):

@@ -11,12 +11,14 @@ ELEMENTWISE, BROADCAST, INJECTIVE, REDUCTION, TAKES_EPILOGUE = range(5)
 
 # Attributes of PrimFuncs.
 RULES = "schedule_rules"  # the names of those that scheduled it
+HANDWRITTEN = "handwritten"  # in the place of those
 
 # Annotations of blocks, which outlast FuseTIR.
 PRODUCT_TILE = "product_tile"  # rows and columns of a matrix product that stay in registers
 WINDOW_TILE = "window_tile"  # pixels and channels of a depthwise convolution that do
 UNPACKED_WEIGHTS = "unpacked_weights"  # the codes in a word, and the words under one scale
 DOT_PRODUCT = "dot_product"  # the microkernel whose intrinsic sums it; also on its vector loop
+WEIGHT_REGISTERS = "weight_registers"  # that a step of a product takes for each vector, if not one
 NOT_INLINED = "not_inlined"
 
 # Annotations of loops.
@@ -24,6 +26,8 @@ PARTIAL_SUMS = "partial_sums"  # a reduction loop: its lanes, and how many vecto
 WINDOW_ROW = "window_row"  # a loop whose step adds nothing where its row is padding
 ROW_TILES = "row_tiles"  # the loop over the tiles that share a panel of weights
 PANEL_STEPS = "panel_steps"  # the loop down a panel, inside that
+TILE_SUMS = "tile_sums"  # the outermost loop of a tile's sum, where the count of rows is dynamic
+TILE_ROWS = "tile_rows"  # the loop over its rows, inside that
 
 # The name of a function that gives its operand back. A call marks a value that gets a temporary.
 BOUND = "bound_value"

@@ -14,7 +14,7 @@ from .microkernels import MICROKERNELS, Microkernel
 class Processor:
     vector_bits: int
     registers: int
-    features: frozenset[str]  # those that a microkernel needs
+    features: frozenset[str]  # those that our kernels ask for
     is_arm: bool
 
     @property
@@ -26,9 +26,9 @@ class Processor:
         """The widest vector that `count` elements fill a whole number of."""
         return math.gcd(count, self.lanes)
 
-    def holds(self, rows: int, vectors: int, spare: int = 0) -> bool:
+    def holds(self, rows: int, vectors: int, spare: int = 0, weights: int = 1) -> bool:
         """Whether the registers take a tile of sums, a row of weights and an operand."""
-        return (rows + 1) * vectors + 1 + spare + self.is_arm <= self.registers
+        return (rows + weights) * vectors + 1 + spare + self.is_arm <= self.registers
 
     def microkernel(self, operands: str) -> str:
         """The name of the best one."""
@@ -66,6 +66,7 @@ class Processor:
         if not is_arm and not triple.startswith("x86_64"):
             return Processor(128, 16, frozenset(), is_arm=False)
         wanted = {feature for kernel in MICROKERNELS.values() for feature in kernel.features}
+        wanted |= {"f16c", "ssse3"}
         features = frozenset(filter(has, wanted))
         bits = 512 if has("avx512f") else 256 if has("avx") else 128
         return Processor(bits, 32 if is_arm or bits == 512 else 16, features, is_arm)

@@ -81,7 +81,7 @@ class Graph:
         self.views: dict[relax.Expr, View] = {}
         self.calls: dict[relax.Expr, relax.Call] = {}  # as the model has them
         self.parts: dict[relax.Expr, list[View]] = {}  # of tuples
-        self._copies: dict[tuple[relax.Expr, str], relax.Expr] = {}
+        self._made: dict[Any, relax.Expr] = {}
         self._encoded: dict[relax.Expr, tuple[relax.Expr, _Decode]] = {}
         self._ages: dict[relax.Expr, int] = {}
         self._heads: dict[relax.Expr, int] = {}  # the age of the last product that it comes from
@@ -150,6 +150,12 @@ class Graph:
             return arg
         return self.builder.emit(relax.op.reshape(arg, relax.ShapeExpr(settled)))
 
+    def once(self, key: Any, make: Callable[[], relax.Expr]) -> relax.Expr:
+        """What several ops need of one operand."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
     def reshape(self, data: relax.Expr, dims: Sequence[Dim]) -> relax.Expr:
         if all_equal(dims_of(data), dims):
             return data
@@ -175,11 +181,12 @@ class Graph:
             )
         if view.lies_in(order):
             return self.reshape(view.data, dims)
-        key = view.data, f"{view.stored_dims} {axes}"
-        if key not in self._copies:
+
+        def copy() -> relax.Expr:
             source = self.reshape(view.data, view.stored_dims)
-            self._copies[key] = self.builder.emit(relax.op.permute_dims(source, axes), self.label)
-        return self.reshape(self._copies[key], dims)
+            return self.builder.emit(relax.op.permute_dims(source, axes), self.label)
+
+        return self.reshape(self.once((view.data, f"{view.stored_dims} {axes}"), copy), dims)
 
     def tensor(self, view: View) -> relax.Expr:
         """As the model has it."""

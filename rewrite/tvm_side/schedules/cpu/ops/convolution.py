@@ -48,7 +48,9 @@ def dense(
     reader = readers.windows(
         graph, x, window, pixels, groups, x.dims[1] // groups, relax.const(0.0)
     )
-    return multiply(graph, name, reader, formats.Plain(weight, [*range(2, x.rank), 1, 0]))
+    return multiply(
+        graph, name, reader, formats.Floats.of(graph, weight, [*range(2, x.rank), 1, 0])
+    )
 
 
 def _pixels_in_tile(graph: Graph, width: Dim, window: Window) -> int:

@@ -26,7 +26,10 @@ def matmul(graph: Graph, call: relax.Call) -> View | None:
     if b.rank > 2 or right not in graph.constants:
         return _batched(graph, a, b, dims)
     order = a.order_ending_in(a.rank - 1)
-    reader, weight = readers.matrix(graph, a, order, b.dims[0]), formats.Plain(right, [0, 1])
+    reader, weight = (
+        readers.matrix(graph, a, order, b.dims[0]),
+        formats.Floats.of(graph, right, [0, 1]),
+    )
     return View(multiply(graph, "matmul", reader, weight), dims, order)
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from ....dims import has_known_dims
+from ....dims import dims_of, has_known_dims, is_static
 from ....importing import kernel_ops, origins
 from ....importing.weights import Weights
 from ..constants import Constants
 from ..processor import Processor
 from ..views import Graph, View
-from . import imported, layout, levels, norms, quantised
+from . import embeddings, imported, layout, levels, norms, quantised
 from .convolution import convolution
 from .extremes import extreme
 from .matmul import matmul
@@ -44,7 +44,7 @@ _OPS: dict[Planner, str] = {
     layout.concat: "concat",
     layout.split: "split",
     layout.strided_slice: "strided_slice",
-    layout.take: "take",
+    embeddings.take: "take",
     layout.spatial: """
         nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d
         nn.adaptive_avg_pool2d image.resize2d
@@ -58,6 +58,7 @@ _OPS: dict[Planner, str] = {
 _PLANNERS = {f"relax.{op}": planner for planner, ops in _OPS.items() for op in ops.split()}
 _KERNEL_OPS: dict[type, Callable[[Graph, Any, relax.Call], View]] = {
     kernel_ops.BlockMatMul: quantised.block_matmul,
+    kernel_ops.BlockTake: embeddings.block_take,
     kernel_ops.ByteTable: levels.look_up,
     kernel_ops.IntegerConv: quantised.integer_convolution,
     kernel_ops.Extreme: extreme,
@@ -132,10 +133,23 @@ class _Planning(relax.PyExprMutator):  # type: ignore[misc]
         return call if result is None else self._bind_view(var, result)
 
 
+def _matrices(function: relax.Function) -> set[tuple[int, ...]]:
+    found: set[tuple[int, ...]] = set()
+
+    def note(expr: relax.Expr) -> None:
+        is_matmul = isinstance(expr, relax.Call) and getattr(expr.op, "name", "") == "relax.matmul"
+        if is_matmul and has_known_dims(expr.args[1].ty) and is_static(*dims_of(expr.args[1])):
+            found.add(tuple(dims_of(expr.args[1])))
+
+    relax.analysis.post_order_visit(function, note)
+    return found
+
+
 def plan(mod: tvm.IRModule, cpu: Processor, weights: Weights) -> tvm.IRModule:
     planning = _Planning(mod, cpu, weights)
     for name, function in mod.functions_items():
         if isinstance(function, relax.Function):
+            planning.constants.matrices = _matrices(function)
             planned = relax.analysis.remove_all_unused(planning.visit_expr(function))
             planning.builder_.update_func(name, weights.settled(planned))
     return planning.builder_.get()

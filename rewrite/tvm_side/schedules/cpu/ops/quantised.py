@@ -15,8 +15,10 @@ from ..constants import Array
 from ..marks import REDUCTION
 from ..microkernels import MICROKERNELS
 from ..products import formats, readers
+from ..products.blocks import Blocks
 from ..products.product import for_microkernel, multiply
 from ..products.readers import Reader, Window
+from ..products.rounded import multiply_rounded
 from ..views import Graph, View, channels_last
 from .convolution import depthwise
 
@@ -27,9 +29,15 @@ _Rows = Callable[[View, relax.Expr, int], Reader]
 def block_matmul(graph: Graph, op: BlockMatMul, call: relax.Call) -> View:
     x = graph.view(op.x)
     order = x.order_ending_in(x.rank - 1)
-    weight = formats.Blocks(op.codes, op.scales, op.zero_points, op.bits, op.block_size)
-    result = multiply(graph, "matmul", readers.matrix(graph, x, order, op.depth), weight)
-    return View(result, dims_of(call), order)
+    weight = Blocks(op.codes, op.scales, op.zero_points, op.bits, op.block_size)
+    reader = readers.matrix(graph, x, order, op.depth)
+    if op.may_round and op.bits < 8:
+        return View(
+            multiply_rounded(graph, graph.once(op.x, lambda: reader.data), weight),
+            dims_of(call),
+            order,
+        )
+    return View(multiply(graph, "matmul", reader, weight), dims_of(call), order)
 
 
 def integer_matmul(graph: Graph, op: IntegerMatMul, call: relax.Call) -> View:

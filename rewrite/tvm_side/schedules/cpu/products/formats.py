@@ -5,21 +5,22 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from tvm import relax, te, tirx
+from tvm import relax, te
 
 from ....dims import Dim, ceil_div, dims_of, dtype_of, product, round_up
 from ....weights_file import Handle
 from ..constants import Array
-from ..marks import UNPACKED_WEIGHTS
 from ..microkernels import Microkernel
 from ..processor import Processor
 from ..views import Graph
+from . import halves
 from .tiles import pack_at_run_time
 
 _PART_BYTES = 16 << 20  # of a weight that is packed at a time
+_LEAST_NARROWED = 1 << 13  # elements; fewer stay in the first-level cache
 
 
 class Format(ABC):
@@ -47,9 +48,17 @@ class Format(ABC):
     def pack(self, graph: Graph, kernel: Microkernel, width: int) -> list[relax.Expr]:
         """The tensors that hold it, for panels of `width` columns."""
 
-    def panels(self, steps: Dim, *packed: te.Tensor) -> te.Tensor:
-        """[panel, step, each column's terms], from what `pack` gave."""
-        return packed[0]
+    @abstractmethod
+    def contents(self, graph: Graph) -> list[Array]:
+        """All that its packing depends on; nothing unless it is known at build time."""
+
+    def element(self, panel: Any, step: Any, place: Any, *packed: te.Tensor) -> Any:
+        """From what `pack` gave. The terms of a column have neighbouring places."""
+        return packed[0][panel, step, place]
+
+    def panels(self, steps: Dim, *packed: te.Tensor) -> Callable[..., Any]:
+        """How a product reads the elements."""
+        return lambda *index: self.element(*index, *packed)
 
 
 def panels_of(
@@ -89,15 +98,47 @@ class Plain(Format):
     def columns(self) -> Dim:
         return dims_of(self.weight)[self.axes[-1]]
 
+    def contents(self, graph: Graph) -> list[Array]:
+        is_known = self.weight in graph.constants
+        return [graph.constants[self.weight].transpose(self.axes)] if is_known else []
+
     def pack(self, graph: Graph, kernel: Microkernel, width: int) -> list[relax.Expr]:
         if self.weight not in graph.constants:
             return [pack_at_run_time(graph, self.weight, self.axes, 0, width)]
+        dims = [dims_of(self.weight)[axis] for axis in self.axes]
+        return [panels_of(graph, lambda: self.contents(graph)[0], dims, self.operands, width)]
 
+
+@dataclass(frozen=True)
+class Floats(Plain):
+    """Multiplied as float32, and stored as float16 or bfloat16 where that changes no number."""
+
+    stored: str
+
+    @staticmethod
+    def of(graph: Graph, weight: relax.Expr, axes: Sequence[int]) -> Plain:
+        if weight not in graph.constants or dtype_of(weight) not in ("float16", "float32"):
+            return Plain(weight, axes)
+        is_large = product(dims_of(weight)) >= _LEAST_NARROWED
+        numbers = graph.constants[weight].astype("float32", copy=False)
+        return Floats(weight, axes, halves.narrowest(numbers) if is_large else "float32")
+
+    @property
+    def operands(self) -> str:
+        return "float32"
+
+    def contents(self, graph: Graph) -> list[Array]:
+        return [each.astype("float32", copy=False) for each in super().contents(graph)]
+
+    def pack(self, graph: Graph, kernel: Microkernel, width: int) -> list[relax.Expr]:
         def read() -> Array:
-            return graph.constants[self.weight].transpose(self.axes)
+            return halves.narrowed(self.contents(graph)[0], self.stored)
 
         dims = [dims_of(self.weight)[axis] for axis in self.axes]
-        return [panels_of(graph, read, dims, self.operands, width)]
+        return [panels_of(graph, read, dims, self.stored, width)]
+
+    def element(self, panel: Any, step: Any, place: Any, *packed: te.Tensor) -> Any:
+        return halves.widened(packed[0][panel, step, place])
 
 
 @dataclass(frozen=True)
@@ -145,6 +186,9 @@ class Bytes(Plain):
         """What is added to each."""
         return -128 if dtype_of(self.weight) == "uint8" else 0
 
+    def contents(self, graph: Graph) -> list[Array]:
+        return [np.array([self.groups]), *super().contents(graph)]
+
     @property
     def _set_depth(self) -> int:
         return int(dims_of(self.weight)[self.axes[-2]] * self.groups // self.sets)
@@ -171,64 +215,3 @@ class Bytes(Plain):
             return blocks
 
         return [panels_of(graph, read, dims, "int8", width, kernel.terms)]
-
-
-@dataclass(frozen=True)
-class Blocks(Format):
-    """Codes of a few bits, with a scale and a zero point for each block of a column, as MatMulNBits
-    has them. They stay packed, and are multiplied as float32."""
-
-    codes: relax.Expr  # [columns, blocks, bytes]
-    scales: relax.Expr
-    zero_points: relax.Expr | None  # packed as the codes are, or floats; by default the middle code
-    bits: int
-    block_size: int
-
-    operands: ClassVar[str] = "float32"
-
-    @property
-    def columns(self) -> Dim:
-        return dims_of(self.codes)[0]
-
-    @property
-    def suffix(self) -> str:
-        return f"_{self.bits}bit"
-
-    def most_vectors(self, cpu: Processor) -> int:
-        """One row unpacks in its registers, with an offset and a scale for each vector."""
-        return cpu.registers // 8
-
-    def pack(self, graph: Graph, kernel: Microkernel, width: int) -> list[relax.Expr]:
-        columns, blocks, size = dims_of(self.codes)
-
-        def by_column(expr: relax.Expr) -> Array:
-            return np.ascontiguousarray(graph.constants[expr]).reshape(columns, -1)
-
-        def offsets() -> Array:
-            zero = by_column(self.zero_points)
-            if zero.dtype == "uint8":
-                shifts = np.arange(0, 8, self.bits, dtype="uint8")
-                zero = (zero[..., None] >> shifts).reshape(columns, -1) & ((1 << self.bits) - 1)
-            return -zero[:, :blocks].T.astype("float32")
-
-        arrays: list[tuple[Callable[[], Array], int, str]] = [
-            (lambda: by_column(self.codes).view("<i4").T, blocks * size // 4, "int32"),
-            (lambda: by_column(self.scales).T, blocks, "float32"),
-            *([] if self.zero_points is None else [(offsets, blocks, "float32")]),
-        ]
-        return [panels_of(graph, read, [n, columns], dtype, width) for read, n, dtype in arrays]
-
-    def panels(self, steps: Dim, *packed: te.Tensor) -> te.Tensor:
-        (words, scales, *offsets), per_word = packed, 32 // self.bits
-
-        def element(panel: Any, k: Any, column: Any) -> Any:
-            shift = (k % per_word * self.bits).astype("int32")
-            code = (words[panel, k // per_word, column] >> shift) & ((1 << self.bits) - 1)
-            block = panel, k // self.block_size, column
-            offset = (
-                offsets[0][block] if offsets else tirx.const(-(2 ** (self.bits - 1)), "float32")
-            )
-            return (code.astype("float32") + offset) * scales[block]
-
-        attrs = {UNPACKED_WEIGHTS: [per_word, self.block_size // per_word]}
-        return te.compute([words.shape[0], steps, words.shape[2]], element, "unpacked", attrs=attrs)

@@ -13,6 +13,7 @@ from ....dims import Dim, ceil_div, dims_of, dtype_of, equal, product, ravel, ro
 from ..marks import DOT_PRODUCT, INJECTIVE, TAKES_EPILOGUE
 from ..microkernels import MICROKERNELS, Microkernel
 from ..views import Graph, View
+from . import sharing
 from .formats import Format
 from .readers import Reader
 from .tiles import choose_tile, tiled_product
@@ -27,12 +28,14 @@ def multiply(graph: Graph, name: str, reader: Reader, weight: Format) -> relax.E
     step = cpu.lanes if kernel.intrinsic else 1
     wanted = round_up(columns // groups, step)
     limits = {"spare": kernel.spare, "step": step, "most_vectors": weight.most_vectors(cpu)}
-    tile = choose_tile(cpu, reader.rows, wanted, exact=groups > 1, **limits)
+    best = functools.partial(choose_tile, cpu, reader.rows, wanted, exact=groups > 1, **limits)
+    packed = sharing.packed(graph, weight, kernel, lambda: best().columns, groups)
+    tile = best(width=packed.width)
     depths = [*reader.taps, ceil_div(reader.depth, kernel.terms)]
 
     def compute(x: te.Tensor, *others: Any) -> te.Tensor:
         pixels: Sequence[Dim] = others[-1] if reader.pixels else []
-        panels = weight.panels(product(depths), *others[: len(packed)])
+        panels = weight.panels(product(depths), *others[: len(packed.tensors)])
 
         def term(_: Any, row: Any, panel: Any, column: Any, steps: Any) -> Any:
             tap, channel = steps[:-1], steps[-1] * kernel.terms
@@ -40,7 +43,7 @@ def multiply(graph: Graph, name: str, reader: Reader, weight: Format) -> relax.E
                 channel += panel // (columns // groups // tile.columns) * reader.depth
             terms = [
                 x[reader.index(row, pixels, tap, channel + i)].astype(kernel.total)
-                * panels[panel, ravel(steps, depths), column * kernel.terms + i].astype(
+                * panels(panel, ravel(steps, depths), column * kernel.terms + i).astype(
                     kernel.total
                 )
                 for i in range(kernel.terms)
@@ -51,8 +54,7 @@ def multiply(graph: Graph, name: str, reader: Reader, weight: Format) -> relax.E
         marks = {DOT_PRODUCT: chosen} if kernel.intrinsic else {}
         return tiled_product([rows, columns], depths, tile, term, marks)
 
-    packed = weight.pack(graph, kernel, tile.columns)
-    operands = reader.data, *packed, *([list(reader.pixels)] if reader.pixels else [])
+    operands = reader.data, *packed.tensors, *([list(reader.pixels)] if reader.pixels else [])
     return graph.kernel(name + weight.suffix, compute, *operands, pattern=TAKES_EPILOGUE)
 
 

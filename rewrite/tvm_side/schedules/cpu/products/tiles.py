@@ -39,15 +39,18 @@ def choose_tile(
     spare: int = 0,
     most_vectors: int = 8,
     step: int = 1,
+    width: int = 0,
 ) -> Tile:
     """The tile that fits the registers and takes the fewest cycles, padding included.
 
     If `exact`, its columns divide `columns`, and are a multiple of `step`.
-    It leaves `spare` registers free.
+    It leaves `spare` registers free. A weight that is packed already has a `width`.
     """
     rows, columns = (int(dim) if is_static(dim) else _TYPICAL for dim in (rows, columns))
     most = cpu.lanes * most_vectors
-    if exact:
+    if width:
+        widths = [width]
+    elif exact:
         widths = [width for width in range(step, most + 1, step) if columns % width == 0]
     else:
         narrowest = min(cpu.lanes, 1 << (columns - 1).bit_length())

@@ -9,7 +9,16 @@ import tvm
 
 from ....dims import Dim, ceil_div, is_one, is_static, product
 from ...stages import Stage
-from ..marks import DOT_PRODUCT, PANEL_STEPS, PRODUCT_TILE, ROW_TILES, UNPACKED_WEIGHTS
+from ..marks import (
+    DOT_PRODUCT,
+    PANEL_STEPS,
+    PRODUCT_TILE,
+    ROW_TILES,
+    TILE_ROWS,
+    TILE_SUMS,
+    UNPACKED_WEIGHTS,
+    WEIGHT_REGISTERS,
+)
 from ..microkernels import MICROKERNELS
 from ..processor import Processor
 from .inlining import epilogue_of
@@ -31,7 +40,10 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
     instruction = (planned := stage.mark(DOT_PRODUCT)) and cpu.in_place_of(str(planned), width)
     cpu = cpu.running(MICROKERNELS[instruction]) if instruction else cpu
     lanes = cpu.lanes_dividing(width)
-    strip = _strip(cpu, height, width, MICROKERNELS[instruction].spare if instruction else 0)
+    weights = int(stage.mark(WEIGHT_REGISTERS) or 1)
+    strip = _strip(
+        cpu, height, width, MICROKERNELS[instruction].spare if instruction else 0, weights
+    )
     final = epilogue_of(stage)
     unpacked = next((each for each in stage.producers if each.mark(UNPACKED_WEIGHTS)), None)
     tiles_in_block = _tiles_in_block(stage, height, width, is_packed=unpacked is not None)
@@ -50,7 +62,7 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
         sch.reverse_compute_at(final.handle, strips or tile, preserve_unit_loops=True)
         sch.unroll(vectorise(sch, final.loops[-1], lanes))
     unrolled = _steps_to_unroll(work[-1], height * strip // lanes)
-    if str(stage.buffer.dtype) != "float32":
+    if str(stage.buffer.dtype) != "float32" or weights > 1:
         unrolled = 1  # LLVM reorders sums of integers, and then spills the tile
     is_unpacked_once = unpacked is not None and not is_one(ceil_div(work[rank - 2], height))
     if unpacked and is_unpacked_once:
@@ -68,6 +80,9 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
     shared = [*outer, tile] if is_one_tile and not tiles_in_block else outer
     spread_over_threads(sch, [*batch, *shared], [*work[:-1], ceil_div(work[-1], 8)])
     sch.decompose_reduction(stage.handle, depths[0])
+    if height > 1 and not is_static(work[rank - 2]):
+        sch.annotate(depths[0], TILE_SUMS, 1)
+        sch.annotate(row, TILE_ROWS, 1)
     if instruction:
         sch.annotate(vector, DOT_PRODUCT, instruction)
     if tiles_in_block and not unpacked:
@@ -76,11 +91,11 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
     return [each for each in (stage, final, unpacked) if each]
 
 
-def _strip(cpu: Processor, height: int, width: int, spare: int) -> int:
+def _strip(cpu: Processor, height: int, width: int, spare: int, weights: int) -> int:
     """The columns that are summed at a time. A tile that was chosen for another CPU may not fit."""
     lanes = cpu.lanes_dividing(width)
     widths = (n for n in range(width, lanes, -lanes) if width % n == 0)
-    return next((n for n in widths if cpu.holds(height, n // lanes, spare)), lanes)
+    return next((n for n in widths if cpu.holds(height, n // lanes, spare, weights)), lanes)
 
 
 def _tiles_in_block(stage: Stage, height: int, width: int, *, is_packed: bool) -> int:
@@ -94,6 +109,8 @@ def _tiles_in_block(stage: Stage, height: int, width: int, *, is_packed: bool) -
     row_bytes, weight_bytes = (
         terms * tvm.DataType(str(buffer.dtype)).bits // 8 for buffer in (left, right)
     )
+    if words := stage.mark(WEIGHT_REGISTERS):
+        row_bytes, weight_bytes = 4 * int(words), 2 * int(words)
     if product([columns, *depths]) * weight_bytes <= _CACHED_WEIGHT_BYTES and not is_packed:
         return 0
     # The windows of neighbouring pixels overlap, so only their channels count in full.

@@ -1,0 +1,1 @@
+- pass: select.half_precision.compute-float16-in-float32

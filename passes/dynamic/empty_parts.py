@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 from onnx_rewrite.engine.rule import Site, node_pass
-from onnx_rewrite.graph import dims, dtypes
-from onnx_rewrite.graph.emptiness import may_be_empty, may_be_negative
+from onnx_rewrite.graph import dims, dtypes, flow
+from onnx_rewrite.graph.emptiness import may_be_negative
 from onnx_rewrite.graph.infer.windows import windows
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.passes.parts.precision import select
-from onnx_rewrite.targets.empty_parts import empty_sums, misread_zeros, stretched_to_nothing
+from onnx_rewrite.targets.empty_parts import (
+    empty_sums,
+    misread_zeros,
+    stretched_axes,
+    stretched_to_nothing,
+)
 
 _TAIL = "<int64[1] two = {2}, int64[1] end = {9223372036854775807}, float zero = {0}>"
 _OF_NOTHING = {
@@ -24,9 +30,10 @@ _OF_NOTHING = {
     "legalise",
     fires=[
         f"""(float[n] x) => (y) {_TAIL} {{
-          part = Slice(x, two, end) low = Less(part, zero) y = Where(low, zero, part) }}"""
+          part = Slice(x, two, end) low = Less(part, zero) y = Where(low, zero, part) }}""",
+        "(bool[n,1] c, float[m] x) => (y) <float zero = {0}> { y = Where(c, x, zero) }",
     ],
-    stays=[f"(float[n] x) => (y) {_TAIL} {{ low = Less(x, zero) y = Where(low, zero, x) }}"],
+    stays=[f"(float[n] x) => (y) {_TAIL} {{ low = Less(x, zero) y = Where(low, x, x) }}"],
 )
 def stretch_before_selecting(b: Site, node: Node) -> list[Value] | None:
     """Relay's Where stretches a dim of 0 to 1. Its other ops broadcast as they should, so let those
@@ -34,15 +41,40 @@ def stretch_before_selecting(b: Site, node: Node) -> list[Value] | None:
     if not any(defect.id == "where-to-empty" for defect in b.defects(node)):
         return None
     narrow, inputs = stretched_to_nothing(node), node.operands
-    for back, dim in enumerate(node.y.dims[::-1]):
-        if isinstance(dim, int) or not may_be_empty(dim):
-            continue
-        ramp = b.Unsqueeze(b.ramp(dim), list(range(1, back + 1))) if back else b.ramp(dim)
-        never = ramp < 0
-        for index, value in enumerate(inputs):
-            if node.inputs[index] in narrow and (back >= value.rank or value.dims[~back] == 1):
-                is_bool = value.dtype == "bool"
-                inputs[index] = value | never if is_bool else value - b.cast(never, value.dtype)
+    nevers = list(_falses(b, node, next((v for v in inputs if v not in narrow), None)))
+    for index, value in enumerate(inputs):
+        for never in nevers if value in narrow else ():
+            is_bool, part = value.dtype == "bool", inputs[index]
+            inputs[index] = part | never if is_bool else part - b.cast(never, value.dtype)
+    return b.remake(node, *inputs)
+
+
+def _falses(b: Site, node: Node, whole: Value | None) -> Iterator[Value]:
+    """Tensors of false that have all the dynamic dims of the result between them."""
+    if whole is not None and not flow.from_dims(node.x):  # such a choice has to stay one of dims
+        yield b.Xor(whole, whole) if whole.dtype == "bool" else whole < whole
+        return
+    for back in stretched_axes(node):
+        ramp = b.ramp(node.y.dims[~back])
+        yield (b.Unsqueeze(ramp, list(range(1, back + 1))) if back else ramp) < 0
+
+
+@node_pass(
+    "MatMul",
+    "legalise",
+    fires=["(float[1,3,2] x, float[n,2,2] w) => (y) { y = MatMul(x, w) }"],
+    stays=["(float[n,3,2] x, float[n,2,2] w) => (y) { y = MatMul(x, w) }"],
+)
+def stretch_before_multiplying(b: Site, node: Node) -> list[Value] | None:
+    """Relay's MatMul stretches a batch of 0 to 1, like its Where."""
+    if not any(defect.id == "matmul-to-empty" for defect in b.defects(node)):
+        return None
+    narrow, inputs = stretched_to_nothing(node), node.operands
+    for never in _falses(b, node, None):
+        zeros = b.cast(never, node.x.dtype)
+        inputs = [
+            v - zeros if old in narrow else v for old, v in zip(node.operands, inputs, strict=True)
+        ]
     return b.remake(node, *inputs)
 
 

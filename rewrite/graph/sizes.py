@@ -60,7 +60,7 @@ def constant_target(source: Sequence[Dim] | None, target: Sequence[Dim]) -> list
         return None
     if -1 in operand:
         rest = dims.product(dim for dim, said in zip(target, operand, strict=True) if said != -1)
-        if operand.count(-1) > 1 or may_be_empty(rest):
+        if operand.count(-1) > 1 or may_be_empty(rest, (), True):
             return None
         if dims.product(source) // rest != target[operand.index(-1)]:
             return None

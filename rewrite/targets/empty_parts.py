@@ -38,13 +38,20 @@ def _from_front(bound: Dim | None, size: Dim) -> Dim | None:
     return None if may_be_negative(-bound - 1) else bound + size
 
 
+def stretched_axes(node: Node) -> list[int]:
+    """The axes of a Where, an Expand or a MatMul's batch that may be empty, from the back."""
+    shape, first = node.y.dims, 2 if node.kind == "MatMul" else 0
+    return [back for back in range(first, len(shape)) if _may_vanish(shape[~back])]
+
+
+def _may_vanish(dim: Dim) -> bool:
+    return not isinstance(dim, int) and may_be_empty(dim, (), True)
+
+
 def stretched_to_nothing(node: Node) -> list[Value]:
-    """The operands of a Where or an Expand with a dim that may be 1 and become 0. Relay takes the
-    larger of the two."""
-    shape = node.y.dims
-    places = [back for back, dim in enumerate(shape[::-1]) if not isinstance(dim, int)]
-    places = [back for back in places if may_be_empty(shape[~back])]
-    operands = node.operands if node.kind == "Where" else [node.x]
+    """The operands with a dim that may be 1 and become 0. Relay takes the larger of the two."""
+    shape, places = node.y.dims, stretched_axes(node)
+    operands = [node.x] if node.kind == "Expand" else node.operands
     return [v for v in operands if any(i >= v.rank or v.dims[~i] != shape[~i] for i in places)]
 
 

@@ -17,6 +17,7 @@
 - pass: dynamic.broadcasting.repeat-by-joining
 - pass: dynamic.empty_parts.reshape-from-row
 - pass: dynamic.empty_parts.stretch-before-selecting
+- pass: dynamic.empty_parts.stretch-before-multiplying
 - pass: dynamic.empty_parts.lengthen-input-in-branch
 - pass: dynamic.made_up_dims.bind-dims-first
 - pass: general.simplifier_barriers.avoid-cancelling

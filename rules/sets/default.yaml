@@ -36,7 +36,7 @@ rules:
       > compute-shape-plainly > read-shape-from-data > align-broadcast > stretch-before-selecting lengthen-input-in-branch
       > reshape-from-row > align-concat > align-spellings > share-dims-with-indices > convolve-one-more-pixel
       > ...
-      > separate-by-identity
+      > separate-by-identity stretch-before-multiplying
       > outer-product-by-mul keep-axes-of-whole-mean lower-log-sum-exp sum-by-matmul
       conv-by-matmul multiply-out-float-power divide-exactly-before-rounding tanh-by-exp gelu-by-sigmoid
       remainder-in-float32

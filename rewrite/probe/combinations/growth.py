@@ -110,6 +110,7 @@ class Growth(Sketch):
         """ONNX leaves signed overflow, division by 0 and casts of floats out of range open."""
         op, dtype = node.op_type, self.dtype_of(node.input[0])
         for arrays in zip(*(self._runs[name] for name in node.input if name), strict=True):
+            require(arrays[0].size or op != "InstanceNormalization")  # onnxruntime crashes
             if op in ("Div", "Mod"):
                 require(np.abs(arrays[1].astype(float)).min(initial=1) > 1e-37)  # not subnormal
             if "int" in dtype and op in _SUMMING.split():

@@ -16,6 +16,13 @@ defects:
     reason: the importer fails on a vector times a batch of matrices
     unless: min(rank(A), rank(B)) >= 2 or max(rank(A), rank(B)) <= 2
     example: (float[3] a, float[2,3,4] b) => (y) { y = MatMul(a, b) }
+  matmul-to-empty:
+    ops: MatMul
+    reason: the VM gives 1 for a batch that turns out to be 0
+    when: min(rank(A), rank(B)) >= 2 and stretched_to_nothing(y) != []
+    example: >-
+      (float[n,3,2] x) => (y) <int64[1] a = {3}, int64[1] b = {9223372036854775807}, float[2,2] w = {1, 2, 3, 4}> {
+      part = Slice(x, a, b) y = MatMul(part, w) }
   matmul-batch-by-matrix:
     ops: MatMul
     reason: >-

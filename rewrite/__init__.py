@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from onnx_rewrite.extending.graphsurgeon import graphsurgeon_pass
     from onnx_rewrite.extending.nodes import node_pass
     from onnx_rewrite.pipeline.trace import Trace
+    from onnx_rewrite.serving.session import InferenceSession
 
 __version__ = "0.1.0"
 __all__ = [
     "BlockedError",
     "Blocker",
+    "InferenceSession",
     "ModelError",
     "Result",
     "RewriteError",
@@ -41,6 +43,7 @@ __all__ = [
 # Loaded on first use, so that `--help` imports neither onnx nor numpy.
 _MODULES = {
     "Blocker": "base.records",
+    "InferenceSession": "serving.session",
     "Result": "api",
     "Trace": "pipeline.trace",
     "graphsurgeon_pass": "extending.graphsurgeon",

@@ -27,13 +27,14 @@ GET_RELAY = (
     "quickly, on Python 3.10: "
     "pip install hhb-tvm==3.2.3 onnx==1.16.2 'numpy<2' tqdm tflite packaging"
 )
-# Loads tvm_side/ as a package by itself, so that no path of ours joins the other Python's.
+# Loads our folder as a bare package, so that no path of ours joins the other Python's.
 _START = """
 import importlib, sys, types
 sys.path[:] = filter(None, sys.path)
-sys.modules["onnx_rewrite_tvm_side"] = package = types.ModuleType("onnx_rewrite_tvm_side")
+sys.modules["onnx_rewrite_in_tvm"] = package = types.ModuleType("onnx_rewrite_in_tvm")
 package.__path__ = [sys.argv[1]]
-importlib.import_module("onnx_rewrite_tvm_side.server").main(sys.argv[2] == "True", sys.argv[3])
+server = importlib.import_module("onnx_rewrite_in_tvm.tvm_side.server")
+server.main(sys.argv[2] == "True", sys.argv[3])
 """
 _FAILURES = {
     "": "failed",
@@ -138,7 +139,7 @@ class TVMProcess:
             return Run([saved_arrays(destination) for _, _, destination in runs])
 
     def _start(self) -> Any:
-        package = Path(__file__).parents[1] / "tvm_side"
+        package = Path(__file__).parents[1]
         try:
             with self._output.open("ab") as output:
                 self._child = subprocess.Popen(

@@ -109,7 +109,8 @@ def _show(compiled: Compiled, is_remote: bool) -> None:
     if compiled.profile:
         _show_profile(compiled.profile)
     if compiled.latency:
-        say("Latency", "bold")
+        shapes = [f"{name} {list(shape)}" for name, shape in compiled.timed_shapes.items()]
+        say(f"Latency{', at ' * bool(shapes)}{text.listing(shapes, 4)}", "bold")
     peer = None if is_remote else compiled.latency.get("onnxruntime")
     for name, seconds in compiled.latency.items():
         remark = "  this library" if name == ("tuned" if compiled.is_tuned else "untuned") else ""

@@ -22,6 +22,7 @@ SUBCOMMANDS = {
     "verify": "compare two models, or one with itself in TVM",
     "explain": "tell where a node came from, or why a rule did not fire",
     "compile": "rewrite, build, tune and check a TVM library",
+    "cache": "list or clear the models that InferenceSession has compiled",
     "rules": "list the rules, show one, or run their examples",
     "defects": "list what each TVM gets wrong, show one defect, or run their examples",
     "probe": "hold a target against a real TVM, or make a target file for your own",

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import os
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,15 +16,18 @@ from onnx_rewrite.backends import gate
 from onnx_rewrite.backends.process import JobError, saved_arrays
 from onnx_rewrite.backends.recipe import Recipe
 from onnx_rewrite.base.errors import TVMError
-from onnx_rewrite.compile import outputs
+from onnx_rewrite.compile import manifest, outputs
 from onnx_rewrite.compile.jobs import Jobs
 from onnx_rewrite.compile.reference import Reference, Verdict
 from onnx_rewrite.compile.settings import Settings
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage.save import save
-from onnx_rewrite.tvm_side import records
+from onnx_rewrite.tvm_side import records, timing
 from onnx_rewrite.tvm_side.records import Library, Source
 from onnx_rewrite.verify import inputs
+
+_TURNS = 3
+_RACE_SECONDS = 6  # a slow model has fewer turns
 
 
 class WrongLibraryError(TVMError):
@@ -53,7 +57,7 @@ class Built:
     model: Rewritten
     library: Library
     verdict: Verdict = field(default_factory=lambda: Verdict([]))
-    seconds: float | None = None  # none if it was not run
+    was_run: bool = False
     is_cross: bool = False  # it is for a machine that is out of reach
 
 
@@ -79,21 +83,42 @@ class Check:
         self.feeds = list(map(saved, self.reference.feeds))
         self._too_long = {dim: saved(f) for dim, f in inputs.over_a_bound(model.record.model)}
 
-    def run(self, libraries: Sequence[Library]) -> tuple[Verdict, list[float]]:
-        """The verdict on the last library, and the latency of each."""
-        job = records.Run(self.jobs.platform, list(libraries), self.feeds)
-        seconds = self.jobs.do(job)
-        runs = [saved_arrays(job.outputs(libraries[-1], i)) for i in range(len(self.feeds))]
+    def verdict(self, model: Rewritten, library: Library) -> Verdict:
+        about = manifest.content(
+            model.record, library, self.jobs.describe(), Path(library.path).name
+        )
+        Path(f"{library.path}.json").write_text(about)
+        self._run([library], self.feeds)
+        runs = [saved_arrays(records.Run.outputs(library, i)) for i in range(len(self.feeds))]
         verdict = self.reference.judge(runs)
         for dim, feeds in self._too_long.items():
-            if not verdict.wrong and not self._stops(libraries[-1], feeds):
+            if not verdict.wrong and not self._stops(library, feeds):
                 wrong = f"it answers where {dim} is over its bound, and has to stop"
                 verdict = Verdict(verdict.checks, wrong=wrong, by_rule=True)
-        return verdict, seconds
+        return verdict
+
+    def latency(self, libraries: Mapping[str, Library]) -> dict[str, float]:
+        """The best turn of each of these, which have had their verdicts, and of onnxruntime."""
+        self.jobs.status("loading onnxruntime")
+        peer, turns = self.reference.peer(self.jobs.tvm.folder), list[dict[str, float]]()
+        deadline = time.monotonic() + _RACE_SECONDS * len(libraries)
+        while not turns or (len(turns) < _TURNS and time.monotonic() < deadline):
+            seconds = self._run(list(libraries.values()), self.feeds[:1], is_timed=True)
+            turns.append(dict(zip(libraries, seconds, strict=True)))
+            if peer:
+                self.jobs.status("timing onnxruntime")
+                turns[-1]["onnxruntime"] = timing.seconds(peer)
+        return {name: min(turn[name] for turn in turns) for name in turns[0]}
+
+    def _run(
+        self, libraries: list[Library], feeds: list[str], is_timed: bool = False
+    ) -> list[float]:
+        jobs = self.jobs
+        return jobs.do(records.Run(jobs.platform, libraries, feeds, is_timed, jobs.runtime))
 
     def _stops(self, library: Library, feeds: str) -> bool:
         try:
-            self.jobs.do(records.Run(self.jobs.platform, [library], [feeds], is_timed=False))
+            self._run([library], [feeds])
         except JobError:
             return True
         return False
@@ -106,16 +131,15 @@ def build(model: Rewritten, check: Check, suffix: str) -> Built:
     library = jobs.do(records.Build(jobs.platform, model.source, path))
 
     def not_run(why: str, is_cross: bool = False) -> Built:
-        return Built(
-            model, library, Verdict([f"the library was not run, as {why}"]), None, is_cross
-        )
+        verdict = Verdict([f"the library was not run, as {why}"])
+        return Built(model, library, verdict, is_cross=is_cross)
 
     if why := jobs.machine.out_of_reach:
         return not_run(why, is_cross=True)
     if not reference.feeds:
         return not_run(reference.gap)
     try:
-        verdict, (seconds,) = check.run([library])
+        verdict = check.verdict(model, library)
     except JobError as error:
         if error.stage != "run":
             raise
@@ -131,4 +155,4 @@ def build(model: Rewritten, check: Check, suffix: str) -> Built:
             f"the library differs from {reference.subject} in onnxruntime: {verdict.wrong}",
             "" if verdict.by_rule else "`onnx-rewrite verify --in-tvm` finds the node",
         )
-    return Built(model, library, verdict, seconds)
+    return Built(model, library, verdict, was_run=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import Any
 
 from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.base.errors import SaveError, UsageError
-from onnx_rewrite.compile.outputs import Files
+from onnx_rewrite.compile.outputs import Compiled, Files
 from onnx_rewrite.compile.settings import Settings
-from onnx_rewrite.tvm_side.records import Job, Platform, Result, Survey
+from onnx_rewrite.tvm_side.records import BuildRuntime, Job, Platform, Result, Survey
 
 
 class Jobs:
@@ -20,10 +21,23 @@ class Jobs:
     ) -> None:
         self.tvm, self.status = tvm, status
         self.notes: list[str] = []
+        self._is_linked = files.library.suffix != ".tar"
         self.log = _tuning_log(settings, files, tvm.importer)
         self.platform = Platform(settings.tvm_target, settings.cc, settings.tracker())
         log = str(self.log) if self.log else None
         self.machine = self.do(Survey(self.platform, str(files.library), int(settings.tune), log))
+
+    @functools.cached_property
+    def runtime(self) -> str | None:
+        """What InferenceSession runs the library with, if that can be built."""
+        path = str(self.tvm.folder / "runtime.so")
+        return path if self._is_linked and self.do(BuildRuntime(self.platform, path)) else None
+
+    def describe(self) -> Compiled:
+        """What is known before anything is built."""
+        return Compiled(
+            [], self.tvm.importer, self.tvm.version, self.machine.target, notes=self.notes
+        )
 
     def do(self, job: Job[Result]) -> Result:
         return self.tvm.do(job, self._listen)

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from onnx_rewrite.base.errors import UsageError
 from onnx_rewrite.base.records import Blocker
 from onnx_rewrite.graph import skeleton
-from onnx_rewrite.graph.dims import Expr
-from onnx_rewrite.graph.model import Value
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage import atomic
 from onnx_rewrite.tvm_side import weights_file
 from onnx_rewrite.tvm_side.records import Library
 
-VERSION = 1
 SUFFIXES = (".so", ".dylib", ".dll", ".tar")
 # TVM makes several copies of the weights that it puts into a library.
 _MOST_WITHIN = 256 << 20
@@ -66,6 +62,7 @@ class Compiled:
     profile: list[Kernel] = field(default_factory=list)  # the slowest first
     blockers: list[Blocker] = field(default_factory=list)  # that `force` overrode
     unscheduled: list[Unscheduled] = field(default_factory=list)
+    timed_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of `latency`
 
 
 class Files(NamedTuple):
@@ -73,12 +70,13 @@ class Files(NamedTuple):
     manifest: Path
     trace: Path
     weights: Path
+    runtime: Path
 
     @classmethod
     def beside(cls, library: Path) -> Files:
         if library.suffix not in SUFFIXES:
             raise UsageError(f"TVM loads a library by its suffix, so name it {library.stem}.so")
-        endings = ("", ".json", ".trace.json", ".weights.npz")
+        endings = ("", ".json", ".trace.json", ".weights.npz", ".runtime.so")
         files = cls(*(library.with_name(library.name + ending) for ending in endings))
         for path in files:
             atomic.check_writable(path)
@@ -96,44 +94,17 @@ def has_weights_apart(record: Record) -> bool:
     return mode == "always" or (mode == "auto" and size > _MOST_WITHIN)
 
 
-def deliver(files: Files, library: Library, record: Record, compiled: Compiled) -> list[Path]:
+def deliver(
+    files: Files, library: Library, record: Record, manifest: str, runtime: str | None
+) -> list[Path]:
     """Replace all that an earlier run has left. Without the manifest nothing is loaded."""
     contents: dict[Path, Path | bytes | None] = {
         files.library: Path(library.path),
         files.weights: Path(weights_file.beside(library.path)) if library.weights else None,
         files.trace: record.trace.to_json().encode(),
-        files.manifest: _manifest(record, compiled, library, files.weights).encode(),
+        files.runtime: Path(runtime) if runtime else None,
+        files.manifest: manifest.encode(),
     }
     atomic.replace_together(contents)
-    order = files.library, files.weights, files.manifest, files.trace
+    order = files.library, files.weights, files.manifest, files.trace, files.runtime
     return [path for path in order if contents[path] is not None]
-
-
-def _manifest(record: Record, compiled: Compiled, library: Library, weights: Path) -> str:
-    graph = record.model.graph
-    fed = [value for value in graph.inputs if value.default is None]
-    apart = {"file": weights.name, "tvm_names": library.weights, "stamp": library.stamp}
-    content = {
-        "version": VERSION,
-        "importer": compiled.importer,
-        "executor": library.executor,
-        "tvm_version": compiled.tvm_version,
-        "tvm_target": compiled.tvm_target,
-        "pipeline": compiled.pipeline,
-        "tuned": compiled.is_tuned,
-        "verified": compiled.verified,
-        "inputs": [
-            _port(v) | {"tvm_name": name} for v, name in zip(fed, library.inputs, strict=False)
-        ],
-        "outputs": [_port(value) | {"index": i} for i, value in enumerate(graph.outputs)],
-        "weights": apart if library.weights else None,
-    }
-    return json.dumps(content, indent=1) + "\n"
-
-
-def _port(value: Value) -> dict[str, Any]:
-    shape = value.shape and [
-        ((dim.atom and dim.atom.name) or None) if isinstance(dim, Expr) else dim
-        for dim in value.shape
-    ]
-    return {"name": value.name, "dtype": value.dtype or None, "shape": shape}

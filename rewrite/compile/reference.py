@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import statistics
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,9 +23,6 @@ from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.runtime import RunError, Runnable, Values
 from onnx_rewrite.verify.scratch import scratch_folder
 from onnx_rewrite.verify.sensitivity import SLIGHT, Sensitivity
-
-_TIMINGS = 20
-_TIMING_SECONDS = 2
 
 
 class Verdict(NamedTuple):
@@ -173,8 +168,8 @@ class Reference:
             gots[name], left = left[:count], left[count:]
         return gots
 
-    def seconds(self, scratch: Path) -> float | None:
-        """As onnxruntime is normally used: with its optimisations, on as many threads as TVM."""
+    def peer(self, scratch: Path) -> Callable[[], object] | None:
+        """A run as onnxruntime is normally used: with its optimisations, on as many threads."""
         if self._model is None:
             return None
         import onnxruntime
@@ -182,16 +177,12 @@ class Reference:
         path = save(self._model, self._record.loaded, scratch / "reference.onnx")[0]
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # in our turn
         threads = os.environ.get("TVM_NUM_THREADS", "")
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
-        times: list[float] = []
         try:
             runner = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
             runner.run(None, self.feeds[0])
-            while len(times) < _TIMINGS and sum(times) < _TIMING_SECONDS:
-                start = time.perf_counter()
-                runner.run(None, self.feeds[0])
-                times.append(time.perf_counter() - start)
         except Exception:  # its optimisers refuse a few models that it otherwise runs
             return None
-        return statistics.median(times)
+        return lambda: runner.run(None, self.feeds[0])

@@ -10,7 +10,7 @@ from onnx_rewrite.backends.process import JobError, TVMProcess
 from onnx_rewrite.backends.recipe import Recipe
 from onnx_rewrite.backends.releases import Release
 from onnx_rewrite.base.errors import BlockedError, SaveError, TVMError
-from onnx_rewrite.compile import outputs, profile
+from onnx_rewrite.compile import manifest, outputs, profile
 from onnx_rewrite.compile.build import Built, Check, Rewritten, WrongLibraryError, build
 from onnx_rewrite.compile.jobs import Jobs
 from onnx_rewrite.compile.outputs import Compiled, Files, Kernel
@@ -56,28 +56,27 @@ class _Compilation:
         self.release = Release(jobs.tvm.importer, jobs.tvm.version, jobs.machine.device_kind)
 
     def run(self) -> Compiled:
-        jobs, tvm = self.jobs, self.jobs.tvm
+        jobs = self.jobs
         built, check = self._untuned()
-        made = Compiled([], tvm.importer, tvm.version, jobs.machine.target, notes=jobs.notes)
-        made.latency = {} if built.seconds is None else {"untuned": built.seconds}
+        made = jobs.describe()
         if jobs.log:
             tuner = Tuner(built, check, self.settings, jobs.log)
             tuned = tuner.better(self._to_tune(built.model))
             made.is_tuned, made.tuning, built = bool(tuned), tuner.tuning, tuned or built
-            made.latency |= tuner.latency
+            made.latency = tuner.latency
         record = built.model.record
         made.pipeline, made.is_cross = built.model.recipe.pipeline, built.is_cross
         made.verified, made.checks = built.verdict.verified, built.verdict.checks
         made.unscheduled = profile.unscheduled(record, built.library)
         made.blockers = gate.blockers(record, self.release) if self.settings.force else []
-        if made.latency:
-            jobs.status("timing onnxruntime")
-            if (seconds := check.reference.seconds(built.model.folder)) is not None:
-                made.latency["onnxruntime"] = seconds
+        if built.was_run:
+            made.latency = made.latency or check.latency({"untuned": built.library})
+            made.timed_shapes = {name: a.shape for name, a in check.reference.feeds[0].items()}
         if self.settings.profile:
             made.profile = self._profile(built, check)
+        about = manifest.content(record, built.library, made, self.files.library.name, jobs.runtime)
         jobs.status(f"writing {self.files.library}")
-        made.files = outputs.deliver(self.files, built.library, record, made)
+        made.files = outputs.deliver(self.files, built.library, record, about, jobs.runtime)
         return made
 
     def _rewritten(self, pipeline: str) -> Rewritten:
@@ -120,7 +119,7 @@ class _Compilation:
 
     def _profile(self, built: Built, check: Check) -> list[Kernel]:
         jobs = self.jobs
-        if built.seconds is None or self.settings.rpc_tracker:
+        if not built.was_run or self.settings.rpc_tracker:
             jobs.notes.append("there is no profile, as the library was not run on this machine")
             return []
         try:

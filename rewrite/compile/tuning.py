@@ -25,11 +25,11 @@ class Tuner:
         self.untuned, self.check, self.settings, self.log = untuned, check, settings, log
         self.jobs = check.jobs
         self.tuning: Tuning | None = None
-        self.latency: dict[str, float] = {}  # of both, by turns
+        self.latency: dict[str, float] = {}  # of both and of onnxruntime, by turns
 
     def better(self, model: Rewritten) -> Built | None:
         """The tuned library, if it is right and faster. If not, a note says why."""
-        if self.settings.tune and self.untuned.seconds is None:  # nothing could show a gain
+        if self.settings.tune and not self.untuned.was_run:  # nothing could show a gain
             raise TVMError(f"cannot tune: {self.untuned.verdict.checks[0]}")
         try:
             return self._against_untuned(model)
@@ -63,14 +63,14 @@ class Tuner:
 
     def _against_untuned(self, model: Rewritten) -> Built:
         untuned, notes = self.untuned, self.jobs.notes
-        if untuned.seconds is None:
+        if not untuned.was_run:
             library = self._library(model, 0)
             notes.append("the log was applied, but its gain could not be measured here")
-            return Built(model, library, untuned.verdict, None, untuned.is_cross)
+            return Built(model, library, untuned.verdict, is_cross=untuned.is_cross)
         # The tuners time a schedule and never check it, and TVM miscompiles a few.
         for drop in _DROPPED:
             library = self._library(model, drop)
-            verdict, (before, after) = self.check.run([untuned.library, library])
+            verdict = self.check.verdict(model, library)
             if not verdict.wrong:
                 break
         else:
@@ -80,10 +80,10 @@ class Tuner:
                 "the log's best schedules gave wrong answers, so the tuned library was built "
                 f"without the {drop} fastest of each task"
             )
-        self.latency = {"untuned": before, "tuned": after}
-        if after >= before:
+        self.latency = self.check.latency({"untuned": untuned.library, "tuned": library})
+        if self.latency["tuned"] >= self.latency["untuned"]:
             raise _NotBetter("the tuned one is no faster; more trials may help")
-        return Built(model, library, verdict, after)
+        return Built(model, library, verdict, was_run=True)
 
 
 def _advice(error: JobError, importer: str) -> str:

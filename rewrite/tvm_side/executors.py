@@ -9,7 +9,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from . import compat, weights_file
+from ..runtime import tvm_files
+from ..runtime.session import InferenceSession
+from . import compat, timing, weights_file
 from .records import Library
 
 _PROFILED_RUNS = 5
@@ -29,7 +31,7 @@ class Executor(ABC):
         ]
         self.machine = self._start()
 
-    def run(self, arrays: Sequence[Any]) -> list[Any]:
+    def outputs(self, arrays: Sequence[Any]) -> list[Any]:
         # They are kept, as TVM does not copy them.
         self.tensors = [*(compat.tensor(array, self.device) for array in arrays), *self.weights]
         return compat.flatten(self._run())
@@ -133,6 +135,21 @@ class GraphExecutor(Executor):
         debugged = self.module["debug_create"]("default", self.device)
         graph = self.module["get_graph_json"]()
         return self._reported(GraphModuleDebug(debugged, [self.device], graph, None))
+
+
+class Served(InferenceSession):
+    """A library on this CPU, as a user's program runs it. It needs its manifest."""
+
+    def __init__(self, library: Library, runtime: str) -> None:
+        self.library = library
+        self._open_library(runtime, library.path, tvm_files.for_cpu(), 0)
+
+    def outputs(self, arrays: Sequence[Any]) -> list[Any]:
+        self.feeds = {port.name: arrays[i] for i, port in enumerate(self.get_inputs())}
+        return self.run(None, self.feeds)
+
+    def seconds(self) -> float:
+        return timing.seconds(lambda: self.run(None, self.feeds))
 
 
 _BY_NAME: dict[str, type[Executor]] = {

@@ -9,14 +9,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from ..runtime import native
 from . import executors, gpu, recipe, records
 from .machine import Machine
 from .messages import Refusal, send
 from .records import Description, Library
 from .tuning import session as tuning
 
-_TIMINGS = 7
-_TIMING_SECONDS = 5  # a slow model is timed fewer times
+_TIMINGS = 3
+_TIMING_SECONDS = 2  # a slow model is timed fewer times
 
 
 def attempt(job: records.Attempt) -> None:
@@ -48,7 +49,7 @@ def attempt(job: records.Attempt) -> None:
     for names, source, destination in job.runs:
         given = _arrays(source)
         arrays = [given[names.index(name)] for name in model.onnx_names if name in names]
-        np.savez(destination, *executor.run(arrays))
+        np.savez(destination, *executor.outputs(arrays))
 
 
 def describe(job: records.Job[Description]) -> Description:
@@ -78,6 +79,15 @@ def build(job: records.Build) -> Library:
     return model.export(model.build())
 
 
+def build_runtime(job: records.BuildRuntime) -> bool:
+    machine = Machine(job.platform)
+    if machine.system not in native.SYSTEMS:
+        return False
+    send(stage="compile", status="building the runtime")
+    native.build(machine.compiler() or native.local_compiler(), job.path)
+    return True
+
+
 def run(job: records.Run) -> list[float]:
     """The libraries are timed by turns."""
     import numpy as np
@@ -86,16 +96,21 @@ def run(job: records.Run) -> list[float]:
     send(status="waiting for the device" if machine.tracker else "loading the library")
     session = machine.session()
     send(stage="run", status="running the library")
-    running = [executors.loaded(each, machine.device(session), session) for each in job.libraries]
+    running: list[executors.Executor | executors.Served] = [
+        executors.Served(each, job.runtime)
+        if job.runtime and not session and machine.device_kind == "cpu"
+        else executors.loaded(each, machine.device(session), session)
+        for each in job.libraries
+    ]
     for number, feeds in reversed(list(enumerate(job.feeds))):
         for each in running:
-            np.savez(job.outputs(each.library, number), *each.run(_arrays(feeds)))
+            np.savez(job.outputs(each.library, number), *each.outputs(_arrays(feeds)))
     if not job.is_timed:
         return []
     send(status="timing the library")
     rounds: list[list[float]] = []
-    deadline, least = time.monotonic() + _TIMING_SECONDS, 3 if len(running) > 1 else 1
-    while len(rounds) < least or (len(rounds) < _TIMINGS and time.monotonic() < deadline):
+    deadline = time.monotonic() + _TIMING_SECONDS
+    while not rounds or (len(rounds) < _TIMINGS and time.monotonic() < deadline):
         rounds.append([each.seconds() for each in running])
     return [statistics.median(r[i] for r in rounds) for i in range(len(running))]
 
@@ -103,7 +118,7 @@ def run(job: records.Run) -> list[float]:
 def profile(job: records.Profile) -> list[tuple[str, float]]:
     send(stage="run", status="profiling the library")
     executor = executors.loaded(job.library, Machine(job.platform).device())
-    executor.run(_arrays(job.feeds))
+    executor.outputs(_arrays(job.feeds))
     return executor.profile()
 
 
@@ -119,6 +134,7 @@ BY_KIND: dict[type, Callable[[Any], object]] = {
     records.Describe: describe,
     records.Survey: survey,
     records.Build: build,
+    records.BuildRuntime: build_runtime,
     records.Run: run,
     records.Profile: profile,
     records.Tune: tuning.tune,

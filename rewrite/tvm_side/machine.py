@@ -12,6 +12,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from ..runtime import native
 from . import compat, cpus, gpu, linking
 from .compat import host_target
 from .messages import Refusal, gist
@@ -150,10 +151,7 @@ class Machine:
                 f"nothing here links for {self.triple}: name a cross compiler with --cc, or "
                 "write a .tar of object files, which TVM links when the board loads it"
             )
-        usual = [os.environ.get("CXX", ""), os.environ.get("CC", ""), "g++", "gcc", "clang++", "cc"]
-        if sys.platform == "win32":
-            usual = [os.environ.get("TVM_WIN_CC", "clang")]
-        if not any(shutil.which(name) for name in command[:1] or usual if name):
+        if not (shutil.which(command[0]) if command else native.local_compiler()):
             wanted = repr(command[0]) if command else "C++ compiler"
             raise Refusal(f"there is no {wanted} to link the library with; name one with --cc")
 

@@ -128,6 +128,13 @@ class Build(Job[Library]):
 
 
 @dataclass(frozen=True)
+class BuildRuntime(Job[bool]):
+    """Build what InferenceSession runs a library with. False for a system that it is not for."""
+
+    path: str
+
+
+@dataclass(frozen=True)
 class Tune(Job[Tuned]):
     """Add trials to a log, and build with it."""
 
@@ -147,6 +154,7 @@ class Run(Job["list[float]"]):
     libraries: list[Library]
     feeds: list[str]
     is_timed: bool = True
+    runtime: str | None = None  # with it, libraries for this CPU run in an InferenceSession
 
     @staticmethod
     def outputs(library: Library, number: int) -> str:

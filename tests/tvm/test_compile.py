@@ -111,7 +111,7 @@ def test_weights_apart_are_packed_and_no_others_are_taken(tvm, tmp_path, capfd, 
 def test_an_earlier_librarys_weights_go_with_it(relax, tmp_path):
     (tmp_path / "m.so.weights.npz").write_text("of an earlier library")
     compiled = rewrite(parse(RELU)).compile(tmp_path / "m.so", tvm_python=relax.python)
-    assert sorted(tmp_path.iterdir()) == sorted(compiled.files) and len(compiled.files) == 3
+    assert sorted(tmp_path.iterdir()) == sorted(compiled.files) and len(compiled.files) == 4
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_the_profile_names_the_nodes_of_the_users_model(tvm, tmp_path, dims):
     softmax = {node for k in compiled.profile if "softmax" in k.name for node in k.nodes}
     assert softmax == {"Exp 'e'", "ReduceSum 's'", "Div 'y'"}
     assert sorted(path.name for path in tmp_path.glob("m.so*")) == [
-        "m.so", "m.so.json", "m.so.trace.json",
+        "m.so", "m.so.json", "m.so.runtime.so", "m.so.trace.json",
     ]  # fmt: skip
 
 
@@ -224,7 +224,9 @@ def test_a_library_has_to_stop_over_a_bound_and_where_shared_dims_differ(relax, 
     assert "match_cast error" in run_by_the_manual(relax, library, feeds).stderr
 
     rewrite(model).compile(tmp_path / "any.so", tvm_python=relax.python)
-    (linker := tmp_path / "linker").write_text(f'#!/bin/sh\ncp {tmp_path}/any.so "$4"\n')
+    (linker := tmp_path / "linker").write_text(
+        f'#!/bin/sh\ncase "$*" in *session.c*) exec g++ "$@";; esac\ncp {tmp_path}/any.so "$4"\n'
+    )
     linker.chmod(0o755)
     with pytest.raises(TVMError, match="answers where n is over its bound"):
         rewrite(model, dims={"n": "<=4"}).compile(

@@ -25,7 +25,7 @@ class Relay(Imported):
         # These are the levels at which the targets were found to be right.
         self.opt_level = 3 if self.is_graph else 1
         self._origins: dict[str, list[str]] = {}
-        if source.weights_apart:
+        if source.weights_apart and not self.is_fast:  # which packs constants, and then lifts them
             model, handles = onnx_file.with_weights_as_inputs(source.path)
         else:
             model, handles = onnx.load(source.path), []
@@ -34,13 +34,11 @@ class Relay(Imported):
         names = onnx_file.input_names(model)
         weights = {names[i - len(handles)]: handle for i, handle in enumerate(handles)}
         self.mod, values = relay.frontend.from_onnx(model, freeze_params=not source.unfrozen)
-        if self.is_fast:  # it packs constants, and `build` sets them apart again
-            values = {**values, **{name: tvm.nd.array(w.read()) for name, w in weights.items()}}
         if values:
             self.mod["main"] = relay.build_module.bind_params_by_name(self.mod["main"], values)
         parameters = compat.parameter_names(self.mod)
         self.onnx_names = self.input_names = [name for name in parameters if name not in weights]
-        if weights and not self.is_fast:
+        if weights:
             self.mod = self._set_apart(self.mod, [weights[n] for n in parameters if n in weights])
         dumps.after("imported", self.mod)
 

@@ -1,0 +1,84 @@
+"""LIBRARY.json: all that a program needs to know to run the library."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from onnx_rewrite.compile.outputs import Compiled
+from onnx_rewrite.graph.dims import Expr
+from onnx_rewrite.graph.model import Value
+from onnx_rewrite.graph.protos import ModelProto
+from onnx_rewrite.pipeline.record import Record
+from onnx_rewrite.tvm_side import weights_file
+from onnx_rewrite.tvm_side.records import Library
+
+VERSION = 1
+
+
+def content(
+    record: Record, library: Library, compiled: Compiled, name: str, runtime: str | None = None
+) -> str:
+    """`name` is that of the library's file."""
+    graph, original = record.model.graph, record.loaded.proto
+    fed = [value for value in graph.inputs if value.default is None]
+    apart = {
+        "file": weights_file.beside(name),
+        "tvm_names": library.weights,
+        "stamp": library.stamp,
+    }
+    declared = {info.name: info for info in (*original.graph.output, *original.graph.input)}
+    fields = {
+        "version": VERSION,
+        "importer": compiled.importer,
+        "executor": library.executor,
+        "tvm_version": compiled.tvm_version,
+        "tvm_target": compiled.tvm_target,
+        "pipeline": compiled.pipeline,
+        "tuned": compiled.is_tuned,
+        "verified": compiled.verified,
+        "inputs": [
+            _port(value, declared.get(value.name)) | {"tvm_name": tvm_name}
+            for value, tvm_name in zip(fed, library.inputs, strict=False)
+        ],
+        "outputs": [
+            _port(value, declared.get(value.name)) | {"index": index}
+            for index, value in enumerate(graph.outputs)
+        ],
+        "weights": apart if library.weights else None,
+        "runtime_sha256": runtime and hashlib.sha256(Path(runtime).read_bytes()).hexdigest(),
+        "model": _metadata(original),
+    }
+    return json.dumps(fields, indent=1) + "\n"
+
+
+def _port(value: Value, declaration: Any) -> dict[str, Any]:
+    """Where the model calls its dynamic dims otherwise, programs get to see its own names."""
+    shape = value.shape and [
+        ((dim.atom and dim.atom.name) or None) if isinstance(dim, Expr) else dim
+        for dim in value.shape
+    ]
+    port = {"name": value.name, "dtype": value.dtype or None, "shape": shape}
+    slots = declaration.type.tensor_type.shape.dim if declaration else ()
+    if not shape or len(slots) != len(shape):
+        return port
+    own = [
+        dim if isinstance(dim, int) else slot.dim_param or None
+        for dim, slot in zip(shape, slots, strict=True)
+    ]
+    return port if own == shape else port | {"declared_shape": own}
+
+
+def _metadata(model: ModelProto) -> dict[str, Any]:
+    """The fields of onnxruntime's ModelMetadata."""
+    return {
+        "producer_name": model.producer_name,
+        "graph_name": model.graph.name,
+        "domain": model.domain,
+        "description": model.doc_string,
+        "graph_description": model.graph.doc_string,
+        "version": model.model_version,
+        "custom_metadata_map": {entry.key: entry.value for entry in model.metadata_props},
+    }

@@ -1,0 +1,1 @@
+"""The public InferenceSession: the runtime, with `compile` and a cache before it."""

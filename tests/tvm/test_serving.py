@@ -1,0 +1,309 @@
+"""InferenceSession on each of TVM's executors, and its cache."""
+
+import copy
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import numpy_helper
+from support import command, parse
+
+from onnx_rewrite import InferenceSession, ModelError, TVMError, UsageError, rewrite
+
+SERVE = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from onnx_rewrite import InferenceSession
+
+session, data = InferenceSession(sys.argv[1], threads=2), dict(np.load(sys.argv[2]))
+want = data.pop("y")
+with ThreadPoolExecutor(3) as pool:
+    for got, is_long in pool.map(lambda _: session.run(None, data), range(30)):
+        np.testing.assert_allclose(got, want, 1e-4, 1e-5)
+        assert is_long.dtype == bool and (is_long == data["keep"]).all()
+assert not {"onnx", "tvm", "onnxruntime"} & set(sys.modules)
+assert not any(name in open("/proc/self/maps").read() for name in ("libtvm.so", "tvm_compiler"))
+"""
+DECODER = """(float[b,s,2] x, float[b,p,2] past, float[b,2] total) => (y, joined, sums)
+  <int64[1] one = {1}> {
+  joined = Concat<axis = 1>(past, x) y = ReduceSum<keepdims = 0>(joined, one)
+  new = ReduceSum<keepdims = 0>(x, one) sums = Add(total, new) }"""
+
+
+def embedder(seed=0):
+    model = parse("""(int64[n,s] ids, bool[2] keep) => (float[n,"tokens",128] y, bool[2] kept) {
+      e = Gather(table, ids) y = MatMul(e, w) dropped = Not(keep) kept = Not(dropped) }""")
+    random = np.random.default_rng(seed)
+    for name, shape in {"table": (100, 64), "w": (64, 128)}.items():
+        weight = random.normal(0, 0.3, shape).astype("float32")
+        model.graph.initializer.append(numpy_helper.from_array(weight, name))
+    onnx.helper.set_model_props(model, {"character": "a\nß\U0001f600"})
+    model.producer_name, model.model_version = "exporter", 3
+    return model
+
+
+def request(length=5, batch=2):
+    ids = np.random.default_rng(length).integers(0, 100, (batch, length))
+    return {"ids": ids, "keep": np.array([True, False])}
+
+
+def peer_of(model):
+    return onnxruntime.InferenceSession(model.SerializeToString())
+
+
+def assert_right(session, feeds, model=None):
+    want = peer_of(model or embedder()).run(["y"], feeds)
+    np.testing.assert_allclose(session.run(["y"], feeds), want, 1e-4, 1e-5)
+
+
+def assert_served(python, library):
+    np.savez(
+        data := library.with_suffix(".npz"),
+        **request(),
+        y=peer_of(embedder()).run(["y"], request())[0],
+    )
+    done = subprocess.run([python, "-c", SERVE, library, data], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache/onnx-rewrite"
+
+
+@pytest.fixture(scope="module")
+def library(relax, tmp_path_factory):
+    path = tmp_path_factory.mktemp("library") / "m.so"
+    rewrite(embedder(), external_data="always").compile(path, tvm_python=relax.python)
+    return path
+
+
+@pytest.fixture(scope="module")
+def session(library):
+    return InferenceSession(library, threads=2)
+
+
+@pytest.fixture
+def own(library, tmp_path):
+    """A copy to damage."""
+    return Path(shutil.copytree(library.parent, tmp_path / "own"), library.name)
+
+
+def test_relax_is_served_by_threads_without_the_compiler(relax, library):
+    assert_served(relax.python, library)
+
+
+@pytest.mark.parametrize("dims", [{}, {"n": 2, "s": 5}], ids=["vm", "graph"])
+def test_relay_is_served_by_threads_without_the_compiler(relay, tmp_path, dims):
+    result = rewrite(embedder(), dims=dims, external_data="always")
+    assert result.compile(tmp_path / "m.so", tvm_python=relay.python).verified
+    assert_served(relay.python, tmp_path / "m.so")
+
+
+def test_it_describes_the_model_as_onnxruntime_does(session):
+    peer = peer_of(embedder())
+    for side in "get_inputs", "get_outputs":
+        ours, theirs = ([(p.name, p.type) for p in getattr(s, side)()] for s in (session, peer))
+        assert ours == theirs
+    assert [port.shape for port in session.get_inputs()] == [p.shape for p in peer.get_inputs()]
+    for name, value in vars(session.get_modelmeta()).items():
+        assert value == getattr(peer.get_modelmeta(), name)
+    assert session.get_providers() == ["CPUExecutionProvider"]
+
+
+def test_it_takes_what_onnxruntime_takes(session):
+    feeds = request(7)
+    assert_right(session, feeds | {"ids": feeds["ids"].tolist()})
+    assert_right(session, feeds | {"ids": feeds["ids"][::-1, ::2]})
+    assert_right(session, request(3, batch=0))
+    kept, y = session.run(["kept", "y"], feeds)
+    assert kept.tolist() == [True, False] and y.flags.owndata and y.flags.writeable
+    assert len(session.run([], feeds)) == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "change", "message"),
+    [
+        (None, {"ids": None}, "required inputs are missing: 'ids'"),
+        (None, {"idz\x1b": [1]}, "no input 'idz '; it has 'ids', 'keep'"),
+        (None, {"ids": np.ones((1, 2), "f")}, "'ids' has the dtype float32, but .* takes int64"),
+        (None, {"ids": np.ones(2, "int64")}, r"'ids' has the shape \[2\], but .* \[n, s\]"),
+        (None, {"keep": np.ones(3, bool)}, r"'keep' has the shape \[3\], but .* takes \[2\]"),
+        (None, {"ids": [[1], [2, 3]]}, "'ids' is not an array"),
+        (None, {"ids": "text"}, "'ids' has the dtype str"),
+        (["z"], {}, "no output 'z'; it has 'y', 'kept'"),
+        ("y", {}, r"a list, such as \['y'\]"),
+    ],
+)  # fmt: skip
+def test_a_bad_request_is_refused_and_the_next_is_right(session, names, change, message):
+    feeds = {name: given for name, given in (request() | change).items() if given is not None}
+    with pytest.raises(ValueError, match=message) as raised:
+        session.run(names, feeds)
+    assert isinstance(raised.value, UsageError)
+    assert_right(session, request())
+
+
+def test_threads_get_their_own_answers(session):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda length: assert_right(session, request(length)), range(1, 80)))
+
+
+def test_a_fork_goes_on_serving(relax, library):
+    script = """
+import os, signal, sys, numpy as np
+from onnx_rewrite import InferenceSession
+session = InferenceSession(sys.argv[1], threads=3)
+feeds = {"ids": np.arange(900).reshape(9, 100) % 100, "keep": [True, True]}
+want = session.run(None, feeds)[0]
+if not os.fork():
+    signal.alarm(30)
+    is_right = (session.run(None, feeds)[0] == want).all()
+    del session
+    os._exit(0 if is_right else 1)
+sys.exit(bool(os.wait()[1]))
+"""
+    subprocess.run([relax.python, "-c", script, library], check=True)
+
+
+def test_memory_stays_flat_over_many_sizes(session):
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    session.run(None, request(4000))
+    before = resident()
+    for length in range(3800, 4000):
+        session.run(None, request(length))
+    assert resident() - before < 60 << 20  # a buffer of each size would be 1,100 MiB
+
+
+def test_a_library_of_an_earlier_release_opens(own, cache):
+    """It had no runtime beside it, fewer keys, and weights at any offset."""
+    manifest, weights = Path(f"{own}.json"), Path(f"{own}.weights.npz")
+    about = json.loads(manifest.read_text())
+    manifest.write_text(
+        json.dumps({k: v for k, v in about.items() if k not in ("model", "runtime_sha256")})
+    )
+    np.savez(weights, *list(np.load(weights).values()))
+    Path(f"{own}.runtime.so").unlink()
+    session = InferenceSession(own)
+    assert_right(session, request())
+    assert session.get_modelmeta().custom_metadata_map == {} and len(list(cache.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [("", "cut short"), (".json", "not a library's manifest"), (".weights.npz", "is damaged")],
+)
+def test_a_file_that_is_cut_short_or_missing_is_named(own, ending, message):
+    path = Path(f"{own}{ending}")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(TVMError, match=f"{path.name}.*{message}"):
+        InferenceSession(own)
+    path.unlink()
+    with pytest.raises(TVMError, match=f"cannot read .*{path.name}: No such file"):
+        InferenceSession(own)
+
+
+def test_a_library_that_is_built_again_is_loaded_again(relax, own):
+    first = InferenceSession(own)
+    rewrite(embedder(1), external_data="always").compile(own, tvm_python=relax.python)
+    assert_right(InferenceSession(own), request(), embedder(1))
+    assert_right(first, request())
+
+
+def test_bad_arguments(library, tmp_path):
+    with pytest.raises(UsageError, match="compiled already, so it takes no dims"):
+        InferenceSession(library, dims={"n": 1})
+    with pytest.raises(UsageError, match="threads is a whole number"):
+        InferenceSession(library, threads=-1)
+    with pytest.raises(UsageError, match="did you mean 'dims'"):
+        InferenceSession(embedder().SerializeToString(), dim={"n": 1})
+    with pytest.raises(ModelError, match="there is no file"):
+        InferenceSession(tmp_path / "none.onnx")
+    with pytest.raises(TVMError, match="is not a bundle"):
+        InferenceSession(tmp_path)
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.copy(InferenceSession(library))
+
+
+def test_a_model_is_compiled_once_for_its_contents(relax, tmp_path, cache, capfd):
+    def save(seed):
+        (data := tmp_path / "m.data").unlink(missing_ok=True)
+        onnx.save(embedder(seed), path, save_as_external_data=True, location=data.name)
+
+    def compiles(seed):
+        assert_right(InferenceSession(path, dims={"n": 2}), request(), embedder(seed))
+        return "compiling m.onnx" in capfd.readouterr().err
+
+    path = tmp_path / "m.onnx"
+    save(0)
+    script = "import sys, onnx_rewrite; onnx_rewrite.InferenceSession(sys.argv[1], dims={'n': 2})"
+    line = [sys.executable, "-c", script, path]
+    both = [subprocess.Popen(line, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    assert sorted("compiling m.onnx" in each.communicate()[1] for each in both) == [False, True]
+    assert [each.returncode for each in both] == [0, 0] and not compiles(0)
+
+    with next(cache.glob("*/*/*.npz")).open("r+b") as weights:
+        weights.seek(5000)
+        weights.write(b"damage")
+    assert compiles(0)
+    save(1)  # the same graph, with other data
+    assert compiles(1)
+    save(0)
+    assert not compiles(0)
+
+    (cache / "notes.txt").write_text("not ours")
+    listed = command("cache").stdout
+    assert listed.count(f'{path}  {{"dims": {{"n": 2}}}}') == 2 and "2 entries" in listed
+    assert "Removed 2 entries" in command("cache", "clear").stdout
+    assert [each.name for each in cache.iterdir()] == ["notes.txt"]
+
+
+@pytest.fixture(scope="module")
+def decoder(relax, tmp_path_factory):
+    model, path = parse(DECODER), tmp_path_factory.mktemp("decoder") / "m.so"
+    names = {"past": "past_key_values.0", "joined": "present.0"}
+    for listed in (
+        *(node.input for node in model.graph.node),
+        *(n.output for n in model.graph.node),
+    ):
+        listed[:] = [names.get(name, name) for name in listed]
+    for port in (*model.graph.input, *model.graph.output):
+        port.name = names.get(port.name, port.name)
+    rewrite(model).compile(path, tvm_python=relax.python)
+    return InferenceSession(path)
+
+
+def test_streams_keep_their_own_state_through_an_error(decoder):
+    carry = {"past_key_values.0": "present.0", "total": "sums"}
+    one, other, x = decoder.stream(carry), decoder.stream(carry), np.ones((3, 2, 2), "float32")
+    for step in 1, 2, 3:
+        y, cache, sums = one.run(None, {"x": x})
+        assert cache.shape == (3, 2 * step, 2) and (y == 2 * step).all() and (sums == y).all()
+        cache[:] = 99  # the caller's own
+        assert (other.run(["y"], {"x": x[:, :1] * 5})[0] == 5 * step).all()
+        with pytest.raises(ValueError):
+            one.run(None, {"x": x[:2]})
+    assert (one.run(["sums"], {"x": x, "total": np.full((3, 2), 50, "f")})[0] == 52).all()
+    assert (one.run(["sums"], {"x": x})[0] == 54).all()
+
+
+def test_a_stream_carries_the_caches_by_default(decoder, session):
+    stream, feeds = decoder.stream(), {"x": np.ones((1, 1, 2), "f"), "total": np.zeros((1, 2), "f")}
+    assert [stream.run(["y"], feeds)[0][0, 0] for _ in range(3)] == [1, 2, 3]
+    with pytest.raises(ValueError, match="missing: 'total'"):
+        stream.run(None, {"x": feeds["x"]})
+    with pytest.raises(ValueError, match="name what the stream carries"):
+        session.stream()
+    with pytest.raises(ValueError, match=r"'present\.0' cannot feed the input 'total'"):
+        decoder.stream({"total": "present.0"})

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from onnx_rewrite.engine import vocabulary
 from onnx_rewrite.engine.vocabulary import Functions, node_of
 from onnx_rewrite.graph import flow
-from onnx_rewrite.graph.emptiness import may_be_negative
+from onnx_rewrite.graph.emptiness import may_be_empty, may_be_negative
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.targets import arithmetic, corners, empty_parts
 from onnx_rewrite.targets.relax import copies, dlight, quotients
@@ -41,6 +41,7 @@ _OF_FACTS: Functions = {
     "provably_equal": lambda y: not quotients.clashes(node_of(y)),
     "unsound_rewrites": lambda y: list(simplifier.unsound_rewrites(node_of(y)).values()),
     "has_plain_dims": has_plain_dims,
+    "may_be_empty": may_be_empty,
     "may_be_negative": may_be_negative,
     "crosses_bounds": lambda y: empty_parts.crosses_bounds(node_of(y)),
     "stretched_to_nothing": lambda y: empty_parts.stretched_to_nothing(node_of(y)),

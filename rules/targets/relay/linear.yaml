@@ -23,6 +23,13 @@ defects:
     example: >-
       (float[n,3,2] x) => (y) <int64[1] a = {3}, int64[1] b = {9223372036854775807}, float[2,2] w = {1, 2, 3, 4}> {
       part = Slice(x, a, b) y = MatMul(part, w) }
+  matmul-of-empty-matrices:
+    ops: MatMul
+    reason: the VM fails to flatten several batch axes where the matrices turn out to be empty
+    when: rank(y) > 3 and any(may_be_empty(d) for d in shape(A)[-2:] + shape(B)[-2:])
+    example: >-
+      (float[2,3,n,2] x) => (y) <int64[1] a = {3}, int64[1] b = {9223372036854775807}, int64[1] rows = {2}> {
+      part = Slice(x, a, b, rows) t = Transpose<perm = [0, 1, 3, 2]>(part) y = MatMul(t, part) }
   matmul-batch-by-matrix:
     ops: MatMul
     reason: >-

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
+import operator
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims, dtypes, flow
@@ -40,23 +41,25 @@ def stretch_before_selecting(b: Site, node: Node) -> list[Value] | None:
     bring the operands to their full size."""
     if not any(defect.id == "where-to-empty" for defect in b.defects(node)):
         return None
-    narrow, inputs = stretched_to_nothing(node), node.operands
-    nevers = list(_falses(b, node, next((v for v in inputs if v not in narrow), None)))
-    for index, value in enumerate(inputs):
-        for never in nevers if value in narrow else ():
-            is_bool, part = value.dtype == "bool", inputs[index]
-            inputs[index] = part | never if is_bool else part - b.cast(never, value.dtype)
-    return b.remake(node, *inputs)
+    whole = next((v for v in node.operands if v not in stretched_to_nothing(node)), None)
+    if whole is None or flow.from_dims(node.x):  # such a choice has to stay one of dims
+        return _stretched(b, node, _falses(b, node))
+    return _stretched(b, node, b.Xor(whole, whole) if whole.dtype == "bool" else whole < whole)
 
 
-def _falses(b: Site, node: Node, whole: Value | None) -> Iterator[Value]:
-    """Tensors of false that have all the dynamic dims of the result between them."""
-    if whole is not None and not flow.from_dims(node.x):  # such a choice has to stay one of dims
-        yield b.Xor(whole, whole) if whole.dtype == "bool" else whole < whole
-        return
-    for back in stretched_axes(node):
-        ramp = b.ramp(node.y.dims[~back])
-        yield (b.Unsqueeze(ramp, list(range(1, back + 1))) if back else ramp) < 0
+def _falses(b: Site, node: Node) -> Value:
+    """With each dim of the result that may be 0."""
+    ramps = {back: b.ramp(node.y.dims[~back]) < 0 for back in stretched_axes(node)}
+    columns = (b.Unsqueeze(v, list(range(1, back + 1))) if back else v for back, v in ramps.items())
+    return functools.reduce(operator.or_, columns)
+
+
+def _stretched(b: Site, node: Node, falses: Value) -> list[Value]:
+    def stretched(x: Value) -> Value:
+        return x | falses if x.dtype == "bool" else x - b.cast(falses, x.dtype)
+
+    narrow = stretched_to_nothing(node)
+    return b.remake(node, *(stretched(x) if x in narrow else x for x in node.operands))
 
 
 @node_pass(
@@ -69,13 +72,7 @@ def stretch_before_multiplying(b: Site, node: Node) -> list[Value] | None:
     """Relay's MatMul stretches a batch of 0 to 1, like its Where."""
     if not any(defect.id == "matmul-to-empty" for defect in b.defects(node)):
         return None
-    narrow, inputs = stretched_to_nothing(node), node.operands
-    for never in _falses(b, node, None):
-        zeros = b.cast(never, node.x.dtype)
-        inputs = [
-            v - zeros if old in narrow else v for old, v in zip(node.operands, inputs, strict=True)
-        ]
-    return b.remake(node, *inputs)
+    return _stretched(b, node, _falses(b, node))
 
 
 @node_pass(

@@ -82,14 +82,18 @@ def empty_sums(node: Node) -> list[Dim]:
 def is_chosen_by_dims(y: Value) -> bool:
     """Whether it goes only to a Where that takes it or not by a test of dims. Legalising may have
     put casts, reshapes and barriers between the two."""
-    while y.used_once and (reader := next(iter(y.uses))).kind != "Where":
-        keeps_all = reader.y.shape is not None and dims.product(reader.y.dims) == dims.product(
-            y.dims
-        )
-        if reader.kind not in _KEEPING or not keeps_all:
+    while (reader := _only_reader(y)) and reader.kind != "Where":
+        size = None if reader.y.shape is None else dims.product(reader.y.dims)
+        if reader.kind not in _KEEPING or size != dims.product(y.dims):
             return False
         y = reader.y
-    return y.used_once and reader.optional(1) is y and flow.from_dims(reader.x)
+    return reader is not None and reader.optional(1) is y and flow.from_dims(reader.x)
+
+
+def _only_reader(y: Value) -> Node | None:
+    """Of its elements."""
+    readers = [node for node in y.uses if node.kind != "Shape"]
+    return readers[0] if len(readers) == 1 and not y.is_output else None
 
 
 def refuses_sizes(branch: Graph) -> bool:

@@ -8,10 +8,10 @@ from onnx_rewrite.passes.select import levels
 
 # No small change of an operand changes their result by much.
 _COMPUTING = """
-    Abs Add AveragePool BatchNormalization Clip Conv ConvTranspose Cos Div Elu Erf Exp Gelu Gemm
-    GlobalAveragePool HardSigmoid HardSwish LayerNormalization LeakyRelu Log LogSoftmax MatMul Max
-    Min Mish Mul Neg PRelu Pow RMSNormalization Reciprocal ReduceMean ReduceSum Relu Resize Sigmoid
-    Sin Softmax Softplus Sqrt Sub Sum Tanh com.microsoft.MatMulNBits
+    Abs Add Attention AveragePool BatchNormalization Clip Conv ConvTranspose Cos Div Elu Erf Exp
+    Gelu Gemm GlobalAveragePool HardSigmoid HardSwish LayerNormalization LeakyRelu Log LogSoftmax
+    MatMul Max Min Mish Mul Neg PRelu Pow RMSNormalization Reciprocal ReduceMean ReduceSum
+    Relu Resize Sigmoid Sin Softmax Softplus Sqrt Sub Sum Tanh com.microsoft.MatMulNBits
 """
 _MOVING = """
     Concat DepthToSpace Expand Flatten Gather GlobalMaxPool MaxPool Pad ReduceMax Reshape Slice

@@ -26,7 +26,7 @@ rules:
   - name: fuse-attention
     doc: >
       softmax(q k' * scale + mask) v is an Attention. Neither of TVM's importers has that op, so this
-      is for `--target onnx`, and for a target file that declares it.
+      is for the fast pipeline, for `--target onnx`, and for a target file that declares it.
     stage: fuse
     match: >
       MatMul(p := weights(logits := (raw := scores(q, keys, scale))

@@ -11,6 +11,10 @@ without_defects:
   - nan-dropped finite-start finite-start-of-stack
 
 ops:
+  Attention:
+    dtypes: float32
+    attrs: is_causal scale
+    dynamic: true
   ConvInteger:
     attrs: auto_pad dilations group kernel_shape pads strides
     dynamic: static(x, 1)
@@ -30,6 +34,23 @@ defects:
     reason: TVM turns NaN into a number
     when: shows_nan(y, [x])
     example: (float[16] x) => (y) { r = Sqrt(x) y = Elu(r) }
+  attention-operands:
+    ops: Attention
+    reason: our kernel takes heads of a fixed size that are split already, and no cache
+    unless: >-
+      rank(x) == 4 and all(operand(y, i) is None for i in [4, 5, 6]) and dtype(V) == 'float32'
+      and all(static(each, 1, 3) and dim(each, 3) <= 512 for each in [Q, K, V])
+      and dim(Q, 0) == dim(K, 0) and shape(K)[:3] == shape(V)[:3] and dim(Q, 3) == dim(K, 3)
+      and dim(Q, 1) % dim(K, 1) == 0
+    example: >-
+      opset 23 (float[1,2,4] x) => (y) { y = Attention<q_num_heads = 2, kv_num_heads = 2>(x, x, x) }
+  attention-mask:
+    ops: Attention
+    reason: our kernel takes a mask of float32 or bool that covers the keys
+    unless: >-
+      attn_mask is None or rank(x) == 4 and dtype(attn_mask) in ['bool', 'float32'] and rank(attn_mask) >= 1
+      and dim(attn_mask, -1) == dim(K, 2) and aligned(shape(attn_mask)[:-1], shape(Q)[:3])
+    example: opset 24 (float[1,2,3,4] x, float[3,2] m) => (y) { y = Attention(x, x, x, m) }
   integer-filters:
     ops: ConvInteger
     reason: our kernel takes constant filters of one to three axes, and explicit padding

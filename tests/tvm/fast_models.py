@@ -74,6 +74,11 @@ CASES = {
         {"scale": np.float32(0.3)},
         {"n": 2, "s": 23, "t": 45},
     ),
+    "unfused_attention": Case(
+        {"q": ["n", 3, "s", 20], "k": ["n", 3, 20, "t"], "v": ["n", 3, "t", 20]},
+        "a = MatMul(q, k)  b = Tanh(a)  c = Softmax(b)  y0 = MatMul(c, v)",
+        sizes={"n": 2, "s": 23, "t": 45},
+    ),
     "decoding": Case(
         {"q": [1, 3, 1, 20], "new": [1, 3, 1, 20], "past": [1, 3, "t", 20]},
         """y0 = Concat<axis = 2>(past, new)  k = Transpose<perm = [0, 1, 3, 2]>(y0)

@@ -10,8 +10,8 @@ from onnx import helper, numpy_helper
 class Layers:
     """Many small layers side by side in one model, so that they share a build."""
 
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, seed, opset=21):
+        self.opset, self.rng = opset, np.random.default_rng(seed)
         self.nodes, self.weights, self.inputs, self.outputs, self.feeds = [], [], [], [], {}
         self._names = (f"v{i}" for i in itertools.count())
 
@@ -24,8 +24,10 @@ class Layers:
         return np.asarray((levels + info.min).clip(info.min, info.max)).astype(dtype)
 
     def input(self, array, dynamic=()):
+        """`dynamic` has axes, or the name of each."""
         name = next(self._names)
-        dims = [f"{name}_{i}" if i in dynamic else n for i, n in enumerate(array.shape)]
+        symbols = dynamic if isinstance(dynamic, dict) else {i: f"{name}_{i}" for i in dynamic}
+        dims = [symbols.get(i) or n for i, n in enumerate(array.shape)]
         code = helper.np_dtype_to_tensor_dtype(array.dtype)
         self.inputs.append(helper.make_tensor_value_info(name, code, dims))
         self.feeds[name] = array
@@ -47,7 +49,7 @@ class Layers:
 
     def model(self):
         graph = helper.make_graph(self.nodes, "layers", self.inputs, self.outputs, self.weights)
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, ir_version=10, opset_imports=opsets)
 
     def window(self, groups, depth, filters):

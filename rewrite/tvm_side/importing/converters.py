@@ -12,7 +12,15 @@ from tvm import relax
 
 from ..dims import dims_of, dtype_of, has_known_dims, is_one, product
 from .importer import Converter, Node
-from .kernel_ops import BlockMatMul, BlockTake, ByteTable, Extreme, IntegerConv, IntegerMatMul
+from .kernel_ops import (
+    Attend,
+    BlockMatMul,
+    BlockTake,
+    ByteTable,
+    Extreme,
+    IntegerConv,
+    IntegerMatMul,
+)
 
 _ACCURACY_OF_INT8 = 4
 
@@ -87,6 +95,14 @@ def _gather(node: Node) -> Any:
     if dtype_of(x := cast.args[0]) != "uint8" or not has_known_dims(x.ty):
         return None
     return ByteTable(x, table).call(dims_of(x), dtype_of(table))
+
+
+def _attention(node: Node) -> Any:
+    q, k, v = (_with_dims(node, each) for each in node.inputs[:3])
+    mask = None if node.optional(3) is None else _with_dims(node, node.inputs[3])
+    scale = relax.const(node.attrs.get("scale", int(dims_of(q)[3]) ** -0.5), "float32")
+    op = Attend(q, k, v, mask, scale, node.attrs.get("is_causal", 0))
+    return op.call([*dims_of(q)[:3], dims_of(v)[3]], "float32")
 
 
 def _extreme(node: Node, is_max: bool) -> Any:
@@ -181,6 +197,7 @@ BY_DEVICE: dict[str, dict[str, Converter]] = {
         "MatMulInteger": _matmul_integer,
         "ConvInteger": _conv_integer,
         "Gather": _gather,
+        "Attention": _attention,
         "GatherBlockQuantized": _gather_block_quantized,
     },
     "cuda": {**_ANYWHERE, **_activations(_clamp_by_choice)},

@@ -109,3 +109,15 @@ class Extreme(KernelOp):
     axes: int  # a bit for each
     keeps_dims: int
     is_max: int
+
+
+@dataclass(frozen=True)
+class Attend(KernelOp):
+    """ONNX's Attention of four axes, with no cache."""
+
+    queries: relax.Expr
+    keys: relax.Expr
+    values: relax.Expr
+    mask: relax.Expr | None
+    scale: relax.Expr
+    is_causal: int

@@ -5,14 +5,15 @@ The vectors are LLVM's, so such a kernel is right on a CPU whose own are narrowe
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import tvm
 from tvm import relax, tirx
 
-from ...dims import Dim, dims_of, dtype_of, is_one, is_static, plain, product, ravel
+from ...dims import Dim, dims_of, dtype_of, is_one, is_static, plain, product, ravel, unravel
 from ..fusing import OPAQUE
 from ..stages import IS_SCHEDULED
 from .lowering.statements import sequence
@@ -45,6 +46,10 @@ def across_lanes(how: str, x: Any) -> Any:
     return tirx.call_llvm_pure_intrin(dtype, f"llvm.vector.reduce.{how}", x)
 
 
+def some_lanes(vectors: Sequence[Any], places: Iterable[int]) -> Any:
+    return tirx.Shuffle(list(vectors), [tirx.const(place, "int32") for place in places])
+
+
 class Array:
     """A tensor of a kernel, whose vectors lie along its last axis."""
 
@@ -60,6 +65,19 @@ class Array:
 
     def store(self, value: Any, *at: Dim) -> None:
         self._code.add(tirx.BufferStore(self.flat, value, self._place(at, lanes_of(value))))
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A number or a vector, which LLVM keeps in a register."""
+
+    array: Array
+
+    def get(self) -> Any:
+        return self.array.load(0, lanes=self.array.dims[0])
+
+    def set(self, value: Any) -> None:
+        self.array.store(value, 0)
 
 
 class Code:
@@ -79,15 +97,26 @@ class Code:
         self.add(wrap(body))
 
     @contextmanager
-    def loop(self, count: Dim, in_threads: bool = False) -> Iterator[Any]:
+    def loop(
+        self, count: Dim, in_threads: bool = False, kind: int = tirx.ForKind.SERIAL
+    ) -> Iterator[Any]:
         var = tirx.Var("i", "int64")
-        kind = tirx.ForKind.PARALLEL if in_threads and not is_one(count) else tirx.ForKind.SERIAL
+        kind = (
+            tirx.ForKind.SERIAL if is_one(count) else tirx.ForKind.PARALLEL if in_threads else kind
+        )
         with self._scope(lambda body: tirx.For(var, index(0), index(count), kind, body)):
             yield var
 
     @contextmanager
     def when(self, test: Any) -> Iterator[None]:
-        with self._scope(lambda body: tirx.IfThenElse(test, body, None)):
+        """A test that is known already leaves the statements in, or out."""
+
+        def wrap(body: tirx.Stmt) -> tirx.Stmt:
+            if isinstance(test, bool):
+                return body if test else tirx.Evaluate(0)
+            return tirx.IfThenElse(test, body, None)
+
+        with self._scope(wrap):
             yield
 
     def array(self, dtype: str, *dims: Dim) -> Array:
@@ -96,11 +125,47 @@ class Code:
         self.add(tirx.AllocBuffer(flat))
         return Array(self, flat, dims)
 
+    def variable(self, first: Any) -> Variable:
+        made = Variable(self.array(str(first.ty.dtype).partition("x")[0], lanes_of(first)))
+        made.set(first)
+        return made
+
     def value(self, x: Any) -> Any:
         """Computed here and once, out of the sight of TVM's simplifier."""
-        held = self.array(str(x.ty.dtype).partition("x")[0], lanes_of(x))
-        held.store(x, 0)
-        return held.load(0, lanes=lanes_of(x))
+        return self.variable(x).get()
+
+    def unravelled(self, flat: Any, dims: Sequence[Dim]) -> list[Any]:
+        return [self.value(place) for place in unravel(flat, dims)]
+
+    def by_lane(self, function: Callable[[Any], Any], x: Any) -> Any:
+        """A function of one number, on each of a vector."""
+        held = self.variable(x)
+        with self.loop(lanes_of(x), kind=tirx.ForKind.VECTORIZED) as lane:
+            held.array.store(function(held.array.load(lane)), lane)
+        return held.get()
+
+    def folded(self, combine: Callable[[Any, Any], Any], x: Any) -> Any:
+        """The lanes of a vector combined in halves. LLVM would add floats one after the other."""
+        x, lanes = self.value(x), lanes_of(x)
+        if lanes == 1:
+            return x
+        half = lanes // 2
+        pairs = self.folded(
+            combine, combine(*(some_lanes([x], range(n, n + half)) for n in (0, half)))
+        )
+        return combine(pairs, some_lanes([x], [lanes - 1])) if lanes % 2 else pairs
+
+    def transposed(self, rows: Sequence[Any]) -> list[Any]:
+        """Of a square of vectors, whose side is a power of two."""
+        side, rows = len(rows), [self.value(row) for row in rows]
+        half = side // 2
+        for _ in range(side.bit_length() - 1):
+            rows = [
+                self.value(some_lanes(pair, [n for i in part for n in (i, side + i)]))
+                for pair in zip(rows[:half], rows[half:], strict=True)
+                for part in (range(half), range(half, side))
+            ]
+        return rows
 
     def body(self) -> tirx.Stmt:
         return sequence(self._scopes[0])

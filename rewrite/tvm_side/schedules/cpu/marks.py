@@ -19,6 +19,8 @@ WINDOW_TILE = "window_tile"  # pixels and channels of a depthwise convolution th
 UNPACKED_WEIGHTS = "unpacked_weights"  # the codes in a word, and the words under one scale
 DOT_PRODUCT = "dot_product"  # the microkernel whose intrinsic sums it; also on its vector loop
 WEIGHT_REGISTERS = "weight_registers"  # that a step of a product takes for each vector, if not one
+SKIPS_TAPS = "skips_taps"  # its term is a Select with 0 for padding; also on the channels' loop
+FOR_ONE_ROW = "for_one_row"  # a product of a dynamic count of rows, in its version for just one
 NOT_INLINED = "not_inlined"
 
 # Annotations of loops.
@@ -26,7 +28,8 @@ PARTIAL_SUMS = "partial_sums"  # a reduction loop: its lanes, and how many vecto
 WINDOW_ROW = "window_row"  # a loop whose step adds nothing where its row is padding
 ROW_TILES = "row_tiles"  # the loop over the tiles that share a panel of weights
 PANEL_STEPS = "panel_steps"  # the loop down a panel, inside that
-TILE_SUMS = "tile_sums"  # the outermost loop of a tile's sum, where the count of rows is dynamic
+IS_STREAMED = "is_streamed"  # the same loop, where no other tile reads the panel
+TILE_SUMS = "tile_sums"  # the outermost loop of a tile's sum, of dynamic rows: 1 if there is one
 TILE_ROWS = "tile_rows"  # the loop over its rows, inside that
 
 # The name of a function that gives its operand back. A call marks a value that gets a temporary.

@@ -14,5 +14,6 @@ def vector_op(name: str, lower: Callable[[tvm.ir.Call], Any]) -> Callable[..., A
     op = f"onnx_rewrite.{name}"
     tvm.ir.register_op_attr(op, "TVectorizable", True)
     tvm.ir.register_op_attr(op, "TCallEffectKind", tirx.CallEffectKind.Pure.value)
+    tvm.ir.register_op_attr(op, "TScriptPrinterName", name)
     tirx.register_intrin_lowering(op, target="default", f=lower)
     return lambda dtype, *operands: tirx.call_intrin(dtype, op, *operands)

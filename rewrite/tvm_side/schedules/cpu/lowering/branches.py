@@ -6,14 +6,15 @@ sum out of the registers.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import tvm
 from tvm import tirx
 
-from ....dims import is_static
+from ....dims import is_static, product, ravel
 from ...stages import find, substitute, uses
-from ..marks import WINDOW_ROW
+from ..marks import ROW_TILES, SKIPS_TAPS, WINDOW_ROW
 from .statements import (
     ORDERINGS,
     all_of,
@@ -26,8 +27,10 @@ from .statements import (
     largest,
     linear,
     loop_like,
+    parts_of,
     reads_memory,
     rewrite,
+    sequence,
 )
 
 _SCALAR_ONLY = ("sinh", "cosh")  # TVM vectorises these, and then cannot lower them
@@ -59,6 +62,64 @@ def skip_padding(loop: tirx.For) -> tirx.Stmt:
     if of_pixel:
         body = tirx.IfThenElse(all_of(in_the_clear), assume(body, of_pixel), body)
     return loop_like(loop, guarded(of_row, body))
+
+
+def skip_tap(steps: tirx.For) -> tirx.Stmt:
+    """A tile leaves out a tap at which all of its rows are padding."""
+    if SKIPS_TAPS not in steps.annotations or not (choices := find(steps.body, tirx.Select)):
+        return steps
+    tests = [choices[-1].condition]
+    for loop in find(steps.body, tirx.For):
+        if uses(tests[0], loop.loop_var):
+            each = range(int(loop.extent))
+            tests = [substitute(test, {loop.loop_var: i}) for test in tests for i in each]
+    body = rewrite(steps.body, tirx.Select, lambda choice: choice.true_value)
+    return guarded([functools.reduce(tirx.Or, tests)], _in_registers(loop_like(steps, body)))
+
+
+def _in_registers(steps: tirx.For) -> tirx.Stmt:
+    """LLVM spills sums that live on around a test. So the loop has its own, added at its end."""
+    store = find(steps.body, tirx.BufferStore)[-1]
+    loops = [
+        x
+        for x in find(steps.body, tirx.For)
+        if uses(store.indices[-1] + store.indices[-2], x.loop_var)
+    ]
+    sizes = [int(loop.extent) for loop in reversed(loops)]
+    copy = tirx.decl_buffer([product(sizes)], str(store.buffer.dtype), "sums", layout=None)
+    place = [ravel([loop.loop_var for loop in reversed(loops)], sizes)]
+
+    def each(statement: tirx.Stmt) -> tirx.Stmt:
+        for loop in loops:
+            statement = tirx.For(loop.loop_var, loop.min, loop.extent, loop.kind, statement)
+        return statement
+
+    def load(x: tvm.ir.TensorLoad) -> Any:
+        return tirx.BufferLoad(copy, place) if x.source.same_as(store.buffer) else x
+
+    total = tirx.BufferLoad(store.buffer, store.indices) + tirx.BufferLoad(copy, place)
+    summing = rewrite(steps, tvm.ir.TensorLoad, load)
+    summing = rewrite(summing, tirx.BufferStore, lambda x: tirx.BufferStore(copy, x.value, place))
+    return sequence(
+        [
+            tirx.AllocBuffer(copy),
+            each(tirx.BufferStore(copy, tirx.const(0, str(copy.dtype)), place)),
+            summing,
+            each(tirx.BufferStore(store.buffer, total, store.indices)),
+        ]
+    )
+
+
+def stop_at_last_tile(tiles: tirx.For) -> tirx.Stmt:
+    """A block of tiles has a fixed size, however few rows there turn out to be."""
+    guards = (x for x in parts_of(tiles.body) if is_guard(x))
+    if ROW_TILES not in tiles.annotations or (guard := next(guards, None)) is None:
+        return tiles
+    for test in conjuncts(guard.condition):
+        found = linear(over, [tiles.loop_var]) if (over := excess(test)) is not None else None
+        if found is not None and found[0] == [1]:
+            return loop_like(tiles, tiles.body, tirx.min(tiles.extent, 0 - found[1]))
+    return tiles
 
 
 def keep_vector_whole(loop: tirx.For) -> tirx.Stmt:

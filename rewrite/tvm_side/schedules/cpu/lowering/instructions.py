@@ -10,10 +10,11 @@ from tvm import tirx
 from ....dims import ceil_div, is_static
 from ... import approximations
 from ...stages import find, substitute, uses
-from ..marks import PANEL_STEPS, ROW_TILES
+from ..marks import IS_STREAMED, PANEL_STEPS, ROW_TILES
 from .statements import loop_like, rewrite, sequence
 
 _CACHE_LINE = 64
+_PAGE = 4096
 
 
 def approximate(call: tvm.ir.Call) -> Any:
@@ -52,13 +53,38 @@ def prefetch_next_panel(tiles: tirx.For) -> tirx.Stmt:
         start = tiles.loop_var * (depth * share) + step * share
         reach = int(steps.annotations[PANEL_STEPS]) * share
         places = [[panel + 1, 0, start + offset] for offset in range(0, reach, line)]
-        fetches = [_prefetch(tirx.BufferLoad(panels, place)) for place in places]
+        fetches = [prefetch(tirx.BufferLoad(panels, place)) for place in places]
         return loop_like(steps, sequence([*fetches, steps.body]))
 
     return loop_like(tiles, rewrite(tiles.body, tirx.For, with_prefetch))
 
 
-def _prefetch(element: Any) -> tirx.Stmt:
+def prefetch_ahead(steps: tirx.For) -> tirx.Stmt:
+    """One row reads each weight once, and waits for memory unless it asks a page ahead."""
+    if IS_STREAMED not in steps.annotations:
+        return steps
+    first = {each.loop_var: 0 for each in find(steps.body, tirx.For)}
+    loads = [x for x in find(steps.body, tvm.ir.TensorLoad) if _reads_panel(x, steps.loop_var)]
+    fetches = []
+    for load in {load.source: load for load in reversed(loads)}.values():
+        panel, step, _ = (substitute(index, first) for index in load.indices)
+        following = substitute(step, {steps.loop_var: steps.loop_var + 1})
+        rows = tvm.sym.Analyzer().simplify(following - step)
+        size = tvm.DataType(str(load.source.dtype)).itemsize
+        reach = int(load.source.shape[2]) * size * (int(rows) if is_static(rows) else 1)
+        places = ((_PAGE + offset) // size for offset in range(0, reach, _CACHE_LINE))
+        fetches += [prefetch(tirx.BufferLoad(load.source, [panel, step, at])) for at in places]
+    return loop_like(steps, sequence([*fetches, steps.body]))
+
+
+def _reads_panel(load: tvm.ir.TensorLoad, step: tirx.Var) -> bool:
+    shape = load.source.shape
+    return (
+        len(shape) == 3 and is_static(*shape) and int(shape[0]) > 1 and uses(load.indices[1], step)
+    )
+
+
+def prefetch(element: Any) -> tirx.Stmt:
     """To read, into the second-level cache. An address past the end does no harm."""
     address = tirx.address_of(element)
     return tirx.Evaluate(tirx.call_intrin("void", "tirx.prefetch", address, 0, 2, 1))

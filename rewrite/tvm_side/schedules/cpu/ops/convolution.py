@@ -13,6 +13,7 @@ from ..products import formats, readers
 from ..products.product import multiply
 from ..products.readers import Window
 from ..views import Graph, View, channels_last
+from .winograd import winograd
 
 
 def is_supported(call: relax.Call) -> bool:
@@ -36,7 +37,9 @@ def convolution(graph: Graph, call: relax.Call) -> View | None:
     else:
         name = call.op.name.rpartition(".")[2]
         weight = graph.tensor(graph.weight(call.args[1]))
-        result = dense(graph, name, x, weight, Window.of(call), pixels, groups)
+        result = winograd(graph, x, weight, Window.of(call), pixels) if groups == 1 else None
+        if result is None:
+            result = dense(graph, name, x, weight, Window.of(call), pixels, groups)
     return View(result, dims, order)
 
 

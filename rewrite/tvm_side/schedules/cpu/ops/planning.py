@@ -16,6 +16,7 @@ from ..constants import Constants
 from ..processor import Processor
 from ..views import Graph, View
 from . import embeddings, imported, layout, levels, norms, quantised
+from .attention import attention
 from .convolution import convolution
 from .extremes import extreme
 from .matmul import matmul
@@ -57,6 +58,7 @@ _OPS: dict[Planner, str] = {
 }
 _PLANNERS = {f"relax.{op}": planner for planner, ops in _OPS.items() for op in ops.split()}
 _KERNEL_OPS: dict[type, Callable[[Graph, Any, relax.Call], View]] = {
+    kernel_ops.Attend: attention,
     kernel_ops.BlockMatMul: quantised.block_matmul,
     kernel_ops.BlockTake: embeddings.block_take,
     kernel_ops.ByteTable: levels.look_up,

@@ -50,9 +50,15 @@ def multiply(graph: Graph, name: str, reader: Reader, weight: Format) -> relax.E
             ]
             return functools.reduce(operator.add, terms)
 
+        def is_needed(row: Any, steps: Any) -> Any:
+            assert reader.is_inside is not None
+            return reader.is_inside(row, pixels, steps[:-1])
+
         rows = product(pixels) if pixels else x.shape[0]
         marks = {DOT_PRODUCT: chosen} if kernel.intrinsic else {}
-        return tiled_product([rows, columns], depths, tile, term, marks)
+        return tiled_product(
+            [rows, columns], depths, tile, term, marks, reader.is_inside and is_needed
+        )
 
     operands = reader.data, *packed.tensors, *([list(reader.pixels)] if reader.pixels else [])
     return graph.kernel(name + weight.suffix, compute, *operands, pattern=TAKES_EPILOGUE)

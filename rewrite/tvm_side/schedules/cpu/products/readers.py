@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tvm import relax, te, tirx
 
-from ....dims import Dim, dims_of, dtype_of, equal, product, unravel
+from ....dims import Dim, dims_of, dtype_of, equal, is_static, product, unravel
 from ..marks import INJECTIVE
 from ..views import Graph, View, channels_last
+
+_LEAST_DEPTH_TO_SKIP = 32  # a shorter sum costs less than the test
+_TYPICAL_SIDE = 32  # of an image whose size is dynamic
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Reader:
     # The index into `data` of a row, the kernel's own `pixels`, a tap and a channel.
     index: Callable[[Any, Sequence[Dim], Sequence[Any], Any], tuple[Any, ...]]
     groups: int = 1  # each with its own channels and its own columns
+    # Where much is padding: whether a row, given the `pixels`, reads the input itself at a tap.
+    is_inside: Callable[[Any, Sequence[Dim], Sequence[Any]], Any] | None = None
 
     @property
     def rows(self) -> Dim:
@@ -81,7 +87,37 @@ def windows(
         return tuple(place[axis] for axis in order)
 
     data = _padded(graph, graph.stored(x, order), before, after, fill)
-    return Reader(data, pixels, window.sizes, depth, index, groups)
+    reader = Reader(data, pixels, window.sizes, depth, index, groups)
+    # Integers are corrected for their zero point as if every tap were there.
+    if (
+        dtype_of(data) != "float32"
+        or depth < _LEAST_DEPTH_TO_SKIP
+        or not _is_much_padded(window, pixels)
+    ):
+        return reader
+    return replace(reader, is_inside=functools.partial(_is_inside, window, x.dims[2:]))
+
+
+def _is_much_padded(window: Window, pixels: Sequence[Dim]) -> bool:
+    sides = zip(window.before, window.after, window.strides, pixels[1:], strict=True)
+    return any(
+        (before + after) * 4 >= stride * (int(count) if is_static(count) else _TYPICAL_SIDE)
+        for before, after, stride, count in sides
+    )
+
+
+def _is_inside(
+    window: Window, sizes: Sequence[Dim], row: Any, pixels: Sequence[Dim], tap: Sequence[Any]
+) -> Any:
+    tests = []
+    for axis, place in enumerate(window.position(unravel(row, pixels)[1:], tap)):
+        if is_static(sizes[axis]):
+            past = window.before[axis] + sizes[axis]
+        else:  # at most, as the kernel knows only the size of its result
+            reach = (window.sizes[axis] - 1) * window.dilations[axis] + 1
+            past = pixels[axis + 1] * window.strides[axis] + reach - 1 - window.after[axis]
+        tests += [place >= window.before[axis], place < past]
+    return tirx.all(*tests)
 
 
 def _padded(

@@ -68,7 +68,7 @@ def _rounded(graph: Graph, x: relax.Expr, run: int, factor: int) -> relax.Expr:
 
 
 def _height(cpu: Processor, rows: Dim) -> int:
-    most = 6 if cpu.registers > 16 else 4
+    most = cpu.registers // 4
     if not is_static(rows):
         return most
     return min(range(1, most + 1), key=lambda n: ceil_div(rows, n) * (n + 1))

@@ -14,7 +14,7 @@ import numpy as np
 from tvm import relax, te, tirx
 
 from ....dims import Dim, ceil_div, is_static, product, round_up, unravel
-from ..marks import INJECTIVE, PRODUCT_TILE
+from ..marks import INJECTIVE, PRODUCT_TILE, SKIPS_TAPS
 from ..processor import Processor
 from ..views import Graph
 
@@ -28,6 +28,10 @@ _MOST_ROWS = 10
 class Tile:
     rows: int
     columns: int
+
+    @property
+    def dims(self) -> tuple[int, int]:
+        return self.rows, self.columns
 
 
 def choose_tile(
@@ -74,8 +78,12 @@ def tiled_product(
     tile: Tile,
     term: Callable[..., Any],
     marks: dict[str, Any] | None = None,
+    is_needed: Callable[[Any, Any], Any] | None = None,
 ) -> te.Tensor:
-    """The sum of `term(batch, row, panel, column in the panel, steps)` over steps in `depths`."""
+    """The sum of `term(batch, row, panel, column in the panel, steps)` over steps in `depths`.
+
+    A tile skips all of the last steps unless `is_needed(row, steps)` for one of its rows.
+    """
     *batch, rows, columns = dims
     steps = [te.reduce_axis((0, depth), f"k{i}") for i, depth in enumerate(depths)]
     is_whole = tile.rows == 1 or (is_static(rows) and int(rows) % tile.rows == 0)
@@ -83,10 +91,15 @@ def tiled_product(
     def total(*index: Any) -> Any:
         row, column = index[-2] if is_whole else tirx.min(index[-2], rows - 1), index[-1]
         place = column // tile.columns, column % tile.columns
-        return te.sum(term(index[:-2], row, *place, [step.var for step in steps]), axis=steps)
+        value = term(index[:-2], row, *place, [step.var for step in steps])
+        if is_needed:
+            test = is_needed(row, [step.var for step in steps])
+            value = tirx.Select(test, value, tirx.const(0, str(value.ty.dtype)))
+        return te.sum(value, axis=steps)
 
     padded = [*batch, round_up(rows, tile.rows), round_up(columns, tile.columns)]
     attrs = {PRODUCT_TILE: [tile.rows, tile.columns], **(marks or {})}
+    attrs |= {SKIPS_TAPS: 1} if is_needed else {}
     tiles = te.compute(padded, total, "product", attrs=attrs)
     return te.compute(dims, lambda *index: tiles[index], "cropped")
 

@@ -11,9 +11,12 @@ from ....dims import Dim, ceil_div, is_one, is_static, product
 from ...stages import Stage
 from ..marks import (
     DOT_PRODUCT,
+    FOR_ONE_ROW,
+    IS_STREAMED,
     PANEL_STEPS,
     PRODUCT_TILE,
     ROW_TILES,
+    SKIPS_TAPS,
     TILE_ROWS,
     TILE_SUMS,
     UNPACKED_WEIGHTS,
@@ -41,10 +44,11 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
     cpu = cpu.running(MICROKERNELS[instruction]) if instruction else cpu
     lanes = cpu.lanes_dividing(width)
     weights = int(stage.mark(WEIGHT_REGISTERS) or 1)
-    strip = _strip(
-        cpu, height, width, MICROKERNELS[instruction].spare if instruction else 0, weights
-    )
-    final = epilogue_of(stage)
+    # Unpacking takes about as many registers again as it fills.
+    spare = MICROKERNELS[instruction].spare if instruction else weights - 1
+    is_for_one_row = bool(stage.mark(FOR_ONE_ROW))
+    strip = _strip(cpu, 1 if is_for_one_row else height, width, spare, weights)
+    final, skips_taps = epilogue_of(stage), stage.mark(SKIPS_TAPS)
     unpacked = next((each for each in stage.producers if each.mark(UNPACKED_WEIGHTS)), None)
     tiles_in_block = _tiles_in_block(stage, height, width, is_packed=unpacked is not None)
     loops = stage.loops
@@ -65,7 +69,7 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
     if str(stage.buffer.dtype) != "float32" or weights > 1:
         unrolled = 1  # LLVM reorders sums of integers, and then spills the tile
     is_unpacked_once = unpacked is not None and not is_one(ceil_div(work[rank - 2], height))
-    if unpacked and is_unpacked_once:
+    if unpacked and is_unpacked_once and not is_for_one_row:
         _unpack_panel(unpacked, panels, lanes)
     elif unpacked:
         unrolled = int(unpacked.mark(UNPACKED_WEIGHTS)[0])
@@ -81,13 +85,16 @@ def product_of_tiles(stage: Stage, cpu: Processor) -> list[Stage]:
     spread_over_threads(sch, [*batch, *shared], [*work[:-1], ceil_div(work[-1], 8)])
     sch.decompose_reduction(stage.handle, depths[0])
     if height > 1 and not is_static(work[rank - 2]):
-        sch.annotate(depths[0], TILE_SUMS, 1)
+        sch.annotate(depths[0], TILE_SUMS, int(is_for_one_row))
         sch.annotate(row, TILE_ROWS, 1)
+    if skips_taps:
+        sch.annotate(steps, SKIPS_TAPS, 1)
     if instruction:
         sch.annotate(vector, DOT_PRODUCT, instruction)
+    if tiles_in_block:
+        sch.annotate(steps, IS_STREAMED if is_one_tile else PANEL_STEPS, unrolled)
     if tiles_in_block and not unpacked:
         sch.annotate(tile, ROW_TILES, 1)
-        sch.annotate(steps, PANEL_STEPS, unrolled)
     return [each for each in (stage, final, unpacked) if each]
 
 

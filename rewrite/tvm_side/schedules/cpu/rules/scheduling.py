@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import tvm_ffi
 from tvm import s_tir, tirx
 
+from ....dims import Dim, is_static
 from ....messages import gist
-from ...stages import IS_SCHEDULED, UNSCHEDULED, Stage, is_made_of_stages, stages_of
-from ..marks import RULES
+from ...stages import IS_SCHEDULED, UNSCHEDULED, Stage, find, is_made_of_stages, stages_of
+from ..marks import FOR_ONE_ROW, RULES, UNPACKED_WEIGHTS, WEIGHT_REGISTERS
 from ..processor import Processor
 from .binding import with_values_bound
 from .depthwise import depthwise
@@ -30,15 +32,51 @@ def schedule_kernel(function: tirx.PrimFunc, cpu: Processor) -> tirx.PrimFunc:
         return function.with_attr(UNSCHEDULED, "")
     for fuses_stages in (True, False):
         try:
-            sch = s_tir.Schedule(with_values_bound(with_plain_dims(function)))
+            prepared = with_values_bound(with_plain_dims(function))
+            sch = s_tir.Schedule(prepared)
+            rows = _open_rows_of_unpacking(sch)
             names = _apply_rules(sch, cpu, fuses_stages)
+            scheduled = sch.mod["main"]
+            if rows is not None:
+                scheduled = _with_version_for_one_row(scheduled, prepared, rows, cpu, fuses_stages)
         except Exception as error:
             cause = gist(f"{type(error).__name__}: {error}")
             if not isinstance(error, s_tir.ScheduleError | RuntimeError):
                 break
         else:
-            return sch.mod["main"].with_attrs({IS_SCHEDULED: True, RULES: names})
+            return scheduled.with_attrs({IS_SCHEDULED: True, RULES: names})
     return function.with_attr(UNSCHEDULED, cause)
+
+
+def _open_rows_of_unpacking(sch: s_tir.Schedule) -> Dim | None:
+    """The count of rows, if that is dynamic in a product that unpacks its weights."""
+    for stage in filter(_unpacks, stages_of(sch)):
+        rows = stage.loads[0].source.shape[0]
+        return None if is_static(rows) else rows
+    return None
+
+
+def _unpacks(stage: Stage) -> bool:
+    is_unpacked = any(each.mark(UNPACKED_WEIGHTS) for each in stage.producers)
+    return is_unpacked or bool(stage.mark(WEIGHT_REGISTERS))
+
+
+def _with_version_for_one_row(
+    scheduled: tirx.PrimFunc, function: tirx.PrimFunc, rows: Dim, cpu: Processor, fuses_stages: bool
+) -> tirx.PrimFunc:
+    """Many rows share what is unpacked. One row has to unpack as it streams through a panel."""
+    own = {var for block in find(function.body, s_tir.SBlock) for var in block.alloc_buffers}
+    own |= {loop.loop_var for loop in find(function.body, tirx.For)}
+    own |= {axis.var for block in find(function.body, s_tir.SBlock) for axis in block.iter_vars}
+    anew = {var: tirx.Var(var.name, var.ty) for var in own}
+    body = tvm_ffi.structural_map(function.body, (tirx.Var, lambda var: anew.get(var, var)))
+    sch = s_tir.Schedule(function.with_body(body))
+    for stage in list(filter(_unpacks, stages_of(sch))):
+        sch.annotate(stage.handle, FOR_ONE_ROW, 1)
+    _apply_rules(sch, cpu, fuses_stages)
+    either = tirx.IfThenElse(rows <= 1, sch.mod["main"].body, scheduled.body)
+    root = s_tir.SBlockRealize([], True, s_tir.SBlock([], [], [], "root", either))
+    return scheduled.with_body(root)
 
 
 def _apply_rules(sch: s_tir.Schedule, cpu: Processor, fuses_stages: bool) -> list[str]:

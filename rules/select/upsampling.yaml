@@ -1,0 +1,1 @@
+- pass: select.upsampling.repeat-pixels-channels-last

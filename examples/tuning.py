@@ -29,6 +29,7 @@ parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("folder", nargs="?", type=Path, default=Path("build/examples"))
 parser.add_argument("--trials", type=int, default=32)
 parser.add_argument("--tvm-python")
+parser.add_argument("--tvm-target")
 parser.add_argument("--jobs", type=int)
 args = parser.parse_args()
 args.folder.mkdir(parents=True, exist_ok=True)
@@ -44,6 +45,7 @@ compiled = rewrite(args.folder / "convnet.onnx", dims={"batch": 1}).compile(
     args.folder / "convnet.so",
     tune=args.trials,
     tvm_python=args.tvm_python,
+    tvm_target=args.tvm_target,
     jobs=args.jobs,
     progress=lambda status: print(status, flush=True),
 )

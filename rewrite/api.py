@@ -50,9 +50,12 @@ class Result:
 
     def compile(
         self,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | None = None,
         *,
+        bundle: str | os.PathLike[str] | None = None,
+        tvm_runtime: str | os.PathLike[str] | None = None,
         tvm_target: str | None = None,
+        cpus: str | Sequence[str] | None = None,
         tvm_python: str | os.PathLike[str] | None = None,
         cc: str | None = None,
         pipeline: str | None = None,
@@ -73,8 +76,8 @@ class Result:
         from onnx_rewrite.compile.settings import Settings
 
         settings = Settings(
-            tvm_target=tvm_target, tvm_python=tvm_python, cc=cc, force=force,
-            pipeline=pipeline, profile=profile,
+            tvm_target=tvm_target, cpus=cpus, tvm_python=tvm_python, cc=cc, force=force,
+            pipeline=pipeline, profile=profile, bundle=bundle, tvm_runtime=tvm_runtime,
             tune=tune, tuning_log=tuning_log, jobs=jobs, rpc_tracker=rpc_tracker, rpc_key=rpc_key,
             inputs=inputs, rtol=rtol, atol=atol,
         )  # fmt: skip
@@ -83,7 +86,8 @@ class Result:
         def rewritten(options: Options) -> Record:
             return record if options == record.options else rewrite_model(record.loaded, options)
 
-        return compile_model(rewritten, record.options, Path(path), settings, status)
+        library = None if path is None else Path(path)
+        return compile_model(rewritten, record.options, library, settings, status)
 
 
 def relax_pipeline(target: Any) -> Any:

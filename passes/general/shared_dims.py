@@ -11,7 +11,6 @@ from onnx_rewrite.graph.editor import Editor
 from onnx_rewrite.graph.infer.tensors import BROADCASTING
 from onnx_rewrite.graph.model import Model, Value
 
-_CHECK = "dims_of_one_name_differ"
 _INDEXING = frozenset({"Concat", "Expand", "Gather", "Pad", "Reshape", "Slice", "Split", "Tile"})
 
 
@@ -42,7 +41,11 @@ def check_shared_dims(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Dims that have one name in several inputs are taken to be equal. Where the rewrite or TVM
     relies on that, stop a run in which they are not."""
     model, shared = editor.model, interface.shared_dims(editor.model)
-    if not shared or not targets or any(node.name.startswith(_CHECK) for node in model.graph):
+    if (
+        not shared
+        or not targets
+        or any(node.name.startswith(checks.SHARED_DIMS) for node in model.graph)
+    ):
         return
     relied_on = editor.consulted | (
         _stretched_in_relay(model) if "relay" in targets.families else set()
@@ -57,7 +60,7 @@ def check_shared_dims(editor: Editor, rule: Rule, targets: Legality) -> None:
         b.note = f"a run stops where the inputs differ in {', '.join(s.name for s in shared)}"
         sizes = checks.sizes_at(b, [place for side in zip(*pairs, strict=True) for place in side])
         gaps = b.slice(sizes, 0, 0, len(pairs)) - b.slice(sizes, 0, len(pairs), 2 * len(pairs))
-        return checks.zero_unless(b, gaps * gaps > 0, _CHECK)
+        return checks.zero_unless(b, gaps * gaps > 0, checks.SHARED_DIMS)
 
     checks.guard_outputs(editor, make_zero, rule)
 

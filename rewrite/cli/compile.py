@@ -25,17 +25,26 @@ _KERNELS_SHOWN = 12
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", type=Path)
-    parser.add_argument("-o", "--output", metavar="LIBRARY.so", type=Path, required=True,
+    parser.add_argument("-o", "--output", metavar="LIBRARY.so", type=Path,
                         help="the library; a .tar holds its object files, unlinked")  # fmt: skip
+    parser.add_argument("--bundle", metavar="DIR", type=Path,
+                        help="a folder that runs the model with no TVM installed")  # fmt: skip
     add = parser.add_argument_group("building").add_argument
     add("--tvm-python", metavar="PYTHON", help="the Python that has TVM (default: this one)")
-    add("--tvm-target", metavar="TARGET", help="such as 'llvm -mcpu=native' (default: llvm)")
+    add(
+        "--tvm-target",
+        metavar="TARGET",
+        help="such as 'llvm -mcpu=haswell' or cuda (default: llvm)",
+    )
+    add("--cpus", action="append", metavar="NAME,...",
+        help="better CPUs to add kernels for (default: native, with no target)")  # fmt: skip
     add("--cc", metavar="COMMAND", help="the compiler that links, for a cross build")
     add(
         "--pipeline",
         choices=("fast", "stock"),
         help="our passes and schedules, or TVM's own (default: fast, where there is one)",
     )
+    add("--tvm-runtime", metavar="DIR", help="TVM's runtime for the machine of a cross bundle")
     add("--profile", action="store_true", help="list the slowest kernels, and their nodes")
     add("--force", action="store_true", help="build in spite of blockers")
     add = parser.add_argument_group("tuning").add_argument
@@ -100,6 +109,8 @@ def _show(compiled: Compiled, is_remote: bool) -> None:
     say(f"Wrote {', '.join(map(str, compiled.files))}", "bold")
     importer = compiled.importer.capitalize()
     say(f"  {importer} of TVM {compiled.tvm_version}, for {as_flags(compiled.tvm_target)}")
+    if compiled.cpus:
+        say(f"  with kernels for {', '.join(compiled.cpus)}; it chooses as it loads")
     say(f"  built by the {compiled.pipeline} pipeline")
     _show_unscheduled(compiled.unscheduled)
     if tuning := compiled.tuning:

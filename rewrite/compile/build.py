@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import tempfile
 import time
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from onnx_rewrite.backends.process import JobError, saved_arrays
 from onnx_rewrite.backends.recipe import Recipe
 from onnx_rewrite.base.errors import TVMError
 from onnx_rewrite.compile import manifest, outputs
+from onnx_rewrite.compile.guards import placing
 from onnx_rewrite.compile.jobs import Jobs
 from onnx_rewrite.compile.reference import Reference, Verdict
 from onnx_rewrite.compile.settings import Settings
@@ -49,6 +51,7 @@ class Rewritten:
         self.source = Source(
             str(path), recipe.executor(record.model), recipe.pipeline,
             weights_apart=outputs.has_weights_apart(record), profiled=settings.profile,
+            guards=placing.guards(record, shares_dims=recipe.release.importer == "relax"),
         )  # fmt: skip
 
 
@@ -69,7 +72,8 @@ class Check:
         self.reference = Reference(model.record, settings.inputs, settings.rtol, settings.atol)
         self.feeds: list[str] = []
         self._too_long: dict[str, str] = {}  # by a bounded dim, inputs that pass its bound
-        if jobs.machine.out_of_reach:
+        self.errors: dict[str, float] = {}  # by output, the largest norm on the first inputs
+        if jobs.machine.out_of_reach and settings.bundle is None:
             return
         jobs.status("running onnxruntime")
         self.reference.compute()
@@ -88,13 +92,23 @@ class Check:
             model.record, library, self.jobs.describe(), Path(library.path).name
         )
         Path(f"{library.path}.json").write_text(about)
-        self._run([library], self.feeds)
-        runs = [saved_arrays(records.Run.outputs(library, i)) for i in range(len(self.feeds))]
-        verdict = self.reference.judge(runs)
+        verdict = self._judged(library)
+        for cpu in () if self.jobs.platform.tracker else library.usable[1:]:
+            if not verdict.wrong and (other := self._judged(library, cpu)).wrong:
+                verdict = other._replace(wrong=f"with its kernels for {cpu}, {other.wrong}")
         for dim, feeds in self._too_long.items():
             if not verdict.wrong and not self._stops(library, feeds):
                 wrong = f"it answers where {dim} is over its bound, and has to stop"
                 verdict = Verdict(verdict.checks, wrong=wrong, by_rule=True)
+        return verdict
+
+    def _judged(self, library: Library, cpu: str = "") -> Verdict:
+        jobs = self.jobs
+        jobs.do(records.Run(jobs.platform, [library], self.feeds, False, jobs.runtime, cpu))
+        runs = [saved_arrays(records.Run.outputs(library, i)) for i in range(len(self.feeds))]
+        verdict = self.reference.judge(runs)
+        for name, error in () if verdict.wrong else self.reference.errors(runs[0]).items():
+            self.errors[name] = max(error, self.errors.get(name, 0))
         return verdict
 
     def latency(self, libraries: Mapping[str, Library]) -> dict[str, float]:
@@ -128,7 +142,8 @@ def build(model: Rewritten, check: Check, suffix: str) -> Built:
     """The untuned library. Raises if it is wrong."""
     jobs, reference = check.jobs, check.reference
     path = os.fspath(model.folder / f"untuned{suffix}")
-    library = jobs.do(records.Build(jobs.platform, model.source, path))
+    platform = jobs.platform if model.recipe.pipeline == "fast" else jobs.stock_platform
+    library = jobs.do(records.Build(platform, model.source, path))
 
     def not_run(why: str, is_cross: bool = False) -> Built:
         verdict = Verdict([f"the library was not run, as {why}"])
@@ -143,7 +158,7 @@ def build(model: Rewritten, check: Check, suffix: str) -> Built:
     except JobError as error:
         if error.stage != "run":
             raise
-        if "SIGILL" in error.cause and jobs.machine.lacking:  # the user has named another CPU
+        if jobs.machine.lacking and re.search("SIGILL|this CPU lacks", error.cause):
             return not_run(f"this CPU lacks {', '.join(jobs.machine.lacking)}", is_cross=True)
         if (
             not reference.answers[0] and model.recipe.pipeline == "stock"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from onnx_rewrite.backends.process import TVMProcess
 from onnx_rewrite.base.errors import SaveError, UsageError
 from onnx_rewrite.compile.outputs import Compiled, Files
 from onnx_rewrite.compile.settings import Settings
+from onnx_rewrite.pipeline import options
 from onnx_rewrite.tvm_side.records import BuildRuntime, Job, Platform, Result, Survey
 
 
@@ -23,9 +25,23 @@ class Jobs:
         self.notes: list[str] = []
         self._is_linked = files.library.suffix != ".tar"
         self.log = _tuning_log(settings, files, tvm.importer)
-        self.platform = Platform(settings.tvm_target, settings.cc, settings.tracker())
+        named = options.names(settings.cpus)
+        has_choice = (
+            named or settings.tvm_target or settings.rpc_tracker or settings.pipeline == "stock"
+        )
+        asked = Platform(settings.tvm_target, settings.cc, settings.tracker(), named)
         log = str(self.log) if self.log else None
-        self.machine = self.do(Survey(self.platform, str(files.library), int(settings.tune), log))
+        self.machine = self.do(
+            Survey(
+                asked if has_choice else replace(asked, cpus=None),
+                str(files.library),
+                int(settings.tune),
+                log,
+            )
+        )
+        self.platform = replace(asked, cpus=self.machine.cpus)
+        # TVM's own pipeline may pick instructions that only the best CPU has.
+        self.stock_platform = asked
 
     @functools.cached_property
     def runtime(self) -> str | None:

@@ -36,6 +36,7 @@ def content(
         "executor": library.executor,
         "tvm_version": compiled.tvm_version,
         "tvm_target": compiled.tvm_target,
+        "cpus": library.cpus,
         "pipeline": compiled.pipeline,
         "tuned": compiled.is_tuned,
         "verified": compiled.verified,

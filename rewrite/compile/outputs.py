@@ -19,6 +19,8 @@ SUFFIXES = (".so", ".dylib", ".dll", ".tar")
 # TVM makes several copies of the weights that it puts into a library.
 _MOST_WITHIN = 256 << 20
 
+Contents = dict[Path, Path | bytes | None]  # a file to copy, some bytes, or nothing
+
 
 class Tuning(NamedTuple):
     tuner: str
@@ -47,7 +49,7 @@ class Unscheduled(NamedTuple):
 
 @dataclass
 class Compiled:
-    files: list[Path]  # the library comes first
+    files: list[Path]  # the library comes first, and a bundle last
     importer: str
     tvm_version: str
     tvm_target: str
@@ -62,6 +64,7 @@ class Compiled:
     profile: list[Kernel] = field(default_factory=list)  # the slowest first
     blockers: list[Blocker] = field(default_factory=list)  # that `force` overrode
     unscheduled: list[Unscheduled] = field(default_factory=list)
+    cpus: list[str] = field(default_factory=list)  # that it chooses from, the best first
     timed_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of `latency`
 
 
@@ -73,11 +76,15 @@ class Files(NamedTuple):
     runtime: Path
 
     @classmethod
+    def named(cls, library: Path) -> Files:
+        endings = ("", ".json", ".trace.json", ".weights.npz", ".runtime.so")
+        return cls(*(library.with_name(library.name + ending) for ending in endings))
+
+    @classmethod
     def beside(cls, library: Path) -> Files:
         if library.suffix not in SUFFIXES:
             raise UsageError(f"TVM loads a library by its suffix, so name it {library.stem}.so")
-        endings = ("", ".json", ".trace.json", ".weights.npz", ".runtime.so")
-        files = cls(*(library.with_name(library.name + ending) for ending in endings))
+        files = cls.named(library)
         for path in files:
             atomic.check_writable(path)
         return files
@@ -94,17 +101,21 @@ def has_weights_apart(record: Record) -> bool:
     return mode == "always" or (mode == "auto" and size > _MOST_WITHIN)
 
 
-def deliver(
+def contents(
     files: Files, library: Library, record: Record, manifest: str, runtime: str | None
-) -> list[Path]:
-    """Replace all that an earlier run has left. Without the manifest nothing is loaded."""
-    contents: dict[Path, Path | bytes | None] = {
+) -> Contents:
+    """To replace all that an earlier run has left. The manifest, without which nothing is loaded,
+    comes last."""
+    return {
         files.library: Path(library.path),
         files.weights: Path(weights_file.beside(library.path)) if library.weights else None,
         files.trace: record.trace.to_json().encode(),
         files.runtime: Path(runtime) if runtime else None,
         files.manifest: manifest.encode(),
     }
+
+
+def deliver(files: Files, contents: Contents) -> list[Path]:
     atomic.replace_together(contents)
     order = files.library, files.weights, files.manifest, files.trace, files.runtime
     return [path for path in order if contents[path] is not None]

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import RewriteError
 from onnx_rewrite.engine import rulesets
@@ -157,6 +159,17 @@ class Reference:
             max(each, key=lambda c: (bool(c.problem), not c.vacuous, c.share))
             for each in found.values()
         ]
+
+    def errors(self, arrays: Sequence[Any]) -> dict[str, float]:
+        """For a right answer to the first inputs, the norm of each output's error."""
+        gots, found = self._by_name(arrays, self.answers[0]), {}
+        for name, want in self.answers[0].items():
+            if not isinstance(want, np.ndarray):  # a sequence, as only --force lets through
+                continue
+            with np.errstate(all="ignore"):
+                error = np.subtract(gots[name][0], want, dtype="float64")
+            found[name] = float(np.linalg.norm(error[np.isfinite(error)]))
+        return found
 
     def _compare(self, gots: Values, wants: Values) -> list[Comparison]:
         return compare_all(gots, wants, self.tolerance, allow_finite=self._allow_finite)

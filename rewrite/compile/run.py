@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from onnx_rewrite.backends import gate
 from onnx_rewrite.backends.process import JobError, TVMProcess
 from onnx_rewrite.backends.recipe import Recipe
 from onnx_rewrite.backends.releases import Release
-from onnx_rewrite.base.errors import BlockedError, SaveError, TVMError
+from onnx_rewrite.base.errors import BlockedError, SaveError, TVMError, UsageError
 from onnx_rewrite.compile import manifest, outputs, profile
 from onnx_rewrite.compile.build import Built, Check, Rewritten, WrongLibraryError, build
+from onnx_rewrite.compile.bundle import Bundle
 from onnx_rewrite.compile.jobs import Jobs
 from onnx_rewrite.compile.outputs import Compiled, Files, Kernel
 from onnx_rewrite.compile.settings import Settings
@@ -27,11 +29,20 @@ Rewrite = Callable[[Options], Record]
 
 
 def compile_model(
-    rewrite: Rewrite, options: Options, path: Path, settings: Settings,
+    rewrite: Rewrite, options: Options, path: Path | None, settings: Settings,
     status: Callable[[str], None],
 ) -> Compiled:  # fmt: skip
     """`rewrite` rewrites the model with the options that it is given."""
-    files = Files.beside(path)
+    bundle = None if settings.bundle is None else Bundle(Path(settings.bundle))
+    if path is None and bundle is None:
+        raise UsageError("name the library with -o, or a folder with --bundle")
+    if (
+        bundle
+        and path
+        and (path.suffix != ".so" or path.parent.resolve() == bundle.folder.resolve())
+    ):
+        raise UsageError(f"with --bundle, -o names a .so outside that folder, not {path}")
+    files = None if path is None else Files.beside(path)
     status("starting TVM")
     with signals.unwinding():
         try:
@@ -41,22 +52,31 @@ def compile_model(
             raise
         with tvm:
             try:
-                jobs = Jobs(tvm, settings, files, status)
-                return _Compilation(rewrite, options, files, settings, jobs).run()
+                jobs = Jobs(tvm, settings, files or _beside_bundle(settings), status)
+                return _Compilation(rewrite, options, files, bundle, settings, jobs).run()
             except OSError as error:
                 raise SaveError(f"cannot work in {tvm.folder}: {error.strerror or error}") from None
 
 
+def _beside_bundle(settings: Settings) -> Files:
+    """They are not written, but name the tuning log."""
+    return Files.named(Path(f"{os.path.abspath(settings.bundle or '')}.so"))
+
+
 class _Compilation:
     def __init__(
-        self, rewrite: Rewrite, options: Options, files: Files, settings: Settings, jobs: Jobs
-    ) -> None:
+        self, rewrite: Rewrite, options: Options, files: Files | None, bundle: Bundle | None,
+        settings: Settings, jobs: Jobs,
+    ) -> None:  # fmt: skip
         self.rewrite, self.options = rewrite, options
-        self.files, self.settings, self.jobs = files, settings, jobs
+        self.files, self.bundle, self.settings, self.jobs = files, bundle, settings, jobs
         self.release = Release(jobs.tvm.importer, jobs.tvm.version, jobs.machine.device_kind)
 
     def run(self) -> Compiled:
         jobs = self.jobs
+        given = self.settings.tvm_runtime
+        folder = None if given is None else os.fspath(given)
+        tvm_runtime = self.bundle and jobs.do(records.FindTvmRuntime(jobs.platform, folder))
         built, check = self._untuned()
         made = jobs.describe()
         if jobs.log:
@@ -67,6 +87,7 @@ class _Compilation:
         record = built.model.record
         made.pipeline, made.is_cross = built.model.recipe.pipeline, built.is_cross
         made.verified, made.checks = built.verdict.verified, built.verdict.checks
+        made.cpus = built.library.cpus
         made.unscheduled = profile.unscheduled(record, built.library)
         made.blockers = gate.blockers(record, self.release) if self.settings.force else []
         if built.was_run:
@@ -74,15 +95,24 @@ class _Compilation:
             made.timed_shapes = {name: a.shape for name, a in check.reference.feeds[0].items()}
         if self.settings.profile:
             made.profile = self._profile(built, check)
-        about = manifest.content(record, built.library, made, self.files.library.name, jobs.runtime)
-        jobs.status(f"writing {self.files.library}")
-        made.files = outputs.deliver(self.files, built.library, record, about, jobs.runtime)
+        runtime = jobs.runtime
+        if self.bundle and tvm_runtime and runtime:
+            jobs.status(f"writing {self.bundle.folder}")
+            about = manifest.content(record, built.library, made, self.bundle.files.library.name)
+            self.bundle.deliver(built, check, about, runtime, tvm_runtime)
+            made.files = [self.bundle.folder]
+        if files := self.files:
+            jobs.status(f"writing {files.library}")
+            about = manifest.content(record, built.library, made, files.library.name, runtime)
+            contents = outputs.contents(files, built.library, record, about, runtime)
+            made.files[:0] = outputs.deliver(files, contents)
         return made
 
     def _rewritten(self, pipeline: str) -> Rewritten:
         recipe = Recipe(self.release, pipeline)
         record = self.rewrite(recipe.options(self.options))
-        self.files.refuse_input(record)
+        for files in filter(None, [self.files, self.bundle.files if self.bundle else None]):
+            files.refuse_input(record)
         if not self.settings.force:
             gate.refuse_blockers(record, self.release, _FORCE)
         if (warning := self.release.warning(record.targets)) and warning not in self.jobs.notes:
@@ -111,7 +141,7 @@ class _Compilation:
 
     def _checked(self, model: Rewritten) -> tuple[Built, Check]:
         check = Check(model, self.settings, self.jobs)
-        return build(model, check, self.files.library.suffix), check
+        return build(model, check, self.files.library.suffix if self.files else ".so"), check
 
     def _to_tune(self, model: Rewritten) -> Rewritten:
         is_other = self.jobs.machine.tunes_stock and model.recipe.pipeline != "stock"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnx_rewrite.base.errors import UsageError
@@ -16,8 +17,11 @@ PIPELINES = ("fast", "stock")
 @dataclass(frozen=True)
 class Settings:
     tvm_target: str | None = None
+    cpus: str | Sequence[str] | None = None
     tvm_python: PathLike | None = None
     cc: str | None = None
+    bundle: PathLike | None = None
+    tvm_runtime: PathLike | None = None
     pipeline: str | None = None
     profile: bool = False
     tune: int = 0
@@ -40,6 +44,8 @@ class Settings:
             raise UsageError("a tolerance is a finite number, and not negative")
         if self.tuning_log is not None and not self.tune and not os.path.exists(self.tuning_log):
             raise UsageError(f"there is no tuning log {self.tuning_log}; --tune makes one")
+        if self.tvm_runtime is not None and self.bundle is None:
+            raise UsageError("--tvm-runtime goes with --bundle")
         self.tracker()
 
     def tracker(self) -> tuple[str, int, str] | None:

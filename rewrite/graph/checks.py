@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 from onnx_rewrite.graph import dtypes
@@ -11,6 +12,8 @@ from onnx_rewrite.graph.model import Graph, Node, Value
 
 FIRST_OPSET = 11  # with Range and CumSum
 _TOO_MANY = 2**50
+SHARED_DIMS = "dims_of_one_name_differ"
+_STOPS = re.compile(rf"({SHARED_DIMS}|_is_over_\d+|_is_too_short)(_\d+)?$")
 _AS_GIVEN = "shape_as_given"
 Place = tuple[Value, int]  # a tensor and one of its axes
 
@@ -39,6 +42,19 @@ def zero_unless(b: Builder, faults: Value, name: str) -> Value:
     numbers = b.Range(0, b.cast(count > 0, "int64") * _TOO_MANY + 1, 1)
     b.nodes[-1].name = b.model.fresh_name(name)
     return b.Gather(b.CumSum(numbers, 0), [0])  # no compiler inlines a CumSum
+
+
+def is_stop(node: Node, name: str = "") -> bool:
+    """Whether it is the Range of a check, and has a name that starts so."""
+    return node.kind == "Range" and node.name.startswith(name) and bool(_STOPS.search(node.name))
+
+
+def sizes_compared(stop: Node) -> tuple[Value, Value] | None:
+    """For the check of a length, the size that is needed and the one that is given."""
+    node = stop if is_stop(stop) and "_is_too_short" in stop.name else None
+    while node and not (node.kind == "Greater" and node.x.dtype == "float64"):
+        node = next((value.producer for value in node.operands if value.const is None), None)
+    return (node.x, node.input(1)) if node else None
 
 
 def after(b: Builder, zero: Value, value: Value) -> Value:

@@ -25,7 +25,9 @@ def build(compiler: Sequence[str], output: str) -> None:
     """Raises a RuntimeError with what the compiler said."""
     sources = [word for path in sorted(SOURCE.glob("*.c")) for word in ("-x", "c", str(path))]
     flags = "-shared", "-fPIC", "-fvisibility=hidden", "-fexceptions", "-pthread"
-    line = [*compiler, *flags, "-o", output, *sources, "-ldl"]
+    # It keeps the C++ library, without which AddressSanitizer cannot follow TVM's exceptions.
+    linking = [] if sys.platform == "darwin" else ["-Wl,--no-as-needed"]
+    line = [*compiler, *flags, *linking, "-o", output, *sources, "-ldl"]
     done = subprocess.run(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     if done.returncode:
         raise RuntimeError(done.stdout.decode(errors="replace"))

@@ -50,8 +50,33 @@ def parameter_names(mod: Any) -> list[str]:
 
 def gives_tensors(expr: Any) -> bool:
     """Of an expression in Relax: one, or a tuple, and no shape or number."""
-    described = expr.ty if hasattr(expr, "ty") else expr.struct_info
-    return type(described).__name__.startswith(("Tensor", "Tuple"))
+    return type(type_of(expr)).__name__.startswith(("Tensor", "Tuple"))
+
+
+def type_of(expr: Any) -> Any:
+    return expr.ty if hasattr(expr, "ty") else expr.struct_info
+
+
+def result_type(function: Any) -> Any:
+    return function.ret_ty if hasattr(function, "ret_ty") else function.ret_struct_info
+
+
+def number_in(expr: Any) -> Any:
+    return expr.value if type(expr).__name__ == "PrimValue" else expr
+
+
+def pure_call(name: str, args: Any, result: Any) -> Any:
+    from tvm import relax
+
+    keyword = "sinfo_args" if hasattr(relax, "PrimValue") else "ty_args"
+    return relax.call_pure_packed(name, *args, **{keyword: [result]})
+
+
+def register(name: str, function: Any) -> None:
+    """In place of the global function of that name."""
+    import tvm
+
+    (tvm.register_func if importer() == "relay" else tvm.register_global_func)(name, function, True)
 
 
 def cpu() -> Any:

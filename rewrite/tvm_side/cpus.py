@@ -7,9 +7,10 @@ may mask features of one that it knows. numpy has asked the CPU and the system f
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from . import compat
+from . import compat, cpu_features
 
 _AVX512 = "F CD VL BW DQ VNNI IFMA VBMI VBMI2 BITALG VPOPCNTDQ BF16 FP16"
 # LLVM's name for each of numpy's.
@@ -25,6 +26,39 @@ _FEATURES = {
     "ASIMDHP": "fullfp16",
     "ASIMDFHM": "fp16fml",
 }
+# Linux's name for each of LLVM's that numpy does not ask about.
+_IN_LINUX = {
+    **{name: name for name in ("bmi2", "gfni", "movbe", "sse4a")},
+    "bmi": "bmi1",
+    "lzcnt": "abm",
+    "avxvnni": "avx_vnni",
+}
+
+
+class Cpu(NamedTuple):
+    """One that a library has kernels for."""
+
+    name: str
+    target: Any
+    needs: frozenset[str]  # the features that a running library asks for
+
+
+def needs(target: Any, architecture: str) -> frozenset[str]:
+    from tvm.target import codegen
+
+    known = cpu_features.BY_ARCHITECTURE.get(architecture) if compat.tells_cpu_features() else None
+    return (
+        frozenset(map(str, codegen.llvm_get_cpu_features(target))) & set(known)
+        if known
+        else frozenset()
+    )
+
+
+def _missing_in_linux() -> list[str]:
+    with suppress(OSError), open("/proc/cpuinfo") as file:
+        flags = next((line.split() for line in file if line.startswith("flags")), None)
+        return [ours for ours, its in _IN_LINUX.items() if flags and its not in flags]
+    return []
 
 
 def _here(are_present: bool) -> list[str]:
@@ -40,7 +74,8 @@ def lacking(config: Mapping[str, Any]) -> list[str]:
     if not compat.tells_cpu_features():
         return []
     target = Target(dict(config))
-    return [name for name in _here(False) if codegen.target_has_features(name, target)]
+    missing = [*_here(False), *_missing_in_linux()]
+    return [name for name in missing if codegen.target_has_features(name, target)]
 
 
 def native(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -86,7 +86,9 @@ class RelaxVM(Executor):
         stamps: list[tuple[str, float]] = []
 
         def instrument(_: Any, name: str, __: bool, ___: Any, *args: Any) -> int:
-            if not name.startswith("vm.") and any(hasattr(arg, "numpy") for arg in args):
+            if not name.startswith(("vm.", "onnx_rewrite_")) and any(
+                hasattr(arg, "numpy") for arg in args
+            ):
                 self.device.sync()
                 stamps.append((name, time.perf_counter()))
             return 0

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..runtime import native
-from . import executors, gpu, recipe, records
+from . import executors, gpu, recipe, records, tvm_runtime
 from .machine import Machine
 from .messages import Refusal, send
 from .records import Description, Library
@@ -54,13 +54,19 @@ def attempt(job: records.Attempt) -> None:
 
 def describe(job: records.Job[Description]) -> Description:
     machine = Machine(job.platform)
-    target, has_schedules = machine.target, recipe.has_schedules(machine)
+    target, has_schedules = machine.least, recipe.has_schedules(machine)
     kind = str(target.kind.name)
-    return Description(str(target), kind, machine.out_of_reach(), has_schedules, machine.lacking())
+    return Description(
+        str(target), kind, machine.out_of_reach(), has_schedules, machine.lacking(target)
+    )
 
 
 def survey(job: records.Survey) -> Description:
     machine = Machine(job.platform)
+    if job.platform.cpus is None:
+        takes_this_cpu = len(machine.cpus) > 1 and not tuning.is_for_least_cpu(job, machine)
+        job = replace(job, platform=replace(job.platform, cpus=("native",) * takes_this_cpu))
+        machine = Machine(job.platform)
     if not job.library.endswith(".tar"):
         machine.check_linker()
     machine.check_tracker()
@@ -70,7 +76,7 @@ def survey(job: records.Survey) -> Description:
             send(note=note)
     if wider := machine.wider_vectors():
         send(note=f"this CPU has {wider}: --tvm-target 'llvm -mcpu=native' would be much faster")
-    return replace(describe(job), tunes_stock=tunes_stock)
+    return replace(describe(job), tunes_stock=tunes_stock, cpus=job.platform.cpus or ())
 
 
 def build(job: records.Build) -> Library:
@@ -92,7 +98,7 @@ def run(job: records.Run) -> list[float]:
     """The libraries are timed by turns."""
     import numpy as np
 
-    machine = Machine(job.platform)
+    machine, os.environ["ONNX_REWRITE_CPU"] = Machine(job.platform), job.cpu
     send(status="waiting for the device" if machine.tracker else "loading the library")
     session = machine.session()
     send(stage="run", status="running the library")
@@ -135,6 +141,7 @@ BY_KIND: dict[type, Callable[[Any], object]] = {
     records.Survey: survey,
     records.Build: build,
     records.BuildRuntime: build_runtime,
+    records.FindTvmRuntime: tvm_runtime.find,
     records.Run: run,
     records.Profile: profile,
     records.Tune: tuning.tune,

@@ -9,11 +9,11 @@ import shlex
 import shutil
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..runtime import native
-from . import compat, cpus, gpu, linking
+from . import compat, cpu_features, cpus, gpu, linking
 from .compat import host_target
 from .messages import Refusal, gist
 from .records import Platform
@@ -21,6 +21,7 @@ from .records import Platform
 _SAME_ARCH = {"arm64": "aarch64", "amd64": "x86_64"}
 _SYSTEMS = {"android": "android", "linux": "linux", "apple": "darwin", "windows": "win32"}
 _CONNECT_SECONDS = 20
+_MOST_CPUS = 16
 _TRIPLES = ("x86_64-linux-gnu", "aarch64-linux-gnu", "riscv64-linux-gnu")
 
 
@@ -71,11 +72,45 @@ def as_flags(target: str | Mapping[str, Any]) -> str:
 class Machine:
     def __init__(self, given: Platform) -> None:
         self.tracker, self._cc = given.tracker, given.cc
-        self.target = parse_target(given.target or "llvm")
+        self.target = self.least = parse_target(given.target or "llvm")
         self.triple = str((self.target.host or self.target).attrs.get("mtriple", ""))
+        self.architecture = _arch(self.triple)
+        self.cpus = self._cpus(given.cpus)
+        self.target = self.cpus[0].target  # which the weights are packed for, and a tuner tunes
         self.guesses_architecture = self.is_cuda and _guesses_architecture(given.target or "")
         if self.guesses_architecture:
             gpu.build_for_any_gpu()
+
+    def _cpus(self, named: Sequence[str] | None) -> list[cpus.Cpu]:
+        """The best first. The last is that of the target, which the others add to."""
+        can_ask = self.architecture == "x86_64" or self.system in ("linux", "android")
+        is_plain = self.least.kind.name == "llvm" and not self.least.attrs.get("system-lib")
+        architecture = self.architecture if can_ask and is_plain else ""
+
+        def cpu(target: Any, name: str) -> cpus.Cpu:
+            own = str(target.attrs.get("mcpu") or "generic")
+            needs = cpus.needs(target, architecture)
+            return cpus.Cpu(name if own == "generic" else own, target, needs)
+
+        least = cpu(self.least, "generic")
+        if architecture not in cpu_features.BY_ARCHITECTURE or not compat.tells_cpu_features():
+            if named:
+                raise Refusal("--cpus takes an llvm target for x86-64, or for 64-bit Arm on Linux")
+            return [least]
+        found = {least.needs: least}
+        for name in ("native",) if named is None else named:
+            if name == "native" and self.is_foreign:
+                raise Refusal(f"this machine's CPU is no CPU of {self.triple}; name one")
+            other = cpu(
+                parse_target(json.dumps({**settings(as_flags(str(self.least))), "mcpu": name})),
+                name,
+            )
+            if not other.needs >= least.needs:
+                raise Refusal(f"the CPU {name!r} lacks features of the target, which is the least")
+            found.setdefault(other.needs, other)
+        if len(found) > _MOST_CPUS:
+            raise Refusal(f"a library has kernels for at most {_MOST_CPUS} CPUs")
+        return sorted(found.values(), key=lambda each: -len(each.needs))
 
     @property
     def system(self) -> str:
@@ -109,10 +144,10 @@ class Machine:
         is_generic = given["kind"] == "llvm" and not (given.get("mcpu") or given.get("mattr"))
         return cpus.widest_vectors() if is_generic and not (self.is_foreign or self.tracker) else ""
 
-    def lacking(self) -> list[str]:
-        """The features that the library may use, and that the CPU that runs it here has not."""
+    def lacking(self, target: Any) -> list[str]:
+        """The features that its kernels may use, and that the CPU that runs it here has not."""
         is_local = self.target.kind.name == "llvm" and not (self.is_foreign or self.tracker)
-        return cpus.lacking(self.target.export()) if is_local else []
+        return cpus.lacking(target.export()) if is_local else []
 
     def check_reach(self) -> None:
         if why := self.out_of_reach():

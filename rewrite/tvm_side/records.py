@@ -38,6 +38,18 @@ class Platform(Record):
     target: str | None = None
     cc: str | None = None
     tracker: tuple[str, int, str] | None = None
+    cpus: tuple[str, ...] | None = ()  # that get kernels too; None is this one, if that can be
+
+
+@dataclass(frozen=True)
+class Guard(Record):
+    """What a library checks before a node reads an operand; see `runtime/linked/guards.c`."""
+
+    node: str  # its first output; empty for the start of a run
+    operand: int
+    tensors: list[str]  # that the program numbers
+    read: int  # it reads the elements of so many, and only the dims of the rest
+    program: str
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,7 @@ class Source(Record):
     unfrozen: bool = False  # Relay's importer is not shown the weights' values
     weights_apart: bool = False
     profiled: bool = False
+    guards: list[Guard] | None = None  # None for a build that is linked with no C code of ours
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,7 @@ class Description(Record):
     has_schedules: bool  # of ours
     lacking: list[str]  # the features of the target that this CPU does not have
     tunes_stock: bool = False  # the tuner works on the stock pipeline's kernels
+    cpus: tuple[str, ...] = ()  # for the Platform of the later jobs
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,8 @@ class Library(Record):
     stamp: list[int]
     origins: dict[str, list[str]]  # by kernel, the first outputs of its nodes
     unscheduled: dict[str, str]  # by kernel, how our schedule failed; empty if we have none for it
+    cpus: list[str] = field(default_factory=list)  # that it chooses from, the best first
+    usable: list[str] = field(default_factory=list)  # those whose kernels this CPU can run
 
 
 @dataclass(frozen=True)
@@ -89,6 +105,12 @@ class Tuned(Record):
     counts: Counts
     library: Library | None = None
     not_built: str = ""  # why there is none
+
+
+@dataclass(frozen=True)
+class TvmRuntime(Record):
+    libraries: list[str]
+    licences: str
 
 
 @dataclass(frozen=True)
@@ -135,6 +157,13 @@ class BuildRuntime(Job[bool]):
 
 
 @dataclass(frozen=True)
+class FindTvmRuntime(Job[TvmRuntime]):
+    """For a bundle: in that folder, or else that of this TVM."""
+
+    folder: str | None
+
+
+@dataclass(frozen=True)
 class Tune(Job[Tuned]):
     """Add trials to a log, and build with it."""
 
@@ -155,6 +184,7 @@ class Run(Job["list[float]"]):
     feeds: list[str]
     is_timed: bool = True
     runtime: str | None = None  # with it, libraries for this CPU run in an InferenceSession
+    cpu: str = ""  # whose kernels run, in place of the best
 
     @staticmethod
     def outputs(library: Library, number: int) -> str:

@@ -80,12 +80,18 @@ def write(path: str, weights: Iterable[Handle], stamps_values: bool = False) -> 
 
 def mapped(path: str) -> list[Any]:
     """The arrays, the stamp too. TVM takes no read-only array, so they are copied on write."""
-    whole, arrays = np.memmap(path, "uint8", "c"), []
+    whole = np.memmap(path, "uint8", "c")
+    return [np.ndarray(shape, dtype, whole, offset) for shape, dtype, offset in places(path)]
+
+
+def places(path: str) -> list[tuple[tuple[int, ...], Any, int]]:
+    """The shape, the dtype and the offset of each array."""
+    found = []
     with open(path, "rb") as file, zipfile.ZipFile(file) as archive:
         for info in archive.infolist():
             file.seek(info.header_offset)
             file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
             np.lib.format.read_magic(file)
             shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-            arrays.append(np.ndarray(shape, dtype, whole, file.tell()))
-    return arrays
+            found.append((shape, dtype, file.tell()))
+    return found

@@ -139,7 +139,7 @@ def test_a_signal_leaves_the_old_library_and_no_temporary_file(relax, tmp_path, 
 def test_a_kernel_with_no_schedule_is_counted_and_the_ir_can_be_dumped(relax, tmp_path):
     model = saved(tmp_path, "(float[4,9] x) => (y, i) <int64[1] k = {2}> { y, i = TopK(x, k) }")
     environment = os.environ | {"ONNX_REWRITE_DUMP_IR": str(tmp_path / "ir")}
-    flags = "-o", tmp_path / "m.so", "--tvm-python", relax.python
+    flags = "-o", tmp_path / "m.so", "--tvm-python", relax.python, "--tvm-target", "llvm"
     done = command("compile", model, *flags, env=environment)
     assert re.search(
         r"1 kernel with no schedule of ours\n +\w*topk\w*, from TopK 'y'\n", done.stdout
@@ -221,7 +221,7 @@ def test_a_library_has_to_stop_over_a_bound_and_where_shared_dims_differ(relax, 
     library = tmp_path / "m.so"
     assert rewrite(model, dims={"n": "<=4"}).compile(library, tvm_python=relax.python).verified
     feeds = {"x": np.ones((1, 1), "float32"), "z": np.ones((2, 3), "float32")}
-    assert "match_cast error" in run_by_the_manual(relax, library, feeds).stderr
+    assert "as the model calls both 'n'" in run_by_the_manual(relax, library, feeds).stderr
 
     rewrite(model).compile(tmp_path / "any.so", tvm_python=relax.python)
     (linker := tmp_path / "linker").write_text(

@@ -95,6 +95,7 @@ def interrupted(request, tmp_path_factory):
     """The example, stopped by Ctrl-C after its first round."""
     tvm, folder = request.getfixturevalue(request.param), tmp_path_factory.mktemp("tuning")
     line = [sys.executable, EXAMPLE, folder, "--trials=8", "--jobs=1", "--tvm-python", tvm.python]
+    line += ["--tvm-target=llvm"]  # the kernels depend on it; the log serves the default target too
 
     def heed_ctrl_c():
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -96,10 +96,12 @@ Session *onnx_rewrite_open(const char *bundle, int threads) {
     if (!bundle) return fail("the bundle is NULL"), NULL;
     char *library = formatted("%s/model.so", bundle);
     char *files[] = {formatted("%s/libtvm_ffi.so", bundle), formatted("%s/libtvm_runtime.so", bundle),
-                     formatted("%s/libtvm_runtime_extra.so", bundle), NULL};
+                     formatted("%s/libtvm_runtime_extra.so", bundle)};
     Session *session = NULL;
-    if (library && files[0] && files[1] && files[2])
-        session = onnx_rewrite_open_library(library, (const char *const *)files, threads);
+    if (library && files[0] && files[1] && files[2]) {
+        const char *present[] = {files[0], files[1], access(files[2], F_OK) ? NULL : files[2], NULL};
+        session = onnx_rewrite_open_library(library, present, threads);
+    }
     for (size_t i = 0; i < 3; i++) free(files[i]);
     free(library);
     return session;

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from .. import weights_file
+from ..linked import source as c_source
+from ..linked.dispatch import Dispatch
 from ..machine import Machine
 from ..records import Library, Source
 
@@ -24,6 +27,14 @@ class Imported(ABC):
         self.weight_names: list[str] = []
         self.stamp: list[int] = []
         self.unscheduled: dict[str, str] = {}
+        self.is_linked, self.guards = source.guards is not None, source.guards or []
+        self.first_guard = next((guard for guard in self.guards if not guard.node), None)
+        self.c_parts: list[str] = []
+        self._dispatch = Dispatch(machine.cpus, machine.architecture)
+
+    def generating(self, place: int = 0) -> AbstractContextManager[None]:
+        """Around each build for one of the machine's CPUs; see `Dispatch`."""
+        return self._dispatch.generating(place) if self.is_linked else nullcontext()
 
     @staticmethod
     @abstractmethod
@@ -40,12 +51,18 @@ class Imported(ABC):
 
     def export(self, built: Any) -> Library:
         linker = None if self.path.endswith(".tar") else self.machine.linker()
-        built.export_library(self.path, fcompile=linker)
+        guards = [c_source.part("guards.c")] if self.guards else []
+        if parts := [*guards, *self.c_parts, *self._dispatch.code()]:
+            c_source.write(f"{self.path}.c", parts)
+        built.export_library(self.path, fcompile=linker, addons=[f"{self.path}.c"] if parts else [])
         return self.library()
 
     def library(self) -> Library:
         origins = self.origins() if self.source.profiled or self.unscheduled else {}
         names = self.input_names, self.weight_names
+        cpus = self.machine.cpus if len(self.machine.cpus) > 1 else []
+        usable = [cpu.name for cpu in cpus if not self.machine.lacking(cpu.target)]
         return Library(
-            self.path, self.source.executor, *names, self.stamp, origins, self.unscheduled
-        )
+            self.path, self.source.executor, *names, self.stamp, origins, self.unscheduled,
+            [cpu.name for cpu in cpus], usable,
+        )  # fmt: skip

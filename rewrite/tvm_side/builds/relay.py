@@ -11,7 +11,9 @@ from tvm import relay
 
 from .. import compat, dumps, weights_file
 from ..importing import onnx_file
+from ..linked import guard_nodes, in_relay
 from ..machine import Machine
+from ..messages import send
 from ..records import Library, Source
 from ..weights_file import Handle
 from . import relay_origins, relay_weights
@@ -29,13 +31,20 @@ class Relay(Imported):
             model, handles = onnx_file.with_weights_as_inputs(source.path)
         else:
             model, handles = onnx.load(source.path), []
+        if self.guards and machine.device_kind != "cpu":
+            send(note="in Relay, only a library for a CPU checks its indices and dims")
+            self.guards, self.first_guard = [], None
+        guard_nodes.insert(model.graph, self.guards, in_relay.OP)
         if source.profiled:
             onnx_file.name_nodes_after_outputs(model.graph)
         names = onnx_file.input_names(model)
         weights = {names[i - len(handles)]: handle for i, handle in enumerate(handles)}
-        self.mod, values = relay.frontend.from_onnx(model, freeze_params=not source.unfrozen)
+        with in_relay.converting(self.guards):
+            self.mod, values = relay.frontend.from_onnx(model, freeze_params=not source.unfrozen)
         if values:
             self.mod["main"] = relay.build_module.bind_params_by_name(self.mod["main"], values)
+        if self.first_guard:
+            self.mod["main"] = in_relay.guarded(self.mod["main"], self.first_guard)
         parameters = compat.parameter_names(self.mod)
         self.onnx_names = self.input_names = [name for name in parameters if name not in weights]
         if weights:
@@ -72,9 +81,8 @@ class Relay(Imported):
             if self.is_fast and self.source.weights_apart:
                 packed = relay_weights.packed(mod, target, self.is_graph)
                 mod = self._set_apart(*relay_weights.lifted(packed))
-            if self.is_graph:
-                return relay.build(mod, target=target)
-            return relay.vm.compile(mod, target=target)
+            with self.generating():
+                return (relay.build if self.is_graph else relay.vm.compile)(mod, target=target)
 
     def export(self, built: Any) -> Library:
         return super().export(built if self.is_graph else built.mod)

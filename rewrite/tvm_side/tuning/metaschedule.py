@@ -220,7 +220,8 @@ class InRelay(MetaSchedule):
     def build(self) -> Any:
         model, relay = self.model, _package().relay_integration
         how = {"backend": "graph" if model.is_graph else "vm", "opt_level": model.opt_level}
-        return relay.compile_relay(self.database, model.mod, model.target, {}, **how)
+        with model.generating():
+            return relay.compile_relay(self.database, model.mod, model.target, {}, **how)
 
 
 def _load_intrinsics(target: Any) -> None:

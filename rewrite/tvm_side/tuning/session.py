@@ -46,6 +46,14 @@ def check(job: Survey, machine: Machine) -> bool:
     return compat.importer() == "relay" or log.is_of_stock_kernels
 
 
+def is_for_least_cpu(job: Survey, machine: Machine) -> bool:
+    """Whether the log has been tuned for the target itself, and for no better CPU."""
+    if not job.log:
+        return False
+    best, least = (logs.Log(job.log, str(target)) for target in (machine.target, machine.least))
+    return bool(least.lines) and not best.lines
+
+
 def _log(path: str, trials: int, machine: Machine) -> logs.Log:
     log = logs.Log(path, str(machine.target))
     own = logs.META_SCHEDULE if compat.importer() == "relax" else logs.AUTO_SCHEDULER

@@ -10,13 +10,13 @@ import numpy as np
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.builder import Builder
 from onnx_rewrite.graph.dims import Dim
-from onnx_rewrite.graph.editor import needed
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.passes.control.budget import check_budget, spend_budget
 from onnx_rewrite.passes.control.cells import Cell, Rounding
 from onnx_rewrite.passes.parts.bounds import upper
 from onnx_rewrite.passes.parts.padded import Padder
 from onnx_rewrite.passes.parts.shaping import concat, split, stack, unstack
+from onnx_rewrite.passes.parts.subgraphs import loop_body
 
 # Runs one direction from a state, backwards or not. Gives all of h, and then the last state.
 Run = Callable[[Cell, list[Value], bool], list[Value]]
@@ -95,6 +95,8 @@ def _projected(b: Site, cell: Cell, x: Value, shape: Sequence[Dim]) -> Value:
 def unroll_recurrent_layer(b: Site, node: Node) -> list[Value]:
     """Relax has no recurrent layers, and Relay ignores much of what they can say. Write out each
     step, where the length is known or has a bound. The batch may be dynamic."""
+    if b.targets.runs_loops:
+        raise Unknown("the target runs a Loop, which costs only the steps that it takes")
     return unrolled_layer(b, node)
 
 
@@ -128,20 +130,14 @@ def unrolled_layer(b: Site, node: Node, rounding: Rounding | None = None) -> lis
 
 def _loop_body(b: Site, layer: _Layer, cell: Cell, carried: list[Value], backwards: bool) -> Graph:
     """It carries the projected input too, which Relay would otherwise compute in every step."""
-    body = Graph(b.model)
-    for like in (b.const(0), b.const(True), *carried):
-        body.inputs.append(value := Value("", body))
-        value.dtype, value.shape = like.dtype, like.shape
-    with Builder(body).active() as inner:
-        count, again, projected, *state = body.inputs
+
+    def step(inner: Builder, count: Value, values: Sequence[Value]) -> list[Value]:
+        projected, *state = values
         time = inner.Gather(inner.Shape(projected), 0) - 1 - count if backwards else count
         output, *state = layer.step(inner, cell, inner.Gather(projected, time), state, time)
-        body.outputs = [inner.Identity(value) for value in (again, projected, *state, output)]
-    for value in body.outputs:
-        value.is_output = True
-    for made in needed(inner.nodes, body.outputs):
-        body.link(made)
-    return body
+        return [projected, *state, output]
+
+    return loop_body(b, carried, step)
 
 
 @node_pass(
@@ -155,10 +151,11 @@ def _loop_body(b: Site, layer: _Layer, cell: Cell, carried: list[Value], backwar
 )
 def loop_over_recurrent_steps(b: Site, node: Node) -> list[Value] | None:
     """Relay unrolls a recurrent layer as it imports it, so it needs a static length. It does run
-    a Loop over a dynamic one."""
+    a Loop over a dynamic one, and so does the fast pipeline over any."""
     layer = _Layer(b, node)
-    steps, batch = layer.steps, node.x.size(1 - layer.layout)
-    if isinstance(steps, int) or not b.is_only_for("relay"):
+    steps, batch = layer.steps, layer.batch
+    is_for_relay = b.is_only_for("relay") and isinstance(batch, int) and not isinstance(steps, int)
+    if not (is_for_relay or b.targets.runs_loops):
         return None
     x = b.transpose(node.x, [1, 0, 2] if layer.layout else [0, 1, 2])
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph import dims
+from onnx_rewrite.graph.copying import copy_node
 from onnx_rewrite.graph.infer.common import broadcast, partial
 from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.sizes import constant_target
@@ -165,7 +166,7 @@ def as_tensor(b: Site, value: Value) -> Value:
 def make_tensor_of_shape(b: Site, node: Node) -> list[Value] | None:
     """Relax keeps a computed shape symbolic, and only a Cast makes a tensor of it. Put one before
     an op that computes with the shape, and before an output."""
-    if node.subgraphs or not any(defect.kind == "symbolic" for defect in b.defects(node)):
+    if _is_unrolled(b, node) or not any(defect.kind == "symbolic" for defect in b.defects(node)):
         return None
     if symbolic(node.y) and node.y.is_output:
         return [as_tensor(b, value) for value in b.remake(node)]
@@ -176,8 +177,17 @@ def make_tensor_of_shape(b: Site, node: Node) -> list[Value] | None:
             v if v is None or i in spared else as_tensor(b, v) for i, v in enumerate(node.inputs)
         ]
         if inputs != node.inputs:
-            return b.remake(node, *inputs)
+            return _with_inputs(b, node, inputs)
     return None
+
+
+def _is_unrolled(b: Site, node: Node) -> bool:
+    """Or else it is for Relay, which has rules of its own for the operands of control flow."""
+    return bool(node.subgraphs) and not b.targets.runs_loops
+
+
+def _with_inputs(b: Site, node: Node, inputs: list[Value | None]) -> list[Value]:
+    return copy_node(b, node, inputs) if node.subgraphs else b.remake(node, *inputs)
 
 
 @node_pass(
@@ -192,7 +202,7 @@ def make_tensor_of_shape(b: Site, node: Node) -> list[Value] | None:
 def restate_dims(b: Site, node: Node) -> list[Value] | None:
     """Remind an importer by a Reshape of dims that it has lost track of: Relax after a Range,
     Relay after any op with a computed shape."""
-    if node.subgraphs or not any(erased(value) for value in node.operands):
+    if _is_unrolled(b, node) or not any(erased(value) for value in node.operands):
         return None
     defects = b.defects(node)
     symbolic_importers = b.targets.symbolic_importers
@@ -203,7 +213,7 @@ def restate_dims(b: Site, node: Node) -> list[Value] | None:
             for v in node.inputs
         ]
         if inputs != node.inputs:
-            results = b.remake(node, *inputs)
+            results = _with_inputs(b, node, inputs)
             left = (defect for defect in b.defects(b.nodes[-1]) if defect in defects)
             if by_shape or not any(defect.importer in lost for defect in left):
                 return results

@@ -106,7 +106,7 @@ def _our_importer(device: str) -> Callable[..., Any]:
     def from_onnx(model: Any) -> Any:
         names = onnx_file.name_nodes_after_outputs(model.graph)
         table = converters.BY_DEVICE["llvm" if device == "cpu" else device]
-        return importer.from_onnx(model, names, table)
+        return importer.from_onnx(model, names, table, runs_control=device == "cpu")
 
     return from_onnx
 

@@ -128,12 +128,13 @@ class _Compilation:
             return self._checked(self._rewritten("stock"))
         try:
             return self._checked(self._rewritten("fast"))
-        except (JobError, WrongLibraryError) as error:
+        except (BlockedError, JobError, WrongLibraryError) as error:
             try:
                 model = self._rewritten("stock")
             except BlockedError:
                 raise error from None
             why = error.cause if isinstance(error, WrongLibraryError) else error
+            why = str(error.blockers[0]) if isinstance(error, BlockedError) else why
         notes.append(
             f"it fell back to the stock pipeline, which is slower: with the fast one, {why}"
         )

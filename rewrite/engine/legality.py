@@ -51,6 +51,10 @@ class Legality(Protocol):
     def symbolic_importers(self) -> Collection[str]:
         """Those that keep a computed shape symbolic."""
 
+    @property
+    def runs_loops(self) -> bool:
+        """Whether they are a build target that takes a Loop of any length and shapes."""
+
     def attach(self, model: Model) -> None:
         """Have inference run the importers' analyses on this model."""
 

@@ -74,10 +74,23 @@ def twin_axes(model: Model) -> Iterator[tuple[Value, int, int]]:
                 yield value, names.index(name), axis
 
 
+def unfilled_caches(model: Model) -> dict[tuple[Value, int], str]:
+    """The lengths of a merged decoder's caches that are named after the encoder's length, each with
+    a name of its own. They are 0 in the first step, whose branch does not read them."""
+    if not any(node.kind == "If" for node in model.graph):
+        return {}
+    caches = [v for v in model.graph.inputs if _CACHE.search(v.name) and len(slots(v)) == 4]
+    others = {name for v in model.graph.inputs if v not in caches for name in declared_names(v)}
+    lengths = {value: declared_names(value)[2] for value in caches}
+    return {
+        (value, 2): f"past_{name}" for value, name in lengths.items() if name and name in others
+    }
+
+
 def type_inputs(model: Model, empty: frozenset[Value] = frozenset()) -> None:
     """Give each input its declared type. A dim of 0 is unknown, but in the inputs in `empty`. Of
     axes of one input with one name, only the first is that dim of the other inputs."""
-    named: dict[str, Dim] = {}
+    named, unfilled = dict[str, Dim](), unfilled_caches(model)
     for value in model.graph.inputs:
         declared = value.info.type if value.info else None
         kind = declared.WhichOneof("value") if declared else None
@@ -86,7 +99,7 @@ def type_inputs(model: Model, empty: frozenset[Value] = frozenset()) -> None:
             continue
         value.dtype = dtypes.NAMES.get(declared.tensor_type.elem_type, "")
         shape: list[Dim] = []
-        names = declared_names(value)
+        names = [unfilled.get((value, i), name) for i, name in enumerate(declared_names(value))]
         for axis, (slot, name) in enumerate(zip(slots(value), names, strict=True)):
             if slot.dim_value > 0 or (slot.HasField("dim_value") and value in empty):
                 shape.append(slot.dim_value)

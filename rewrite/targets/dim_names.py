@@ -31,6 +31,7 @@ def misread(model: Model) -> Iterator[Misread]:
     twins = {
         (v, axis) for v, first, axis in interface.twin_axes(model) if v.dims[first] != v.dims[axis]
     }
+    twins |= interface.unfilled_caches(model).keys()
     symbols = {(v.dims[axis], name) for v, axis, _, name in dynamic if (v, axis) not in twins}
     shared = Counter(name for _, name in symbols if name != "?")
     for value, axis, slot, name in dynamic:

@@ -187,6 +187,9 @@ class Targets(list[Target]):
         super().__init__(targets)
         self.families = [target.data.family for target in self]
         self.symbolic_importers = [t.importer for t in self if t.data.symbolic_shapes]
+        self.runs_loops = bool(self) and all(
+            t.data.symbolic_shapes and "Loop" in t.data.ops for t in self
+        )
         self._erasing = {kind for t in self for kind, entry in t.data.ops.items() if entry.erases}
         known = [defect for target in self for defect in target.data.defects.values()]
         self._with_corners = {kind for d in known if d.corner in CORNERS for kind in d.ops}

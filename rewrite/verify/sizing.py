@@ -91,7 +91,8 @@ def declared(value: Value) -> list[int | str]:
     """Each dim's size or name. One without a name has an empty one; an unknown rank is 2."""
     if value.shape is None:
         return ["", ""]
-    names = interface.declared_names(value)
+    unfilled = interface.unfilled_caches(value.graph.model)
+    names = [unfilled.get((value, i), n) for i, n in enumerate(interface.declared_names(value))]
     return [
         dim if isinstance(dim, int) else name.replace(" ", "")
         for dim, name in zip(value.shape, names, strict=True)

@@ -7,3 +7,7 @@
 - pass: control.kept_control.complete-loop-operands
 - pass: control.kept_control.fence-scan-rows
 - pass: control.kept_control.fence-loop-results
+# For a build target, which runs any Loop.
+- pass: control.built_loops.unroll-short-loop
+- pass: control.built_loops.scan-by-loop
+- pass: control.built_loops.mark-changing-dims

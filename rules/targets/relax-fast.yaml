@@ -3,6 +3,7 @@ doc: >
   What the fast pipeline of `compile` takes on a CPU: Relax of Apache TVM 0.27, with our converters and
   our fusion. A model that is rewritten for it is for that pipeline alone.
 extends: relax
+include: relax-fast/control.yaml
 
 without_defects:
   # Of FuseOps as TVM's own pipelines run it, and of RewriteDataflowReshape.
@@ -43,7 +44,7 @@ defects:
       and dim(Q, 0) == dim(K, 0) and shape(K)[:3] == shape(V)[:3] and dim(Q, 3) == dim(K, 3)
       and dim(Q, 1) % dim(K, 1) == 0
     example: >-
-      opset 23 (float[1,2,4] x) => (y) { y = Attention<q_num_heads = 2, kv_num_heads = 2>(x, x, x) }
+      opset 23 (float[1,h,3,4] x) => (y) { y = Attention(x, x, x) }
   attention-mask:
     ops: Attention
     reason: our kernel takes a mask of float32 or bool that covers the keys

@@ -56,7 +56,8 @@ class Relax(Imported):
 
         self._nodes = onnx_file.name_nodes_after_outputs(model.graph)
         table = {**converters.BY_DEVICE[self.target.kind.name], **self._guarding}
-        return importer.from_onnx(model, self._nodes, table, weights)
+        is_cpu = self.target.kind.name == "llvm"
+        return importer.from_onnx(model, self._nodes, table, weights, runs_control=is_cpu)
 
     def _stock(self, model: Any) -> Any:
         """It packs no weight, so those that are apart are written as they are."""

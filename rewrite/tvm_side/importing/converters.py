@@ -11,6 +11,7 @@ import tvm
 from tvm import relax
 
 from ..dims import dims_of, dtype_of, has_known_dims, is_one, product
+from . import recurrent
 from .importer import Converter, Node
 from .kernel_ops import (
     Attend,
@@ -190,6 +191,7 @@ _ANYWHERE = {
 BY_DEVICE: dict[str, dict[str, Converter]] = {
     "llvm": {
         **_ANYWHERE,
+        **recurrent.CONVERTERS,
         **_activations(_clamp_by_order),
         "ReduceMax": functools.partial(_extreme, is_max=True),
         "ReduceMin": functools.partial(_extreme, is_max=False),

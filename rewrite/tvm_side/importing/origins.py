@@ -92,6 +92,7 @@ class _Numbering:
     def calls(self, mod: tvm.IRModule) -> list[tuple[str, relax.Var, int]]:
         """Each with the kernel that does it."""
         found: list[tuple[str, relax.Var, int]] = []
+        entered: list[str] = []
 
         def value(expr: Any, known: dict[Any, Any], group: str, var: Any = None) -> Any:
             def of(other: Any) -> Any:
@@ -111,9 +112,14 @@ class _Numbering:
             if not isinstance(expr, relax.Call) or var is None:
                 return known.get(expr)
             if isinstance(expr.op, tvm.ir.GlobalVar) and isinstance(mod[expr.op], relax.Function):
-                function = mod[expr.op]
+                function, name = mod[expr.op], expr.op.name_hint
+                if name in entered:  # a loop
+                    return of(expr.args[-1])
                 inner = dict(zip(function.params, map(of, expr.args), strict=True))
-                return value(function.body, inner, expr.op.name_hint)
+                entered.append(name)
+                result = value(function.body, inner, name if "Primitive" in function.attrs else "")
+                entered.pop()
+                return result
             kernel = next((a.name_hint for a in expr.args if isinstance(a, tvm.ir.GlobalVar)), "")
             number = self._number(kernel or str(expr.op), map(of, expr.args))
             found.append((group or kernel, var, number))

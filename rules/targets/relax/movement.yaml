@@ -8,7 +8,7 @@ ops:
     reads: shape
     dynamic: true
     shapes: symbolic(x) != 'dim' and (not symbolic(x) or symbolic(y) or const(shape))
-    erases: erased(x) and not symbolic(shape)
+    erases: erased(x) and not symbolic(shape) and not (const(shape) and all(n > 0 for n in flat(shape)))
   Flatten: {attrs: axis, dynamic: true}
   Transpose:
     attrs: perm

@@ -10,6 +10,7 @@ from tvm.target import Target
 from ... import dumps
 from ...importing.weights import Weights
 from ..fusing import keep_scalars_apart
+from ..outlining import outline_branches
 from .lowering.passes import lower_kernel
 from .ops.planning import plan
 from .processor import Processor
@@ -37,7 +38,7 @@ def kernels(mod: tvm.IRModule, target: Target, weights: Weights) -> tvm.IRModule
     ]
     with target:
         mod = plan(tvm.transform.Sequential(before)(mod), Processor.of(target), weights)
-        return tvm.transform.Sequential(after)(dumps.after("planned", mod))
+        return tvm.transform.Sequential(after)(dumps.after("planned", outline_branches(mod)))
 
 
 def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:

@@ -11,6 +11,7 @@ from tvm import relax
 
 from ....dims import dims_of, has_known_dims, is_static
 from ....importing import kernel_ops, origins
+from ....importing.recurrent import Recur
 from ....importing.weights import Weights
 from ..constants import Constants
 from ..processor import Processor
@@ -20,6 +21,7 @@ from .attention import attention
 from .convolution import convolution
 from .extremes import extreme
 from .matmul import matmul
+from .recurrent import recur
 from .transposed import transposed_convolution
 
 Planner = Callable[[Graph, relax.Call], "View | list[View] | None"]
@@ -58,6 +60,7 @@ _OPS: dict[Planner, str] = {
 }
 _PLANNERS = {f"relax.{op}": planner for planner, ops in _OPS.items() for op in ops.split()}
 _KERNEL_OPS: dict[type, Callable[[Graph, Any, relax.Call], View]] = {
+    Recur: recur,
     kernel_ops.Attend: attention,
     kernel_ops.BlockMatMul: quantised.block_matmul,
     kernel_ops.BlockTake: embeddings.block_take,

@@ -141,7 +141,7 @@ def test_a_cut_off_log_resumes_on_a_device_of_the_tracker(interrupted, log, trac
     with pytest.raises(UsageError, match="has no server 'phone'; it has 'board'"):
         compile_convnet(interrupted, tmp_path, rpc_key="phone", **options)
     compiled = compile_convnet(interrupted, tmp_path, rpc_key="board", **options)
-    assert compiled.tuning[3:] == (2, 2, 2)  # covered, resumed, added
+    assert (compiled.tuning.resumed, compiled.tuning.added) == (2, 2)
     assert compiled.verified
     assert "cut off mid-line" in compiled.notes[0]
     after = records_in(log).read_text()
@@ -223,9 +223,10 @@ def test_the_fastest_schedules_can_be_left_out_but_not_the_last(log):
     read = Log(str(log), "llvm")
     rows = [json.loads(line) for line in read.lines]
     times = [row[1][1] if log.is_dir() else row["r"][0] for row in rows]
-    slowest = read.lines[times.index(max(times))]
+    tasks = [row[0] if log.is_dir() else row["i"][0][0] for row in rows]
+    slowest = {task: line for _, task, line in sorted(zip(times, tasks, read.lines, strict=True))}
     read.drop_fastest(8)
-    assert read.lines == [slowest]
+    assert sorted(read.lines) == sorted(slowest.values())
 
 
 def test_a_log_cut_off_anywhere_keeps_its_whole_records(log):

@@ -215,6 +215,15 @@ def _attention(site: Site) -> Demands:
         yield from matching(key, [3], query, [3])
 
 
+@demanded_by("com.microsoft.GroupQueryAttention")
+def _grouped_attention(site: Site) -> Demands:
+    node, last = site.node, site.node.input(5)
+    (total,), past = site.terms.elements(node.input(6)), node.optional(3)
+    room = dims.maximum(total, past.dims[2]) if past else total
+    yield _sized(last, 0, node.x.dims[0])
+    yield from within(site, last, 0, room - 1, f"{last.name!r} has the position {{}}")
+
+
 @demanded_by("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
 def _loss(site: Site) -> Demands:
     x, labels = site.node.operands[:2]

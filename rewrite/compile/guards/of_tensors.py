@@ -149,7 +149,10 @@ def _reshape(site: Site) -> Demands:
         open_count += terms.chosen(is_open, 1, 0)
     total, rest = dims.product(x.dims), dims.product(sizes)
     fills = all_of(equal(open_count, 1), negated(equal(rest, 0)), multiple(total, rest))
-    yield Demand(any_of(all_of(equal(open_count, 0), equal(total, rest)), fills), complaint)
+    fits = any_of(all_of(equal(open_count, 0), equal(total, rest)), fills)
+    # Where a dynamic dim is 0, onnxruntime copies the operand's, and TVM does not.
+    pairs = zip(sizes, x.dims, strict=False) if copies and not site.is_built else ()
+    yield Demand(any_of(fits, *(equal(new, 0) for new, old in pairs if new != old)), complaint)
 
 
 @demanded_by("Squeeze")

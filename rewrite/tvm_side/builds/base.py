@@ -54,7 +54,10 @@ class Imported(ABC):
         guards = [c_source.part("guards.c")] if self.guards else []
         if parts := [*guards, *self.c_parts, *self._dispatch.code()]:
             c_source.write(f"{self.path}.c", parts)
-        built.export_library(self.path, fcompile=linker, addons=[f"{self.path}.c"] if parts else [])
+        how: dict[str, Any] = {"addons": [f"{self.path}.c"] if parts else []}
+        if not self.path.endswith(".tar") and self.machine.system != "win32":
+            how["options"] = ["-Wl,-S"]  # TVM's debugging data can outweigh a small model
+        built.export_library(self.path, fcompile=linker, **how)
         return self.library()
 
     def library(self) -> Library:

@@ -14,6 +14,7 @@ from onnx_rewrite.graph.model import Node, Unknown, Value
 from onnx_rewrite.graph.tensor import Array, Tensor
 
 BYTES = ("int8", "uint8")
+UNSIGNED = "/unsigned"  # ends the name of bytes that stand for the model's signed ones
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 

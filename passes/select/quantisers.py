@@ -80,7 +80,9 @@ def quantise_to_unsigned(b: Site, node: Node) -> Value:
     )
     if not grid.is_signed or node.y.is_output or not are_read_as_levels:
         raise Unknown("it is unsigned, or its bytes are read as they are")
-    return levels.as_signed(b, grid.unsigned().quantise(b, node.x))
+    unsigned = grid.unsigned().quantise(b, node.x)
+    unsigned.name = b.model.fresh_name(node.y.name + levels.UNSIGNED)
+    return levels.as_signed(b, unsigned)
 
 
 @node_pass(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import re
@@ -10,6 +11,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +29,7 @@ from onnx_rewrite.storage.save import save
 from onnx_rewrite.tvm_side import records, timing
 from onnx_rewrite.tvm_side.records import Library, Source
 from onnx_rewrite.verify import inputs
+from onnx_rewrite.verify.runtime import Values
 
 _TURNS = 3
 _RACE_SECONDS = 6  # a slow model has fewer turns
@@ -38,6 +41,10 @@ class WrongLibraryError(TVMError):
     def __init__(self, cause: str, advice: str = "") -> None:
         super().__init__(f"{cause}; nothing was written{advice and '; '}{advice}")
         self.cause = cause
+
+
+class WrongKernelError(WrongLibraryError):
+    """Found by the check of each kernel. The stock pipeline has none, so cannot step in."""
 
 
 class Rewritten:
@@ -106,7 +113,9 @@ class Check:
         jobs = self.jobs
         jobs.do(records.Run(jobs.platform, [library], self.feeds, False, jobs.runtime, cpu))
         runs = [saved_arrays(records.Run.outputs(library, i)) for i in range(len(self.feeds))]
-        verdict = self.reference.judge(runs)
+        calls = (call for each in library.results.values() for call in each)
+        held = [] if jobs.platform.tracker else [name for call in calls for name, _ in call]
+        verdict = self.reference.judge(runs, held, functools.partial(self._forced, library, cpu))
         for name, error in () if verdict.wrong else self.reference.errors(runs[0]).items():
             self.errors[name] = max(error, self.errors.get(name, 0))
         return verdict
@@ -129,6 +138,17 @@ class Check:
     ) -> list[float]:
         jobs = self.jobs
         return jobs.do(records.Run(jobs.platform, libraries, feeds, is_timed, jobs.runtime))
+
+    def _forced(
+        self, library: Library, cpu: str, number: int, given: Values
+    ) -> tuple[Values, list[Any]]:
+        values, made = (f"{library.path}.{name}.npz" for name in ("given", "made"))
+        np.savez(values, *given.values())
+        job = records.Force(
+            self.jobs.platform, library, self.feeds[number], [*given], values, made, cpu
+        )
+        names, arrays = self.jobs.do(job), saved_arrays(made)
+        return dict(zip(names, arrays, strict=False)), arrays[len(names) :]
 
     def _stops(self, library: Library, feeds: str) -> bool:
         try:
@@ -165,6 +185,11 @@ def build(model: Rewritten, check: Check, suffix: str) -> Built:
         ):  # the inputs may be invalid
             return Built(model, library, Verdict([f"{reference.gap}, and {error}"]))
         raise WrongLibraryError(str(error)) from None
+    if verdict.by_kernel:
+        raise WrongKernelError(
+            f"the library differs from {reference.subject} in onnxruntime: {verdict.wrong}",
+            "`--pipeline stock` builds it with TVM's own kernels",
+        )
     if verdict.wrong:
         raise WrongLibraryError(
             f"the library differs from {reference.subject} in onnxruntime: {verdict.wrong}",

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from onnx_rewrite.compile.outputs import Kernel, Unscheduled
+from onnx_rewrite.base import text
+from onnx_rewrite.compile.outputs import Compiled, Kernel, Unscheduled
 from onnx_rewrite.pipeline.provenance import Provenance
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.tvm_side.records import Library
 
+_SLOW = 1.5
+_LEAST_SECONDS = 1e-3  # below that, the cost of a call counts as much as the kernels
+_KERNELS_NAMED = 3
 _VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")  # need no kernel of their own
 
 
@@ -50,6 +54,29 @@ def kernels(calls: Sequence[tuple[str, float]], record: Record, library: Library
         for name, own in times.items()
     ]
     return sorted(found, key=lambda kernel: -kernel.seconds)
+
+
+def lag(made: Compiled) -> float | None:
+    """The library's time over onnxruntime's, if that is worth a word."""
+    ours, peer = (
+        made.latency.get(n) for n in ("tuned" if made.is_tuned else "untuned", "onnxruntime")
+    )
+    if ours is None or not peer or ours < max(_SLOW * peer, _LEAST_SECONDS):
+        return None
+    return ours / peer
+
+
+def cause_of(lag: float, slowest: Sequence[Kernel]) -> str:
+    """The nodes that take as much time as the library loses."""
+    named, share = [], 0.0
+    for kernel in slowest[:_KERNELS_NAMED]:
+        if share < 1 - 1 / lag:
+            nodes = text.listing(kernel.nodes, 2) or f"the kernel {kernel.name}"
+            named.append(f"{kernel.share:.0%} goes to {nodes}")
+            share += kernel.share
+    return "; ".join(
+        [f"it takes {lag:.1f} times onnxruntime's time", *named, "--profile shows more"]
+    )
 
 
 def unscheduled(record: Record, library: Library) -> list[Unscheduled]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from onnx_rewrite.graph.model import Model
 from onnx_rewrite.pipeline import bounds, stages, surgery
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage.save import save
-from onnx_rewrite.verify import decoding, inputs
+from onnx_rewrite.verify import decoding, inputs, kernels
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, precision, tensors_in
 from onnx_rewrite.verify.findings import Findings
 from onnx_rewrite.verify.in_runtime import Comparer
@@ -26,12 +26,23 @@ from onnx_rewrite.verify.runtime import RunError, Runnable, Values
 from onnx_rewrite.verify.scratch import scratch_folder
 from onnx_rewrite.verify.sensitivity import SLIGHT, Sensitivity
 
+_BY_KERNEL = (
+    "each kernel agrees on onnxruntime's own values ({:,} compared); the outputs differ as "
+    "quantising spreads the last bit of a sum, as it does between any two runtimes"
+)
+
 
 class Verdict(NamedTuple):
     checks: list[str]  # a line for the user on each output, after why they may differ
     verified: bool = False
     wrong: str = ""  # how the library differs by more than rounding explains
     by_rule: bool = False  # the rewritten model is wrong already, so no other build can help
+    by_kernel: bool = False  # the noise in the outputs may have hidden it
+
+
+# Runs the library on the feeds of that number, with the given values in the place of its own.
+# Gives what its kernels made of those, and its outputs.
+Forcing = Callable[[int, Values], tuple[Values, Sequence[Any]]]
 
 
 class Reference:
@@ -104,8 +115,14 @@ class Reference:
             if self._given is None and failures[0].loaded:
                 self.gap += "; none of the seeded inputs fits, so give --inputs"
 
-    def judge(self, runs: Sequence[Sequence[Any]]) -> Verdict:
-        """`runs` has the library's tensors for each of `feeds`."""
+    def judge(
+        self,
+        runs: Sequence[Sequence[Any]],
+        held: Collection[str] = (),
+        force: Forcing | None = None,
+    ) -> Verdict:
+        """`runs` has the library's tensors for each of `feeds`. `held` names the values that its
+        kernels give."""
         comparisons = self.compare(runs)
         checks = [f"{c.name} against {self.subject}: {c}" for c in comparisons]
         checks += [f"not compared: {self.gap}"] if self.gap else []
@@ -114,18 +131,30 @@ class Reference:
             return Verdict(checks, is_complete)
         assert self._model is not None
         account: list[str] = []
+        agreeing = 0
         with scratch_folder() as scratch:
             model = Runnable(self._model, scratch)
-            for feeds, arrays, wants in zip(self.feeds, runs, self.answers, strict=True):
-                gots = self._by_name(arrays, wants)
+            for number, (feeds, wants) in enumerate(zip(self.feeds, self.answers, strict=True)):
+                gots = self._by_name(runs[number], wants)
                 differing = [c for c in self._compare(gots, wants) if c.problem]
                 if not differing:
                     continue
+                apart = self._apart(model, number, held, force) if force else kernels.Outcome()
+                if apart.is_complete:
+                    agreeing = apart.agreeing
+                    continue
                 if wrong := self._wrong_rule(model, feeds):
                     return Verdict(checks, wrong=wrong, by_rule=True)
+                if apart.wrong:
+                    return Verdict(checks, wrong=apart.wrong, by_kernel=True)
                 names = [c.name for c in differing]
                 noise = Sensitivity(
-                    model, feeds, names, self.tolerance, allow_finite=self._allow_finite
+                    model,
+                    feeds,
+                    names,
+                    self.tolerance,
+                    allow_finite=self._allow_finite,
+                    as_written=True,
                 )
                 if left := [
                     f"{c.name}: {c.problem}"
@@ -139,7 +168,19 @@ class Reference:
                         noise.account(first),
                         *noise.measure(first, gots[first], wants[first]),
                     ]
-        return Verdict([*(account or [SLIGHT]), *checks], is_complete and not account)
+        why = account or [_BY_KERNEL.format(agreeing) if agreeing else SLIGHT]
+        return Verdict([*why, *checks], is_complete and not account)
+
+    def _apart(
+        self, model: Runnable, number: int, held: Collection[str], force: Forcing
+    ) -> kernels.Outcome:
+        def run(given: Values) -> tuple[Values, Values]:
+            made, outputs = force(number, given)
+            return made, self._by_name(outputs, self.answers[number])
+
+        if not held or model.random or not kernels.is_quantised(model):
+            return kernels.Outcome()
+        return kernels.check(model, self.feeds[number], held, run, self.tolerance.precision)
 
     def _wrong_rule(self, original: Runnable, feeds: Feeds) -> str:
         """Noise can hide a wrong rule in the outputs, but not in the part that the rule made."""

@@ -12,7 +12,14 @@ from onnx_rewrite.backends.recipe import Recipe
 from onnx_rewrite.backends.releases import Release
 from onnx_rewrite.base.errors import BlockedError, SaveError, TVMError, UsageError
 from onnx_rewrite.compile import manifest, outputs, profile
-from onnx_rewrite.compile.build import Built, Check, Rewritten, WrongLibraryError, build
+from onnx_rewrite.compile.build import (
+    Built,
+    Check,
+    Rewritten,
+    WrongKernelError,
+    WrongLibraryError,
+    build,
+)
 from onnx_rewrite.compile.bundle import Bundle
 from onnx_rewrite.compile.jobs import Jobs
 from onnx_rewrite.compile.outputs import Compiled, Files, Kernel
@@ -95,6 +102,8 @@ class _Compilation:
             made.timed_shapes = {name: a.shape for name, a in check.reference.feeds[0].items()}
         if self.settings.profile:
             made.profile = self._profile(built, check)
+        if (lag := profile.lag(made)) and not self.settings.rpc_tracker:
+            jobs.notes.append(profile.cause_of(lag, made.profile or self._profile(built, check)))
         runtime = jobs.runtime
         if self.bundle and tvm_runtime and runtime:
             jobs.status(f"writing {self.bundle.folder}")
@@ -128,6 +137,8 @@ class _Compilation:
             return self._checked(self._rewritten("stock"))
         try:
             return self._checked(self._rewritten("fast"))
+        except WrongKernelError:
+            raise
         except (BlockedError, JobError, WrongLibraryError) as error:
             try:
                 model = self._rewritten("stock")

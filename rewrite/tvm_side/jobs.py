@@ -121,6 +121,20 @@ def run(job: records.Run) -> list[float]:
     return [statistics.median(r[i] for r in rounds) for i in range(len(running))]
 
 
+def force(job: records.Force) -> list[str]:
+    import numpy as np
+
+    from . import forcing
+
+    os.environ["ONNX_REWRITE_CPU"] = job.cpu
+    send(stage="run", status="checking each kernel")
+    executor = executors.loaded(job.library, Machine(job.platform).device())
+    given = dict(zip(job.names, _arrays(job.values), strict=True))
+    made, outputs = forcing.run(executor, _arrays(job.feeds), given)
+    np.savez(job.made, *made.values(), *outputs)
+    return list(made)
+
+
 def profile(job: records.Profile) -> list[tuple[str, float]]:
     send(stage="run", status="profiling the library")
     executor = executors.loaded(job.library, Machine(job.platform).device())
@@ -143,6 +157,7 @@ BY_KIND: dict[type, Callable[[Any], object]] = {
     records.BuildRuntime: build_runtime,
     records.FindTvmRuntime: tvm_runtime.find,
     records.Run: run,
+    records.Force: force,
     records.Profile: profile,
     records.Tune: tuning.tune,
 }

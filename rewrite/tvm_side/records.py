@@ -89,6 +89,8 @@ class Library(Record):
     unscheduled: dict[str, str]  # by kernel, how our schedule failed; empty if we have none for it
     cpus: list[str] = field(default_factory=list)  # that it chooses from, the best first
     usable: list[str] = field(default_factory=list)  # those whose kernels this CPU can run
+    # For each call of a kernel, the nodes' outputs that it writes, and the order of their axes.
+    results: dict[str, list[list[tuple[str, list[int]]]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,19 @@ class Run(Job["list[float]"]):
     @staticmethod
     def outputs(library: Library, number: int) -> str:
         return f"{library.path}.{number}.npz"
+
+
+@dataclass(frozen=True)
+class Force(Job["list[str]"]):
+    """Run with these values in the place of the kernels' results. Gives the names of those that
+    were replaced, and writes what the kernels made of them, and then the outputs."""
+
+    library: Library
+    feeds: str
+    names: list[str]
+    values: str
+    made: str
+    cpu: str
 
 
 @dataclass(frozen=True)

@@ -196,7 +196,7 @@ class InTVM:
             show(self.findings, comparisons)
             return
         self.status("measuring how much the model amplifies rounding")
-        noise = Sensitivity(self.model, feeds, differing, self.tolerance)
+        noise = Sensitivity(self.model, feeds, differing, self.tolerance, as_written=True)
         is_explained = noise.explains_all(differing, standard)
         wrong = [c.name for c in compare_all(differing, wants, self.tolerance) if c.problem]
         is_unstable = is_explained or any(map(noise.is_unstable, wrong))
@@ -245,7 +245,9 @@ class InTVM:
             if c.problem
             and not (is_one_step(c) and any(map(quantises, self.model.cone([c.name], given))))
         ]
-        within = Sensitivity(self.model, feeds | forced, (c.name for c in parts), by_dtype)
+        within = Sensitivity(
+            self.model, feeds | forced, (c.name for c in parts), by_dtype, as_written=True
+        )
         return [
             (values[c.name].producer, c.problem)
             for c in parts

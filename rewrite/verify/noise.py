@@ -11,6 +11,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from onnx_rewrite.graph import dtypes, schema
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.protos import GraphProto, ModelProto, NodeProto
@@ -51,6 +53,40 @@ def quantises(node: Node) -> bool:
     return node.op.startswith(("QLinear", "QuantizeLinear", "DynamicQuantize", "QGemm", "QAtt"))
 
 
+def rounds_activations(node: Node) -> bool:
+    """Whether the model lets a runtime round each block of the first operand to bytes."""
+    return node.kind == "com.microsoft.MatMulNBits" and node.attrs.get("accuracy_level") == 4
+
+
+class _Nodes:
+    """Those that make one noisy value."""
+
+    def __init__(self, stem: str, dtype: str) -> None:
+        self._stem, self._dtype = stem, dtype
+        self.made: list[NodeProto] = []
+
+    def emit(self, op: str, *operands: str, **attributes: Any) -> str:
+        from onnx import helper
+
+        name = f"{self._stem}/noise {len(self.made)}"
+        self.made.append(helper.make_node(op, operands, [name], **attributes))
+        return name
+
+    def _tensor(self, content: Any, dtype: str) -> str:
+        from onnx import numpy_helper
+
+        return self.emit("Constant", value=numpy_helper.from_array(np.array(content, dtype)))
+
+    def constant(self, number: float) -> str:
+        return self._tensor(number, self._dtype)
+
+    def integers(self, numbers: Sequence[int]) -> str:
+        return self._tensor(numbers, "int64")
+
+    def truth(self) -> str:
+        return self._tensor(True, "bool")
+
+
 class Noisy(Runnable):
     """With `as_written`, the rounding that an `accuracy_level` allows counts as noise too."""
 
@@ -85,12 +121,37 @@ class Noisy(Runnable):
             if self._takes_noise(value) or (quantises(node) and value.dtype in _FRACTION_BITS):
                 proto.input[index] = noisy = f"{value.name}/noisy for {node.id}.{index}"
                 before += self._noise(value.name, noisy, value.dtype, ulps, spare_exact=True)
+        if self._as_written and rounds_activations(node):
+            before += self._rounding(node, proto)
         for index, value in enumerate(node.outputs):
             if value.name and self._takes_noise(value):
                 name, spare_exact = proto.output[index], node.kind not in _FUNCTIONS
                 proto.output[index] = f"{name}/without noise"
                 after += self._noise(proto.output[index], name, value.dtype, ulps, spare_exact)
         return [*before, proto, *after]
+
+    def _rounding(self, node: Node, proto: NodeProto) -> list[NodeProto]:
+        """Up to half a step on each number. onnxruntime itself rounds on some CPUs only."""
+        source, target = proto.input[0], f"{node.x.name}/rounded for {node.id}"
+        depth, block, nodes = node.attrs["K"], node.attrs["block_size"], _Nodes(target, "float32")
+        emit, x = nodes.emit, nodes.emit("Cast", source, to=dtypes.CODES["float32"])
+        rows = emit("Reshape", emit("Abs", x), nodes.integers([-1, 1, depth]))
+        how = {"kernel_shape": [block], "strides": [block], "pads": [0, -depth % block]}
+        blocks = nodes.integers([k // block for k in range(depth)])
+        largest = emit("Gather", emit("MaxPool", rows, **how), blocks, axis=2)
+        error = emit("Mul", largest, self._errors(nodes, largest, 0.5 / 127))
+        rounded = emit("Add", x, emit("Reshape", error, emit("Shape", x)))
+        proto.input[0] = emit("Cast", rounded, to=dtypes.CODES[node.x.dtype])
+        next(a for a in proto.attribute if a.name == "accuracy_level").i = 0
+        return nodes.made
+
+    def _errors(self, nodes: _Nodes, like: str, size: float) -> str:
+        emit, seed = nodes.emit, next(self._seeds) * 7919 % 2**24
+        if self.model.opset < _WITHOUT_RANDOM_OPS:
+            return emit("RandomUniformLike", like, low=-size, high=size, seed=float(seed))
+        half = nodes.constant(size / math.sqrt(3))  # 0 or twice that, by the toss of a coin
+        tossed = emit("Expand", half, emit("Shape", like)), nodes.constant(0.5), nodes.truth()
+        return emit("Sub", emit("Dropout", *tossed, seed=seed), half)
 
     def _takes_noise(self, value: Value) -> bool:
         holds_sizes = (
@@ -101,30 +162,13 @@ class Noisy(Runnable):
     def _noise(
         self, source: str, target: str, dtype: str, ulps: float, spare_exact: bool
     ) -> list[NodeProto]:
-        from onnx import helper
-
-        made: list[NodeProto] = []
-
-        def emit(op: str, *operands: str, **attributes: Any) -> str:
-            name = f"{target}/noise {len(made)}"
-            made.append(helper.make_node(op, operands, [name], **attributes))
-            return name
-
-        def constant(number: float) -> str:
-            return emit("Constant", value=helper.make_tensor("", dtypes.CODES[wide], [], [number]))
-
         wide = "float64" if dtype == "float64" else "float32"
+        nodes = _Nodes(target, wide)
+        emit, constant, made = nodes.emit, nodes.constant, nodes.made
         x = source if wide == dtype else emit("Cast", source, to=dtypes.CODES[wide])
         # Sums of half floats are kept in float32, so only their result is rounded.
         size = (ulps if wide == dtype else 1) * 2.0 ** -_FRACTION_BITS[dtype]
-        seed = next(self._seeds) * 7919 % 2**24
-        if self.model.opset < _WITHOUT_RANDOM_OPS:
-            error = emit("RandomUniformLike", x, low=-size, high=size, seed=float(seed))
-        else:  # 0 or twice the deviation of that, by the toss of a coin
-            half = constant(size / math.sqrt(3))
-            training = emit("Constant", value=helper.make_tensor("", dtypes.CODES["bool"], [], [1]))
-            tossed = emit("Expand", half, emit("Shape", x)), constant(0.5), training
-            error = emit("Sub", emit("Dropout", *tossed, seed=seed), half)
+        error = self._errors(nodes, x, size)
         result = emit("Mul", x, emit("Add", error, constant(1)))
         if spare_exact and self.model.opset >= 11:  # the first with Equal of floats
             # A value that needs only half of its bits was hardly rounded. Veltkamp's split tells.

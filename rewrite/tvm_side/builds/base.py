@@ -49,6 +49,10 @@ class Imported(ABC):
     def origins(self) -> dict[str, list[str]]:
         """For each kernel that was built, the first outputs of its nodes."""
 
+    def results(self) -> dict[str, Any]:
+        """As `Library` has them, where the pipeline knows."""
+        return {}
+
     def export(self, built: Any) -> Library:
         linker = None if self.path.endswith(".tar") else self.machine.linker()
         guards = [c_source.part("guards.c")] if self.guards else []
@@ -61,11 +65,12 @@ class Imported(ABC):
         return self.library()
 
     def library(self) -> Library:
-        origins = self.origins() if self.source.profiled or self.unscheduled else {}
+        results = self.results()
+        origins = self.origins() if self.source.profiled or self.unscheduled or results else {}
         names = self.input_names, self.weight_names
         cpus = self.machine.cpus if len(self.machine.cpus) > 1 else []
         usable = [cpu.name for cpu in cpus if not self.machine.lacking(cpu.target)]
         return Library(
             self.path, self.source.executor, *names, self.stamp, origins, self.unscheduled,
-            [cpu.name for cpu in cpus], usable,
+            [cpu.name for cpu in cpus], usable, results,
         )  # fmt: skip

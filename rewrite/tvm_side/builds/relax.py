@@ -157,3 +157,6 @@ class Relax(Imported):
 
     def origins(self) -> dict[str, list[str]]:
         return self._recorder.by_kernel(self._nodes)
+
+    def results(self) -> dict[str, Any]:
+        return self._recorder.results(self._nodes) if self.is_fast else {}

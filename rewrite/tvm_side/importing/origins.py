@@ -5,8 +5,9 @@ The importer names each variable after its node. TVM's passes keep those names, 
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tvm
@@ -15,6 +16,8 @@ from tvm import relax
 from .. import compat
 
 _LABEL = re.compile(r"node\d+_")
+_CONSTANT = getattr(tvm.ir, "GenericConst", None) or relax.Constant
+_RESULTS = "onnx_rewrite.results"  # an attribute of the module
 
 
 def label(number: int) -> str:
@@ -33,6 +36,17 @@ def labels_in(block: relax.BindingBlock) -> dict[relax.Var, str]:
     for binding in reversed(block.bindings):
         last = labels[binding.var] = label_of(binding.var) or last
     return labels
+
+
+def with_results(
+    mod: tvm.IRModule, held: Iterable[tuple[relax.Var, str, Sequence[int]]]
+) -> tvm.IRModule:
+    """Notes the variables that hold the result of a node, with its axes in some order."""
+    by_name: dict[str, list[tuple[int, list[int]]]] = {}
+    for var, node, order in held:
+        if label_of(var) not in ("", compat.name_of(var)):  # the importer's names repeat
+            by_name.setdefault(compat.name_of(var), []).append((int(node[4:-1]), list(order)))
+    return mod.with_attr(_RESULTS, json.dumps(by_name))
 
 
 class Recorder:
@@ -81,6 +95,22 @@ class Recorder:
             for kernel, own in found.items()
         }
 
+    def results(self, names: Sequence[str]) -> dict[str, list[list[tuple[str, list[int]]]]]:
+        """For each call of each kernel, the nodes whose results it writes, and their orders."""
+        if self._before is None or self._after is None or _RESULTS not in self._before.attrs:
+            return {}
+        noted, numbering = json.loads(str(self._before.attrs[_RESULTS])), _Numbering()
+        held: dict[Any, list[tuple[str, list[int]]]] = {}
+        for _, var, number in numbering.calls(self._before):
+            nodes = noted.get(compat.name_of(var), ())
+            held.setdefault(number, []).extend((names[i], order) for i, order in nodes)
+        numbering.launches.clear()
+        numbering.calls(self._after)
+        found: dict[str, list[list[tuple[str, list[int]]]]] = {}
+        for kernel, result in numbering.launches:
+            found.setdefault(kernel, []).append(held.get(result, []))
+        return {kernel: calls for kernel, calls in found.items() if any(calls)}
+
 
 class _Numbering:
     """Value numbering: a call has one number, whether it stands in `main` or in a fused group."""
@@ -88,6 +118,7 @@ class _Numbering:
     def __init__(self) -> None:
         self._numbers: dict[Any, int] = {}
         self.operands: list[list[int]] = []
+        self.launches: list[tuple[str, Any]] = []  # each call of a kernel, and what it gives
 
     def calls(self, mod: tvm.IRModule) -> list[tuple[str, relax.Var, int]]:
         """Each with the kernel that does it."""
@@ -109,6 +140,8 @@ class _Numbering:
                 return whole[expr.index] if isinstance(whole, tuple) else whole
             if isinstance(expr, relax.If):
                 return self._number("if", map(of, (expr.true_branch, expr.false_branch)))
+            if isinstance(expr, _CONSTANT):
+                return self._number(expr, [])
             if not isinstance(expr, relax.Call) or var is None:
                 return known.get(expr)
             if isinstance(expr.op, tvm.ir.GlobalVar) and isinstance(mod[expr.op], relax.Function):
@@ -119,17 +152,19 @@ class _Numbering:
                 entered.append(name)
                 result = value(function.body, inner, name if "Primitive" in function.attrs else "")
                 entered.pop()
+                self.launches.append((name, result))
                 return result
             kernel = next((a.name_hint for a in expr.args if isinstance(a, tvm.ir.GlobalVar)), "")
             number = self._number(kernel or str(expr.op), map(of, expr.args))
             found.append((group or kernel, var, number))
+            self.launches += [(kernel, number)] if kernel and not group else []
             return number
 
         main = mod["main"]
         value(main.body, {p: self._number(f"input {i}", []) for i, p in enumerate(main.params)}, "")
         return found
 
-    def _number(self, what: str, operands: Any) -> int:
+    def _number(self, what: Any, operands: Any) -> int:
         flat = _flattened(operands)
         number = self._numbers.setdefault((what, *flat), len(self._numbers))
         if number == len(self.operands):
@@ -138,6 +173,6 @@ class _Numbering:
 
 
 def _flattened(values: Any) -> list[int]:
-    """Without the constants and shapes, which have no number."""
+    """Without the shapes, which have no number."""
     parts = (_flattened(v) if isinstance(v, tuple) else [v] for v in values if v is not None)
     return [number for part in parts for number in part]

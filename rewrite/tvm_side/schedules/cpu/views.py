@@ -99,7 +99,7 @@ class Graph:
         return self._heads.get(view.data, -1), self._ages.get(view.data, -1)
 
     def emit(self, expr: relax.Expr) -> relax.Var:
-        var = self.builder.emit(expr, self.label)
+        var = self.builder.emit(expr, f"{self.label}{len(self._ages)}")  # a name of its own
         self._ages[var] = len(self._ages)
         self._inherit_head(var, expr)
         return var

@@ -90,6 +90,9 @@ class _Planning(relax.PyExprMutator):  # type: ignore[misc]
         self.new_graph = functools.partial(Graph, mod, self.builder_, cpu, self.constants)
         self.graph = self.new_graph()
         self.labels: dict[relax.Var, str] = {}
+        self.results: dict[
+            str, View | None
+        ] = {}  # by label, what the last variable of a node holds
 
     def _block(
         self, visit: Callable[[relax.BindingBlock], relax.BindingBlock], block: relax.BindingBlock
@@ -113,10 +116,13 @@ class _Planning(relax.PyExprMutator):  # type: ignore[misc]
             self.graph,
         )
         graph.label = self.labels.get(var, "")
+        is_alias = isinstance(value, relax.Var)
         if isinstance(value, tvm.ir.TupleGetItem) and value.tuple_value in graph.parts:
             value = self._bind_view(var, graph.parts[value.tuple_value][value.index])
         elif isinstance(value, tvm.ir.Call) and isinstance(value.op, tvm.ir.Op):
             value = self._plan(var, value)
+        if origins.label_of(var) and not is_alias:
+            self.results[graph.label] = graph.views.get(var)
         self.builder_.emit_normalized(relax.VarBinding(var, self.builder_.normalize(value)))
 
     def _bind_view(self, var: relax.Var, view: View) -> relax.Expr:
@@ -157,4 +163,6 @@ def plan(mod: tvm.IRModule, cpu: Processor, weights: Weights) -> tvm.IRModule:
             planning.constants.matrices = _matrices(function)
             planned = relax.analysis.remove_all_unused(planning.visit_expr(function))
             planning.builder_.update_func(name, weights.settled(planned))
-    return planning.builder_.get()
+    views = {label: view for label, view in planning.results.items() if view is not None}
+    held = [(v.data, label, v.order) for label, v in views.items() if isinstance(v.data, relax.Var)]
+    return origins.with_results(planning.builder_.get(), held)

@@ -33,7 +33,7 @@ def schedule_kernel(function: tirx.PrimFunc, cpu: Processor) -> tirx.PrimFunc:
     for fuses_stages in (True, False):
         try:
             prepared = with_values_bound(with_plain_dims(function))
-            sch = s_tir.Schedule(prepared)
+            sch = s_tir.Schedule(_copy(prepared))
             rows = _open_rows_of_unpacking(sch)
             names = _apply_rules(sch, cpu, fuses_stages)
             scheduled = sch.mod["main"]
@@ -46,6 +46,17 @@ def schedule_kernel(function: tirx.PrimFunc, cpu: Processor) -> tirx.PrimFunc:
         else:
             return scheduled.with_attrs({IS_SCHEDULED: True, RULES: names})
     return function.with_attr(UNSCHEDULED, cause)
+
+
+def _copy(function: tirx.PrimFunc) -> tirx.PrimFunc:
+    """With the same parameters. A schedule changes the loops of its function in place."""
+    blocks = find(function.body, s_tir.SBlock)
+    own = {loop.loop_var for loop in find(function.body, tirx.For)}
+    own |= {var for b in blocks for var in (*b.alloc_buffers, *(axis.var for axis in b.iter_vars))}
+    anew = {var: tirx.Var(var.name, var.ty) for var in own}
+    return function.with_body(
+        tvm_ffi.structural_map(function.body, (tirx.Var, lambda var: anew.get(var, var)))
+    )
 
 
 def _open_rows_of_unpacking(sch: s_tir.Schedule) -> Dim | None:
@@ -65,12 +76,7 @@ def _with_version_for_one_row(
     scheduled: tirx.PrimFunc, function: tirx.PrimFunc, rows: Dim, cpu: Processor, fuses_stages: bool
 ) -> tirx.PrimFunc:
     """Many rows share what is unpacked. One row has to unpack as it streams through a panel."""
-    own = {var for block in find(function.body, s_tir.SBlock) for var in block.alloc_buffers}
-    own |= {loop.loop_var for loop in find(function.body, tirx.For)}
-    own |= {axis.var for block in find(function.body, s_tir.SBlock) for axis in block.iter_vars}
-    anew = {var: tirx.Var(var.name, var.ty) for var in own}
-    body = tvm_ffi.structural_map(function.body, (tirx.Var, lambda var: anew.get(var, var)))
-    sch = s_tir.Schedule(function.with_body(body))
+    sch = s_tir.Schedule(_copy(function))
     for stage in list(filter(_unpacks, stages_of(sch))):
         sch.annotate(stage.handle, FOR_ONE_ROW, 1)
     _apply_rules(sch, cpu, fuses_stages)

@@ -26,10 +26,11 @@ def prepare(mod: tvm.IRModule, target: Target) -> tuple[tvm.IRModule, Target, di
     """The module, the target and the `PassContext`'s config to build with."""
     cpu = Processor.of(target)
     _register(target, cpu)
-    passes = [relay.transform.FoldConstant(), relay.transform.InferType()]
+    # Quantised weights are folded to float32 too: our kernels for that beat those of `qnn`.
+    passes = [relay.transform.FoldConstant(fold_qnn=True), relay.transform.InferType()]
     with tvm.transform.PassContext(2):
         mod = tvm.transform.Sequential([relay.transform.InferType(), *passes])(mod)
-        steered = [steering.Products(cpu), steering.Convolutions(cpu)]
+        steered = [steering.Products(cpu), steering.Convolutions(cpu), steering.Squares()]
         mod["main"] = rewrite(steered, mod["main"], mod)
         mod = relay.transform.InferType()(mod)
     keyed = Target({**target.export(), "keys": [KEY, *target.keys]})

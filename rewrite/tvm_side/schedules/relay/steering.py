@@ -103,6 +103,19 @@ class Convolutions(pattern.DFPatternCallback):  # type: ignore[misc]
         return relay.squeeze(plain, [2])
 
 
+class Squares(pattern.DFPatternCallback):  # type: ignore[misc]
+    """Inside a reduction, as in a norm, a power is a call of libm for each element."""
+
+    def __init__(self) -> None:
+        super().__init__(require_type=True, rewrite_once=True)
+        self.pattern = pattern.is_op("power")(pattern.wildcard(), pattern.is_constant())
+
+    def callback(self, pre: Any, post: Any, _: Any) -> Any:
+        x, exponent = post.args[0], post.args[1].data.numpy()
+        is_square = not exponent.ndim and exponent == 2 and pre.checked_type.dtype == "float32"
+        return _at(pre.span, relay.multiply(x, x)) if is_square else post
+
+
 def _at(span: Any, call: Any) -> Any:
     """The profile finds a kernel's nodes by the spans of its ops."""
     return relay.Call(call.op, call.args, call.attrs, call.type_args, span)

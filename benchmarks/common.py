@@ -7,6 +7,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 
+def distance(got: np.ndarray, want: np.ndarray) -> float:
+    """The norm of the difference, over that of `want` about its mean."""
+    got, want = got.astype("float64"), want.astype("float64")
+    return float(np.linalg.norm(got - want) / np.linalg.norm(want - want.mean()))
+
+
 def mismatch(gots: Sequence[np.ndarray], data, rtol: float, atol: float) -> str:
     """Say how `gots` differ from the `out:` arrays of a case, or return ""."""
     wants = [data[key] for key in data.files if key.startswith("out:")]
@@ -17,6 +23,10 @@ def mismatch(gots: Sequence[np.ndarray], data, rtol: float, atol: float) -> str:
     for got, want in zip(gots, wants, strict=False):
         if got.shape != want.shape or got.dtype != want.dtype:
             return f"got {got.dtype}{list(got.shape)}, want {want.dtype}{list(want.shape)}"
+        if "norm" in data:  # rounding moves single values far, so the whole is judged
+            if not (off := distance(got, want)) <= data["norm"]:
+                return f"off by {off:.3f} in norm, where {float(data['norm']):.3f} is allowed"
+            continue
         if want.dtype.kind == "f" or "rtol" in data:
             slack = 1e-2 if want.dtype == np.float16 else 0
             close = np.isclose(got, want, max(rtol, slack), max(atol, slack), equal_nan=True)

@@ -2,12 +2,10 @@
 
 usage: make_speed.py OUT_DIR [NAME...]
 
-Needs what make_zoo.py needs. The quantised model goes into OUT_DIR/int8.
+Needs what make_zoo.py needs.
 """
 
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from make_zoo import ZOO, Arrays, Case, from_torch, main, noise, pretrained, sign
@@ -49,11 +47,7 @@ SPEED = {
     "whisper_encoder": ZOO["whisper_encoder"],
     "distilgpt2_past": partial(fed, "distilgpt2_past", NEXT_TOKEN),
     "smollm2_dynamo": partial(fed, "smollm2_dynamo", tokens(64)),
-    "int8/minilm_int8": partial(fed, "minilm_int8", SENTENCE),
 }
 
 if __name__ == "__main__":
     main(SPEED)
-    # One bit of change in a weight moves the quantised model's outputs, which reach 5, by 0.1.
-    for case in Path(sys.argv[1]).glob("int8/*.npz"):
-        np.savez(case, **dict(np.load(case)) | {"rtol": 1e-2, "atol": 0.3})

@@ -23,7 +23,8 @@ def require_our_kernels(b: Site) -> None:
     integer_convolution = Node("", "ConvInteger", [], {}, None, b.graph)
     if not b.is_only_for("relax") or not b.targets.have_op(integer_convolution):
         raise Unknown("the target is not the fast pipeline on a CPU")
-    if b.root and not all(atom.name for dim in b.root.y.dims for atom in dims.symbols(dim)):
+    values = [*b.root.operands, *b.root.outputs] if b.root else []
+    if not all(atom.name for x in values for dim in x.shape or () for atom in dims.symbols(dim)):
         raise Unknown("the data decides a size, and only plain ops are padded to its bound")
 
 
@@ -98,7 +99,7 @@ class Grid:
         return b.QuantizeLinear(x, b.const(self.scale), b.const(self.zero))
 
     def dequantise(self, b: Site, levels: Value) -> Value:
-        return b.DequantizeLinear(levels, b.const(self.scale), b.const(self.zero))
+        return b.DequantizeLinear(levels, b.const(self.scale), b.const(self.zero), axis=self.axis)
 
 
 WHOLE_NUMBERS = Grid(np.ones((), "float32"), np.zeros((), "int8"))

@@ -64,6 +64,28 @@ def unwrap_qlinear_op(b: Site, node: Node) -> Value:
 
 
 @node_pass(
+    "QLinearMatMul",
+    "convert",
+    "close",
+    fires=[
+        f"""target relax-fast (uint8[n,3] x) => (y) <{_GRIDS}, float[2] u = {{0.3, 0.07}},
+          int8[2] v = {{0, 0}}, int8[3,2] w = {{1, -20, 3, 90, 5, 6}}> {{
+          y = QLinearMatMul(x, s, z, w, u, v, t, z) }}"""
+    ],
+)
+def unwrap_qlinear_matmul(b: Site, node: Node) -> Value:
+    """A QLinearMatMul is a MatMul between DequantizeLinear and QuantizeLinear, which is the form
+    that the other rules read."""
+    levels.require_our_kernels(b)
+    x, w = node.x, node.input(3)
+    left, result = (
+        Grid.of(node.input(i), node.input(i + 1), v.dtype) for i, v in ((1, x), (6, node.y))
+    )
+    right = Grid.of(node.input(4), node.input(5), w.dtype, 1 if w.rank == 2 else None)
+    return result.quantise(b, left.dequantise(b, x) @ right.dequantise(b, w))
+
+
+@node_pass(
     "QuantizeLinear",
     fires=[
         f"""target relax-fast (float[n,3] x) => (y) <{_GRIDS}> {{

@@ -9,6 +9,7 @@
 - pass: select.block_products.select-block-gather
 - pass: select.block_products.store-table-as-bytes
 - pass: select.quantisers.unwrap-qlinear-op
+- pass: select.quantisers.unwrap-qlinear-matmul
 - pass: select.quantisers.quantise-to-unsigned
 - pass: select.quantisers.dequantise-from-unsigned
 - pass: select.quantisers.remove-requantising

@@ -187,3 +187,26 @@ def test_every_float16_weight_is_widened_exactly(target):
     result = selected(layers)
     assert stored_bytes(result) < 1.1 * every.nbytes
     assert_equal(run(result, layers.feeds, NATIVE, target), [every.astype("float32")])
+
+
+def test_onnxruntimes_own_quantised_ops_stay_in_bytes():
+    layers = Layers(4)
+    grid, fine = (np.float32(0.25), np.int8(-3)), (np.float32(2**-8), np.int8(-128))
+    filters = layers.bytes("int8", 20, 8, 3, 3), np.float32(2**-9), np.int8(0)
+    x = layers.input(layers.bytes("int8", 2, 8, 6, 5))
+    x = layers.op("QLinearConv", x, *grid, *filters, *grid, np.arange(20, dtype="int32"))
+    gate = layers.op("com.microsoft.QLinearSigmoid", x, *grid, *fine)
+    y = layers.op("com.microsoft.QLinearMul", x, *grid, gate, *fine, *grid)
+    y = layers.op("com.microsoft.QLinearAdd", x, *grid, y, *grid, np.float32(0.125), np.int8(2))
+    matrix = layers.bytes("int8", 3, 7), np.float32(2**-7), np.int8(0)
+    layers.output(layers.op("QLinearMatMul", y, *grid, *matrix, *grid))
+    result = selected(layers)
+    kinds = ops(result.model)
+    assert [kinds.count(op) for op in ("ConvInteger", "Gather", "MatMulInteger", "Round")] == [
+        1,
+        1,
+        1,
+        0,
+    ]
+    (got,), (want,) = run(result, layers.feeds), as_written(layers.model(), layers.feeds)
+    assert np.abs(got.astype("int32") - want).max() <= 1  # its ties depend on the CPU

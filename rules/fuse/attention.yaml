@@ -21,6 +21,12 @@ patterns:
     doc: PyTorch clears the NaN of a query that sees no key, as Attention does too.
     match: (p := Softmax(logits, axis=along)) | Where(IsNaN(p), 0, p := Softmax(logits, axis=along))
     when: axis(logits, along) == rank(logits) - 1 and not is_output(p)
+  repeated(x):
+    doc: Each head several times in a row.
+    match: all := Reshape(copies := Expand(column := Unsqueeze|Reshape(x, **_), _), _, **_)
+    when:
+      - rank(x) == 4 and shape(column) == shape(x)[:2] + [1] + shape(x)[2:] and rank(copies) == 5
+      - shape(all) == [dim(x, 0), dim(x, 1) * dim(copies, 2)] + shape(x)[2:]
 
 rules:
   - name: fuse-attention
@@ -55,3 +61,17 @@ rules:
         - >
           target relax (float[1,2,3,4] q, float[1,2,4,3] k, float[1,2,3,4] v) => (y) {
             l = MatMul(q, k) w = Softmax<axis = -1>(l) y = MatMul(w, v) }
+
+  - name: share-repeated-heads
+    doc: Exporters copy each head of the keys and values for its group of queries. Attention needs no copies.
+    stage: fuse
+    match: Attention(q, repeated(k), repeated(v), optional(mask), **how)
+    when: dim(k, 1) == dim(v, 1)
+    replace: Attention(q, k, v, mask, **how)
+    exactness: exact
+    examples:
+      fires:
+        - >
+          target relax-fast opset 23 (float[1,4,s,8] q, float[1,2,3,8] k) => (y)
+          <int64[1] group = {2}, int64[5] twice = {1, 2, 2, 3, 8}, int64[4] heads = {1, 4, 3, 8}> {
+            u = Unsqueeze(k, group) e = Expand(u, twice) r = Reshape(e, heads) y = Attention(q, r, r) }

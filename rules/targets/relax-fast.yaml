@@ -3,7 +3,7 @@ doc: >
   What the fast pipeline of `compile` takes on a CPU: Relax of Apache TVM 0.27, with our converters and
   our fusion. A model that is rewritten for it is for that pipeline alone.
 extends: relax
-include: relax-fast/control.yaml
+include: relax-fast/
 
 without_defects:
   # Of FuseOps as TVM's own pipelines run it, and of RewriteDataflowReshape.

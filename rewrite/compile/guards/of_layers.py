@@ -15,7 +15,7 @@ from onnx_rewrite.compile.guards.demands import (
     stretching,
     within,
 )
-from onnx_rewrite.compile.guards.terms import any_of, at_most, equal, multiple
+from onnx_rewrite.compile.guards.terms import all_of, any_of, at_most, equal, multiple
 from onnx_rewrite.graph import dims
 from onnx_rewrite.graph.dims import Dim
 from onnx_rewrite.graph.infer import linear, windows
@@ -219,7 +219,17 @@ def _attention(site: Site) -> Demands:
 def _grouped_attention(site: Site) -> Demands:
     node, last = site.node, site.node.input(5)
     (total,), past = site.terms.elements(node.input(6)), node.optional(3)
-    room = dims.maximum(total, past.dims[2]) if past else total
+    if node.attrs.get("do_rotary"):
+        rows = node.input(7).dims[0]
+        complaint = ["the total length ", total, " is over the ", rows, " positions of its table"]
+        yield Demand(at_most(total, rows), complaint)
+    cached, size = past.dims[2] if past else 0, node.y.dims[2] // node.attrs["num_heads"]
+    wanted = [node.x.dims[0], node.attrs["kv_num_heads"], cached, size]
+    for cache in filter(None, [past, node.optional(4)]):
+        is_unused = all_of(equal(cache.dims[2], 0), equal(cached, 0))
+        fits = any_of(is_unused, all_of(*map(equal, cache.dims, wanted)))
+        yield Demand(fits, [*described(cache), " must have the shape ", *shown(wanted)])
+    room = dims.maximum(total, cached)
     yield _sized(last, 0, node.x.dims[0])
     yield from within(site, last, 0, room - 1, f"{last.name!r} has the position {{}}")
 

@@ -27,8 +27,21 @@ def _gather_block_quantized(node: Node) -> Types | None:
     return [(scales.dtype, (*indices.shape, table.shape[1] * (8 // bits)))]
 
 
+def _group_query_attention(node: Node) -> Types | None:
+    x, heads, shared = node.optional(0), node.attrs.get("num_heads"), node.attrs.get("kv_num_heads")
+    if x is None or len(x.shape or ()) != 3 or not isinstance(x.dims[2], int):
+        return None
+    if not (isinstance(heads, int) and isinstance(shared, int)) or min(heads, shared) <= 0:
+        return None
+    batch, count, columns = x.dims
+    size = columns // (heads if node.optional(1) else heads + 2 * shared)
+    cache = x.dtype, (batch, shared, None, size)
+    return [(x.dtype, (batch, count, heads * size)), cache, cache]
+
+
 # Each gives None for a node that it cannot read: these ops have no schema to vouch for them.
 TYPES: dict[str, Callable[[Node], Types | None]] = {
     "com.microsoft.GatherBlockQuantized": _gather_block_quantized,
+    "com.microsoft.GroupQueryAttention": _group_query_attention,
     "com.microsoft.MatMulNBits": _mat_mul_n_bits,
 }

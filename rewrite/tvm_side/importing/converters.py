@@ -11,7 +11,7 @@ import tvm
 from tvm import relax
 
 from ..dims import dims_of, dtype_of, has_known_dims, is_one, product
-from . import recurrent
+from . import caches, recurrent
 from .importer import Converter, Node
 from .kernel_ops import (
     Attend,
@@ -200,6 +200,7 @@ BY_DEVICE: dict[str, dict[str, Converter]] = {
         "ConvInteger": _conv_integer,
         "Gather": _gather,
         "Attention": _attention,
+        "GroupQueryAttention": caches.group_query_attention,
         "GatherBlockQuantized": _gather_block_quantized,
     },
     "cuda": {**_ANYWHERE, **_activations(_clamp_by_choice)},

@@ -18,6 +18,7 @@ from tvm import relax
 from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter
 
 from .. import compat
+from ..dims import Dim, all_equal, dims_of, dtype_of
 from . import control, origins
 
 
@@ -33,6 +34,12 @@ class Node:
     def optional(self, index: int) -> Any:
         return self.inputs[index] if index < len(self.inputs) else None
 
+    def checked(self, x: Any, dims: Sequence[Dim]) -> Any:
+        """A run stops unless it has these dims, which a kernel takes for granted."""
+        if x is None or (isinstance(x.ty.shape, relax.ShapeExpr) and all_equal(dims_of(x), dims)):
+            return x
+        return self.builder.match_cast(x, relax.TensorType(list(dims), dtype_of(x)))
+
 
 Converter = Callable[[Node], Any]  # None leaves the node to TVM's converter
 
@@ -41,6 +48,10 @@ class _Builder(relax.BlockBuilder):  # type: ignore[misc]
     label = ""
     is_in_main = False  # the last call of a branch has to stay in that branch
     has_control = False  # which cannot stand in a dataflow block
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.dims_read: dict[Any, Dim] = {}  # from tensors, in this branch or around it
 
     def dataflow(self) -> Any:
         return nullcontext() if self.has_control else super().dataflow()
@@ -98,11 +109,12 @@ class _Importer(ONNXGraphImporter):  # type: ignore[misc]
                 self._nodes.update(zip(node.output, made, strict=False))
 
     def _subgraph(self, graph: Any, inputs: Sequence[Any]) -> list[Any]:
-        outer = dict(self._nodes)
+        outer, read = dict(self._nodes), dict(self.bb.dims_read)
         self._parse_graph_initializers(graph)
         self._nodes.update(zip((each.name for each in graph.input), inputs, strict=True))
         self._construct_nodes(graph)
         results, self._nodes = [self._nodes[each.name] for each in graph.output], outer
+        self.bb.dims_read = read
         return results
 
     def _convert_operator(self, op_name: str, inputs: Any, attrs: Any, opset: int) -> Any:

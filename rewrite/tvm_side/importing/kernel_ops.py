@@ -113,7 +113,8 @@ class Extreme(KernelOp):
 
 @dataclass(frozen=True)
 class Attend(KernelOp):
-    """ONNX's Attention of four axes, with no cache."""
+    """ONNX's Attention of four axes. With `last_keys`, each sample's keys end there, and its
+    queries stand at the last of them. A `window` other than 0 is how many keys a query sees."""
 
     queries: relax.Expr
     keys: relax.Expr
@@ -121,3 +122,5 @@ class Attend(KernelOp):
     mask: relax.Expr | None
     scale: relax.Expr
     is_causal: int
+    last_keys: relax.Expr | None = None
+    window: int = 0

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tvm import relax
 
-from ..dims import Dim, all_equal, dims_of, dtype_of
+from ..dims import Dim, dims_of
 from .importer import Converter, Node
 from .kernel_ops import KernelOp
 
@@ -31,14 +30,6 @@ class Recur(KernelOp):
     resets_late: int
 
 
-def _checked(node: Node, index: int, dims: Sequence[Dim]) -> Any:
-    """The kernel takes these dims for granted."""
-    x = node.optional(index)
-    if x is None or (isinstance(x.ty.shape, relax.ShapeExpr) and all_equal(dims_of(x), dims)):
-        return x
-    return node.builder.match_cast(x, relax.TensorType(list(dims), dtype_of(x)))
-
-
 def _layer(gates: int, node: Node) -> Any:
     emit, (x, weights, recurrence), bias = node.builder.emit, node.inputs[:3], node.optional(3)
     (steps, batch, depth), (directions, width, hidden) = dims_of(x), dims_of(recurrence)
@@ -48,11 +39,12 @@ def _layer(gates: int, node: Node) -> Any:
         of_inputs = emit(relax.op.strided_slice(bias, [1], [0], [width], [1]))
         projected = emit(projected + emit(relax.op.reshape(of_inputs, [directions * width])))
     state = [directions, batch, hidden]
-    op = Recur(
-        projected, recurrence, bias, _checked(node, 4, [batch]), _checked(node, 5, state),
-        _checked(node, 6, state), gates, int(node.attrs.get("direction") == b"reverse"),
-        node.attrs.get("linear_before_reset", 0),
-    )  # fmt: skip
+    lengths, *first = (
+        node.checked(node.optional(index), dims)
+        for index, dims in enumerate([[batch], state, state], 4)
+    )
+    ways = int(node.attrs.get("direction") == b"reverse"), node.attrs.get("linear_before_reset", 0)
+    op = Recur(projected, recurrence, bias, lengths, first[0], first[1], gates, *ways)
     whole = emit(op.call([steps + 2, *state], "float32"))
 
     def part(first: Dim, count: Dim) -> Any:

@@ -63,6 +63,9 @@ class Array:
     def load(self, *at: Dim, lanes: int = 1) -> Any:
         return tirx.BufferLoad(self.flat, self._place(at, lanes))
 
+    def widened(self, *at: Dim, lanes: int = 1) -> Any:
+        return self.load(*at, lanes=lanes).astype(vector_type("float32", lanes))
+
     def store(self, value: Any, *at: Dim) -> None:
         self._code.add(tirx.BufferStore(self.flat, value, self._place(at, lanes_of(value))))
 

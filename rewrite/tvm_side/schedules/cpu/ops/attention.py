@@ -37,14 +37,19 @@ def attention(graph: Graph, op: Attend, call: relax.Call) -> View:
     operands = [graph.stored(view, order) for view, order in zip(views, orders, strict=True)]
     dims, scale = dims_of(call), graph.constants[op.scale].item()
     width = graph.cpu.lanes * _vectors(graph.cpu, dims[2])
+    extras = {}
     if op.mask is not None:
-        operands.append(graph.once((op.mask, width), lambda: _bias(graph, op.mask, width)))
+        extras["bias"] = graph.once((op.mask, width), lambda: _bias(graph, op.mask, width))
+    if op.last_keys is not None:
+        extras["last_keys"] = graph.tensor(graph.view(op.last_keys))
 
     def write(code: Code, *arrays: Array) -> None:
         q, k, v = (_Heads(*pair) for pair in zip(arrays, orders, strict=False))
-        result, bias = _Heads(arrays[-1], _BY_POSITION), arrays[3] if len(arrays) > 4 else None
-        _Kernel(code, graph.cpu, q, k, v, bias, result, scale, bool(op.is_causal), width).write()
+        given = dict(zip(extras, arrays[3:], strict=False))
+        result = _Heads(arrays[-1], _BY_POSITION)
+        _Kernel(code, graph.cpu, op, q, k, v, result, scale, width, **given).write()
 
+    operands += extras.values()
     stored = [dims[axis] for axis in _BY_POSITION]
     result = handwritten.kernel(graph, "attention", write, operands, stored, "float32")
     return View(result, dims, _BY_POSITION)
@@ -86,7 +91,7 @@ class _Heads:
         return [self.array.dims[list(self.order).index(axis)] for axis in range(4)]
 
     def load(self, *at: Dim, lanes: int = 1) -> Any:
-        return self.array.load(*(at[axis] for axis in self.order), lanes=lanes)
+        return self.array.widened(*(at[axis] for axis in self.order), lanes=lanes)
 
     def store(self, value: Any, *at: Dim) -> None:
         self.array.store(value, *(at[axis] for axis in self.order))
@@ -96,14 +101,15 @@ class _Heads:
 class _Kernel:
     code: Code
     cpu: Processor
+    op: Attend
     q: _Heads
     k: _Heads
     v: _Heads
-    bias: Array | None
     result: _Heads
     scale: float
-    is_causal: bool
     width: int  # the queries of a block
+    bias: Array | None = None
+    last_keys: Array | None = None
 
     def write(self) -> None:
         code, (batch, heads, queries, _) = self.code, self.q.dims
@@ -121,9 +127,24 @@ class _Kernel:
     def _shared(self, head: Any) -> Any:
         return head // (self.q.dims[1] // self.k.dims[1])
 
-    def _keys_seen(self, last_query: Any) -> Any:
+    def _end(self, sample: Any) -> Any:
+        """Of the sample's keys."""
         keys = index(self.k.dims[2])
-        return tirx.min(keys, last_query + 1) if self.is_causal else keys
+        if self.last_keys is None:
+            return keys
+        return tirx.min(self.last_keys.load(sample).astype("int64") + 1, keys)
+
+    def _position(self, sample: Any, query: Any) -> Any:
+        if self.last_keys is None:
+            return query
+        return query + tirx.max(self._end(sample) - self.q.dims[2], 0)
+
+    def _keys_seen(self, sample: Any, first_query: Any, count: int) -> tuple[Any, Any]:
+        """By any of so many queries: the first, and the one past the last."""
+        position, end = self._position(sample, first_query), self._end(sample)
+        start = tirx.max(position - self.op.window + 1, 0) if self.op.window else index(0)
+        end = tirx.min(end, position + count) if self.op.is_causal else end
+        return self.code.value(start), self.code.value(tirx.max(end, start))
 
     def _added(self, *at: Any, lanes: int) -> Any:
         """The bias at a sample, a head, a block, a key and a query, however it is broadcast."""
@@ -145,14 +166,16 @@ class _Kernel:
     def _one_query(self, sample: Any, head: Any, query: Any) -> None:
         """Here a vector runs along a head, and then along the keys."""
         code, lanes, shared = self.code, self.cpu.lanes, self._shared(head)
-        size, value_size, seen = self.q.dims[3], self.v.dims[3], self._keys_seen(query)
+        size, value_size = self.q.dims[3], self.v.dims[3]
+        start, end = self._keys_seen(sample, query, 1)
         scaled = code.value(
             self.q.load(sample, head, query, 0, lanes=size) * spread(self.scale, size)
         )
         peak, total = code.variable(spread(_LOWEST, 1)), code.variable(spread(0.0, lanes))
         mixed, scores = code.variable(spread(0.0, value_size)), code.array("float32", lanes)
-        with code.loop(ceil_div(seen, lanes)) as block:
-            first, count = block * lanes, tirx.min(seen - block * lanes, lanes)
+        with code.loop(ceil_div(end - start, lanes)) as block:
+            first = code.value(start + block * lanes)
+            count = tirx.min(end - first, lanes)
             scores.store(spread(-math.inf, lanes), 0)
             with code.loop(count) as i:
                 key = self.k.load(sample, shared, first + i, 0, lanes=size)
@@ -187,7 +210,7 @@ class _Kernel:
     def _block_of_queries(self, sample: Any, head: Any, block: Any) -> None:
         code, lanes, width, height = self.code, self.cpu.lanes, self.width, self._height
         reach = _SCORE_BYTES // (4 * width * height) * height
-        seen, shared = self._keys_seen(block * width + width - 1), self._shared(head)
+        (begin, end), shared = self._keys_seen(sample, block * width, width), self._shared(head)
         queries = self._turned_queries(sample, head, block * width)
         scores, mixed = (code.array("float32", n, width) for n in (reach, self.v.dims[3]))
         peaks, totals, fadings = (code.array("float32", width) for _ in range(3))
@@ -195,10 +218,11 @@ class _Kernel:
         totals.store(spread(0.0, width), 0)
         with code.loop(self.v.dims[3]) as row:
             mixed.store(spread(0.0, width), row, 0)
-        with code.loop(ceil_div(seen, reach)) as part:
-            first, count = part * reach, tirx.min(seen - part * reach, reach)
+        with code.loop(ceil_div(end - begin, reach)) as part:
+            first = code.value(begin + part * reach)
+            count = tirx.min(end - first, reach)
             with code.loop(ceil_div(count, height)) as tile:
-                keys = [tirx.min(first + tile * height + i, seen - 1) for i in range(height)]
+                keys = [tirx.min(first + tile * height + i, end - 1) for i in range(height)]
                 sums = self._scores(queries, sample, head, block, keys)
                 for (row, start), each in sums.items():
                     scores.store(each, tile * height + row, start)
@@ -228,6 +252,7 @@ class _Kernel:
     ) -> dict[tuple[int, int], Any]:
         code, lanes, shared = self.code, self.cpu.lanes, self._shared(head)
         keys = [code.value(key) for key in keys]
+        position = code.value(self._position(sample, block * self.width))
         places = [(row, start) for row in range(len(keys)) for start in self._starts]
         sums = {place: code.variable(spread(0.0, lanes)) for place in places}
         with code.loop(self.q.dims[3]) as step:
@@ -239,10 +264,13 @@ class _Kernel:
             score = sums[row, start].get()
             if self.bias is not None:
                 score += self._added(sample, head, block, keys[row], start, lanes=lanes)
-            if not self.is_causal:
+            if not self.op.is_causal:
                 return score
-            ahead = (keys[row] - (block * self.width + start)).astype("int32")
-            is_hidden = tirx.Ramp(tirx.const(0), tirx.const(1), lanes) < spread(ahead, lanes)
+            ahead = (keys[row] - (position + start)).astype("int32")
+            behind = tirx.Ramp(tirx.const(0), tirx.const(1), lanes) - spread(ahead, lanes)
+            is_hidden = behind < spread(0, lanes)
+            if self.op.window:
+                is_hidden = tirx.Or(is_hidden, behind >= spread(self.op.window, lanes))
             return tirx.Select(is_hidden, spread(-math.inf, lanes), score)
 
         return {place: finished(*place) for place in places}

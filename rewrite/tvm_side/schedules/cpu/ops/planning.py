@@ -11,6 +11,7 @@ from tvm import relax
 
 from ....dims import dims_of, has_known_dims, is_static
 from ....importing import kernel_ops, origins
+from ....importing.caches import TakeHeads
 from ....importing.recurrent import Recur
 from ....importing.weights import Weights
 from ..constants import Constants
@@ -18,6 +19,7 @@ from ..processor import Processor
 from ..views import Graph, View
 from . import embeddings, imported, layout, levels, norms, quantised
 from .attention import attention
+from .caches import take_heads
 from .convolution import convolution
 from .extremes import extreme
 from .matmul import matmul
@@ -61,6 +63,7 @@ _OPS: dict[Planner, str] = {
 _PLANNERS = {f"relax.{op}": planner for planner, ops in _OPS.items() for op in ops.split()}
 _KERNEL_OPS: dict[type, Callable[[Graph, Any, relax.Call], View]] = {
     Recur: recur,
+    TakeHeads: take_heads,
     kernel_ops.Attend: attention,
     kernel_ops.BlockMatMul: quantised.block_matmul,
     kernel_ops.BlockTake: embeddings.block_take,

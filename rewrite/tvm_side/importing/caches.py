@@ -1,0 +1,77 @@
+"""GroupQueryAttention: rotate the heads, add the keys and values to their caches, and attend."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import relax, tirx
+
+from ..dims import Dim, dims_of, dtype_of, is_static
+from .importer import Node
+from .kernel_ops import Attend, KernelOp
+
+
+@dataclass(frozen=True)
+class TakeHeads(KernelOp):
+    """[batch, heads, positions, size] from some columns of [batch, positions, columns].
+
+    With `is_cache` they stand behind each sample's own entries of `past`, and zeros follow.
+    """
+
+    x: relax.Expr
+    last_keys: relax.Expr  # of each sample, with these counted
+    past: relax.Expr | None
+    cos: relax.Expr | None
+    sin: relax.Expr | None
+    first_column: int
+    is_interleaved: int
+    is_cache: int
+
+
+def _as_dim(node: Node, number: Any) -> Dim:
+    """All layers have one such number, and it is read once."""
+    builder, known = node.builder, node.builder.dims_read
+    if number not in known:
+        vector = builder.emit(relax.op.reshape(builder.emit(relax.op.astype(number, "int64")), [1]))
+        known[number] = tirx.Var("total", "int64")
+        builder.match_cast(relax.op.tensor_to_shape(vector), relax.ShapeType([known[number]]))
+    return known[number]
+
+
+def group_query_attention(node: Node) -> Any:
+    emit, attrs, queries = node.builder.emit, node.attrs, node.inputs[0]
+    heads, shared = attrs["num_heads"], attrs["kv_num_heads"]
+    batch, count, columns = dims_of(queries)
+    is_packed = node.optional(1) is None
+    size = columns // (heads + 2 * shared * is_packed)
+    last_keys = node.checked(emit(relax.op.reshape(node.inputs[5], [-1])), [batch])
+    tables = [node.optional(i) if attrs.get("do_rotary") else None for i in (7, 8)]
+    room, pasts = _as_dim(node, node.inputs[6]), [node.optional(3), node.optional(4)]
+    if pasts[0] is not None:
+        cached = dims_of(pasts[0])[2]
+        # An empty one may have any other dims, as a stream that has not run knows none.
+        pasts = [emit(relax.op.reshape(past, [batch, shared, cached, size])) for past in pasts]
+        room = tirx.max(room, tirx.const(cached, "int64") if is_static(cached) else cached)
+
+    def taken(place: int, first_head: int, past: Any, dims: list[Dim], dtype: str) -> Any:
+        x = queries if is_packed or not place else node.inputs[place]
+        x = x if x is queries else node.checked(x, [batch, count, shared * size])
+        rotation = tables if place < 2 else [None, None]
+        how = first_head * size * is_packed, attrs.get("rotary_interleaved", 0), int(place > 0)
+        return emit(TakeHeads(x, last_keys, past, *rotation, *how).call(dims, dtype))
+
+    rotated = taken(0, 0, None, [batch, heads, count, size], "float32")
+    keys, values = (
+        taken(1 + i, heads + i * shared, past, [batch, shared, room, size], dtype_of(queries))
+        for i, past in enumerate(pasts)
+    )
+    scale, window = attrs.get("scale") or size**-0.5, max(attrs.get("local_window_size", 0), 0)
+    op = Attend(
+        rotated, keys, values, None, relax.const(scale, "float32"), attrs.get("causal", 1),
+        last_keys, window,
+    )  # fmt: skip
+    y = emit(relax.op.permute_dims(emit(op.call(dims_of(rotated), "float32")), [0, 2, 1, 3]))
+    y = emit(relax.op.reshape(y, [batch, count, heads * size]))
+    y = y if dtype_of(queries) == "float32" else emit(relax.op.astype(y, dtype_of(queries)))
+    return relax.Tuple([y, keys, values])

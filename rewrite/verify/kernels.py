@@ -7,12 +7,14 @@ replaced by the original's, so that no rounding is handed on.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnx_rewrite.base import text
+from onnx_rewrite.graph.model import Node
+from onnx_rewrite.graph.protos import ModelProto
 from onnx_rewrite.graph.tensor import Array
 from onnx_rewrite.passes.select.levels import UNSIGNED
 from onnx_rewrite.verify import pieces
@@ -35,6 +37,11 @@ class Outcome(NamedTuple):
     agreeing: int = 0  # results of kernels
     wrong: str = ""
     is_complete: bool = False
+
+
+class _AsWritten(Runnable):
+    def adapt(self, proto: ModelProto, nodes: Sequence[Node]) -> None:
+        """Each accuracy_level stays."""
 
 
 def is_quantised(model: Runnable) -> bool:
@@ -81,15 +88,19 @@ def check(
     noise = Sensitivity(
         original, forced, (c.name for c in left), by_dtype, allow_finite=True, as_written=True
     )
-    is_complete = bool(inner)
+    is_complete, as_written = bool(inner), _AsWritten(original.model, original.scratch)
     for part in left:
         got, want = gots[part.name], wants[part.name]
         if not noise.explains(part.name, got, want):
             region = [n for n in original.cone([part.name], forced) if n.op != "DequantizeLinear"]
             nodes = text.listing(map(named, region), 4)
             return Outcome(wrong=f"on the original's values, the kernel of {nodes}: {part.problem}")
-        is_complete &= noise.is_slight(got, want) or (
-            is_rounded(part) and _is_small(part, got, want)
+        if noise.is_slight(got, want) or (is_rounded(part) and _is_small(part, got, want)):
+            continue
+        # Outliers make the rounding that an accuracy_level allows large, but alike in any runtime.
+        others = {name: array for name, array in forced.items() if name != part.name}
+        is_complete &= is_rounded(part) and _is_small(
+            part, got, as_written.run(others, [part.name])[part.name]
         )
     return Outcome(len(inner), "", is_complete)
 

@@ -11,6 +11,9 @@ without_defects:
   # Of converters that ours replace.
   - nan-dropped finite-start finite-start-of-stack
 
+helpers:
+  is_weight(x): const(x) or producer(x) == 'Cast' and const(operand(x, 0))  # float16 is widened so
+
 ops:
   Attention:
     dtypes: float32
@@ -77,7 +80,7 @@ defects:
     ops: com.microsoft.MatMulNBits
     reason: our kernel takes a constant weight of bytes, with no g_idx
     unless: >-
-      all(const(operand(y, i)) for i in [1, 2, 3]) and dtype(operand(y, 1)) == 'uint8'
+      all(is_weight(operand(y, i)) for i in [1, 2, 3]) and dtype(operand(y, 1)) == 'uint8'
       and operand(y, 4) is None
     example: >-
       (float[2,16] x, uint8[2,1,8] w, float[2] s) => (y) {

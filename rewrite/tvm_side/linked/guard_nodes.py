@@ -24,11 +24,12 @@ def insert(graph: Any, guards: Sequence[Guard], op: str) -> None:
             node = graph.node[place]
             for attribute in node.attribute:
                 within(attribute.g)
-            for number in by_node.get(next(filter(None, node.output), ""), ()):
+            own = by_node.get(next(filter(None, node.output), ""), ())
+            for at, number in enumerate(own, place):  # one may hand its operand to the next
                 guard, name = guards[number], f"onnx_rewrite.guard.{number}"
                 inputs = [*guard.tensors, node.input[guard.operand]]
                 node.input[guard.operand] = name
-                graph.node.insert(place, helper.make_node(op, inputs, [name], name))
-                graph.node[place].attribute.append(helper.make_attribute(ATTRIBUTE, number))
+                graph.node.insert(at, helper.make_node(op, inputs, [name], name))
+                graph.node[at].attribute.append(helper.make_attribute(ATTRIBUTE, number))
 
     within(graph)

@@ -6,6 +6,7 @@ from onnx_rewrite.engine.rule import Site, node_pass
 from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.passes.select import levels
 
+WIDE = "/float32"  # ends the name of a value that stands for the model's float16 one
 # No small change of an operand changes their result by much.
 _COMPUTING = """
     Abs Add Attention AveragePool BatchNormalization Clip Conv ConvTranspose Cos Div Elu Erf Exp
@@ -56,4 +57,6 @@ def compute_float16_in_float32(b: Site, node: Node) -> list[Value] | None:
         return None
     wide = {x: _before_rounding(x) or b.cast(x, "float32") for x in halves}
     results = b.remake(node, *(x and wide.get(x, x) for x in node.inputs))
+    for old, result in zip(node.outputs, results, strict=False):
+        result.name = b.model.fresh_name(old.name + WIDE)
     return [b.cast(result, "float16") for result in results]

@@ -16,6 +16,7 @@ from onnx_rewrite.base import text
 from onnx_rewrite.graph.model import Node
 from onnx_rewrite.graph.protos import ModelProto
 from onnx_rewrite.graph.tensor import Array
+from onnx_rewrite.passes.select.half_precision import WIDE
 from onnx_rewrite.passes.select.levels import UNSIGNED
 from onnx_rewrite.verify import pieces
 from onnx_rewrite.verify.compare import Comparison, Tolerance, compare_all, distance, joined
@@ -48,10 +49,13 @@ def is_quantised(model: Runnable) -> bool:
     return any(quantises(n) or rounds_activations(n) for n in pieces.with_inner(model.nodes))
 
 
-def _flipped(levels: Array) -> Array:
-    """Signed bytes as unsigned ones that are 128 higher, and back."""
-    other = "int8" if levels.dtype == "uint8" else "uint8"
-    return np.asarray(levels.view("uint8") ^ np.uint8(128)).view(other)
+def _recoded(array: Array) -> Array:
+    """Float16 as float32, signed bytes as unsigned ones that are 128 higher, and both back."""
+    if array.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return array.astype("float32" if array.dtype == "float16" else "float16")
+    other = "int8" if array.dtype == "uint8" else "uint8"
+    return np.asarray(array.view("uint8") ^ np.uint8(128)).view(other)
 
 
 def check(
@@ -59,7 +63,8 @@ def check(
 ) -> Outcome:
     """`held` are the library's names for what its kernels give."""
     sources = {
-        name: name if name in original.values else name.removesuffix(UNSIGNED) for name in held
+        name: name if name in original.values else name.removesuffix(UNSIGNED).removesuffix(WIDE)
+        for name in held
     }
     try:
         names = original.computable([*sources.values(), *original.outputs], feeds)
@@ -67,13 +72,13 @@ def check(
     except RunError:
         return Outcome()
     given = {
-        name: wants[source] if name == source else _flipped(wants[source])
+        name: wants[source] if name == source else _recoded(wants[source])
         for name, source in sources.items()
         if isinstance(wants.get(source), np.ndarray)
     }
     results, outputs = run(given)
     inner = {
-        sources[name]: a if name == sources[name] else _flipped(a) for name, a in results.items()
+        sources[name]: a if name == sources[name] else _recoded(a) for name, a in results.items()
     }
     gots = inner | {name: value for name, value in outputs.items() if name not in inner}
     forced = {**feeds, **original.feedable({name: wants[name] for name in inner})}

@@ -26,7 +26,9 @@ class _Scope:
         self.bindings: list[Any] = []
 
     def bound(self, value: relax.Expr, ty: Any) -> relax.Var:
-        self.bindings.append(relax.MatchCast(var := relax.Var("part", ty), value, ty))
+        # The VM would compute the operand of a match_cast twice: to check it, and to bind it.
+        self.bindings.append(relax.VarBinding(untyped := relax.Var("untyped", _ANY), value))
+        self.bindings.append(relax.MatchCast(var := relax.Var("part", ty), untyped, ty))
         return var
 
     def giving(self, result: relax.Expr) -> relax.SeqExpr:

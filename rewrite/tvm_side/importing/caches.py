@@ -57,9 +57,9 @@ def group_query_attention(node: Node) -> Any:
     def taken(place: int, first_head: int, past: Any, dims: list[Dim], dtype: str) -> Any:
         x = queries if is_packed or not place else node.inputs[place]
         x = x if x is queries else node.checked(x, [batch, count, shared * size])
-        rotation = tables if place < 2 else [None, None]
+        cos, sin = tables if place < 2 else (None, None)
         how = first_head * size * is_packed, attrs.get("rotary_interleaved", 0), int(place > 0)
-        return emit(TakeHeads(x, last_keys, past, *rotation, *how).call(dims, dtype))
+        return emit(TakeHeads(x, last_keys, past, cos, sin, *how).call(dims, dtype))
 
     rotated = taken(0, 0, None, [batch, heads, count, size], "float32")
     keys, values = (

@@ -52,7 +52,8 @@ def _matmul_n_bits(node: Node) -> Any:
 def _gather_block_quantized(node: Node) -> Any:
     codes, indices, scales = node.inputs[0], _with_dims(node, node.inputs[1]), node.inputs[2]
     bits, block_size = node.attrs.get("bits", 4), node.attrs.get("block_size", 128)
-    op = BlockTake(indices, codes, scales, node.optional(3), bits, block_size)
+    wide = _as(node, scales, "float32")  # as a product that shares the weight has them
+    op = BlockTake(indices, codes, wide, node.optional(3), bits, block_size)
     rows = op.call([*dims_of(indices), dims_of(codes)[1] * 8 // bits], "float32")
     return _as(node, node.builder.emit(rows), dtype_of(scales))
 

@@ -27,7 +27,7 @@ from . import layout
 
 _BY_POSITION = (0, 2, 1, 3)  # the order of the result, in which the next product reads it
 _SCORE_BYTES = 24 << 10  # of a block of keys, which stay in the first-level cache
-_FEW_QUERIES = 2  # so many would waste a vector, and are taken one by one
+_ALONE_COST = 6  # of a query that is taken by itself, over its share of a full block
 _LOWEST = float(np.finfo("float32").min)
 
 
@@ -113,15 +113,16 @@ class _Kernel:
 
     def write(self) -> None:
         code, (batch, heads, queries, _) = self.code, self.q.dims
+        few = max(self.width // _ALONE_COST, 1)
 
         def each(count: Dim, attend: Callable[[Any, Any, Any], None]) -> None:
             with code.loop(batch * heads * count, in_threads=True) as task:
                 sample, head, part = code.unravelled(task, [batch, heads, count])
                 attend(sample, head, part)
 
-        with code.when(queries <= _FEW_QUERIES):
+        with code.when(queries <= few):
             each(queries, self._one_query)
-        with code.when(queries > _FEW_QUERIES):
+        with code.when(queries > few):
             each(ceil_div(queries, self.width), self._block_of_queries)
 
     def _shared(self, head: Any) -> Any:

@@ -157,7 +157,8 @@ def quantise_before_moving(b: Site, node: Node) -> Value | None:
         return None
     if move.op == "Concat":
         return b.remake(move, *(grid.quantise(b, part) for part in move.operands))[0]
-    if move.op in _CHOOSING and not move.x.made_by("DequantizeLinear"):
+    source = move.x.made_by("DequantizeLinear")
+    if move.op in _CHOOSING and not (source and grid.is_like(Grid.of_node(source))):
         raise Unknown("there would be more to quantise")
     if move.op == "Resize" and (
         move.arg("mode") != "nearest"

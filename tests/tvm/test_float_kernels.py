@@ -127,8 +127,10 @@ def dilated_layers(seed, is_dynamic):
         image, rates = (layers.rng.integers(2, n, count).tolist() for n in (14, 9))
         x = layers.rng.standard_normal([2, 40, *image], "float32")
         w = layers.rng.standard_normal([20, 40, *[3] * count], "float32")
+        x = np.concatenate([x, -x], 1) if count == 1 else x
         how = {"dilations": rates, "pads": rates * 2, "strides": [layers.choice(1, 1, 2)] * count}
-        layers.output(layers.op("Conv", layers.input(x, [0, 2] if is_dynamic else []), w, **how))
+        given = layers.input(x, [0, 2] if is_dynamic else [])
+        layers.output(layers.op("Conv", given, w, group=x.shape[1] // 40, **how))
     return layers
 
 

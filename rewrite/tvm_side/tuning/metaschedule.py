@@ -200,7 +200,12 @@ class InRelax(MetaSchedule):
     def _extract_tasks(self) -> Any:
         _load_intrinsics(self.model.target)
         self.model.fuse()
-        return _package().relax_integration.extract_tasks(self.model.mod, self.model.target)
+        tasks = _package().relax_integration.extract_tasks(self.model.mod, self.model.target)
+        if not self.model.is_fast:
+            return tasks
+        from ..schedules.cpu.vector_ops import is_tunable
+
+        return [task for task in tasks if is_tunable(task.dispatched[0]["main"])]
 
     def build(self) -> Any:
         from tvm import relax

@@ -15,6 +15,7 @@ from .statements import loop_like, rewrite, sequence
 
 _CACHE_LINE = 64
 _PAGE = 4096
+_FETCHED_RUN = 256  # of a stream: the CPU fetches the lines after the first by itself
 
 
 def approximate(call: tvm.ir.Call) -> Any:
@@ -72,7 +73,7 @@ def prefetch_ahead(steps: tirx.For) -> tirx.Stmt:
         rows = tvm.sym.Analyzer().simplify(following - step)
         size = tvm.DataType(str(load.source.dtype)).itemsize
         reach = int(load.source.shape[2]) * size * (int(rows) if is_static(rows) else 1)
-        places = ((_PAGE + offset) // size for offset in range(0, reach, _CACHE_LINE))
+        places = ((_PAGE + offset) // size for offset in range(0, reach, _FETCHED_RUN))
         fetches += [prefetch(tirx.BufferLoad(load.source, [panel, step, at])) for at in places]
     return loop_like(steps, sequence([*fetches, steps.body]))
 

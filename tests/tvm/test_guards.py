@@ -234,6 +234,23 @@ def test_sizes_that_the_data_decides(relax, tmp_path):
     assert_refuses(relax, tmp_path, SIZES_FROM_DATA)
 
 
+def test_a_branch_or_a_loop_is_checked_only_where_it_runs(tvm, tmp_path):
+    model = parse("""(float[3] x, int64 i, int64 n, bool c) => (float y, float total)
+      <float zero = {0}, bool yes = {1}, int64 most = {5}> {
+      y = If(c) <then_branch = a () => (p) { p = Gather(x, i) },
+                 else_branch = b () => (q) { q = Neg(zero) }>
+      steps = Min(n, most)
+      total = Loop(steps, yes, zero) <body = f (int64 k, bool go, float sum) => (bool on, float s) {
+        e = Gather(x, k) s = Add(sum, e) on = Identity(go) }> }""")
+    good = {"x": floats(3), "i": ints(2), "n": ints(3), "c": np.array(True)}
+    np.savez(given := tmp_path / "good.npz", **good)
+    library, options = tmp_path / "m.so", {"tvm_python": tvm.python, "tvm_target": "llvm"}
+    assert rewrite(model).compile(library, inputs=given, **options).verified
+    changes = {"i": ints(9)}, {"n": ints(4)}, {"i": ints(9), "c": np.array(False)}
+    branch, loop, idle = attempts(tvm, library, [good | change for change in changes])
+    assert "the index 9" in branch and "the index 3" in loop and idle is None
+
+
 def test_relays_graph_executor(relay, tmp_path):
     source, good, *changes = INDEXING["elements"]
     cases = {

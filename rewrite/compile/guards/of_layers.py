@@ -9,6 +9,7 @@ from onnx_rewrite.compile.guards.demands import (
     broadcasting,
     demanded_by,
     described,
+    indexing,
     making,
     matching,
     shown,
@@ -84,12 +85,45 @@ def _channels(site: Site) -> Demands:
 
 @demanded_by("Conv ConvInteger QLinearConv ConvTranspose DeformConv AveragePool LpPool MaxPool")
 def _windows(site: Site) -> Demands:
-    node, is_pool = site.node, "Pool" in site.node.op
+    node, least = site.node, 0 if "Pool" in site.node.op else 1
     complaint = [*described(node.x), " is too small for its window"]
     for window in windows.windows(node):
-        yield Demand(at_most(int(not is_pool), window.out), complaint)
-        if is_pool:
-            yield Demand(any_of(at_most(1, window.size), equal(node.x.dims[0], 0)), complaint)
+        yield Demand(at_most(least, window.out), complaint)
+
+
+@demanded_by("AveragePool LpPool MaxPool GlobalAveragePool GlobalLpPool GlobalMaxPool")
+def _pooled(site: Site) -> Demands:
+    batch, *others = site.node.x.dims
+    for dim in others:
+        yield Demand(
+            any_of(at_most(1, dim), equal(batch, 0)), [*described(site.node.x), " is empty"]
+        )
+
+
+@demanded_by("Col2Im")
+def _col_2_im(site: Site) -> Demands:
+    x, block = site.node.x, dims.product(site.terms.elements(site.node.input(2)))
+    yield Demand(multiple(x.dims[1], block), [*described(x), " has no whole blocks of ", block])
+    yield _sized(x, 2, dims.product(window.out for window in windows.windows(site.node)))
+
+
+@demanded_by("AffineGrid")
+def _affine_grid(site: Site) -> Demands:
+    yield _sized(site.node.x, 0, site.terms.elements(site.node.input(1))[0])
+
+
+@demanded_by("BlackmanWindow HammingWindow HannWindow")
+def _window_function(site: Site) -> Demands:
+    return making(site, site.terms.elements(site.node.x), "float32")
+
+
+@demanded_by("RotaryEmbedding")
+def _rotary(site: Site) -> Demands:
+    x, positions = site.node.x, site.node.optional(3)
+    if positions:
+        yield from matching(positions, [0, 1], x, [0, x.rank - 2])
+        what = f"{positions.name!r} has the position {{}}"
+        yield from within(site, positions, 0, site.node.input(1).dims[0] - 1, what)
 
 
 @demanded_by("MaxUnpool")
@@ -237,6 +271,5 @@ def _grouped_attention(site: Site) -> Demands:
 @demanded_by("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
 def _loss(site: Site) -> Demands:
     x, labels = site.node.operands[:2]
-    yield from matching(labels, range(labels.rank), x, [0, *range(2, x.rank)])
     if "ignore_index" not in site.node.attrs:
-        yield from within(site, labels, 0, x.dims[1] - 1, f"{labels.name!r} has the class {{}}")
+        yield from indexing(site, labels, x, 1)

@@ -101,8 +101,15 @@ def _tensor_scatter(site: Site) -> Demands:
     others, room = [i for i in range(cache.rank) if i != axis], cache.dims[axis] - update.dims[axis]
     yield from matching(update, others, cache, others)
     yield Demand(at_most(0, room), [*described(update), " is longer than ", *described(cache)])
-    if starts and site.node.arg("mode") == "linear":
-        yield from within(site, starts, 0, room, f"{starts.name!r} has the position {{}}")
+    if starts:
+        last = room if site.node.arg("mode") == "linear" else dtypes.int_range("int64")[1]
+        yield from within(site, starts, 0, last, f"{starts.name!r} has the position {{}}")
+
+
+@demanded_by("ai.onnx.ml.ArrayFeatureExtractor")
+def _features(site: Site) -> Demands:
+    x, indices = site.node.operands
+    return within(site, indices, 0, x.dims[-1] - 1, f"{indices.name!r} has the index {{}}")
 
 
 @demanded_by("ReverseSequence")
@@ -264,6 +271,7 @@ def _arg_extreme(site: Site) -> Demands:
 @demanded_by("OneHot")
 def _one_hot(site: Site) -> Demands:
     indices, depth, values = site.node.operands
+    yield Demand(equal(dims.product(values.dims), 2), [*described(values), " must have 2 elements"])
     if depth.const is None:
         (count,) = site.terms.elements(depth)
         yield Demand(at_most(1, count), ["its depth is ", count])

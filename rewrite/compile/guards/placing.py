@@ -139,11 +139,11 @@ def _live(graph: Graph) -> set[Node]:
 
 
 def _lines(demand: Demand, prefix: str, terms: Terms) -> Iterator[_Line]:
-    """None for what is settled: a node that always fails is a blocker."""
-    if isinstance(demand.condition, bool):
+    """None for what is proved."""
+    if demand.condition is True:
         return
     with suppress(Unknown):
-        condition = terms.flat(demand.condition)
+        condition = terms.flat(demand.condition or (0,))
         at_hand = set(_Line(condition, (), "").tensors)
         numbers, message = list[str | Value | Read](), text.printable(prefix)
         for part in demand.complaint:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import os
 import platform
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import Any
 
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import ModelError, UsageError
-from onnx_rewrite.serving import cache
+from onnx_rewrite.serving import cache, compiler
 from onnx_rewrite.tvm_side import compat
 
 _LIBRARY = "model.so"
@@ -46,7 +45,7 @@ def compiled(
     data = _data_files(graph, model, folder)
 
     def fill(entry: Path) -> dict[str, Any]:
-        _compile(model, options, entry / _LIBRARY)
+        _compile(model, asked, entry / _LIBRARY, options.get("progress"))
         what = os.path.abspath(model) if isinstance(model, Path) else "a model in memory"
         return {"what": what, "options": asked, "data": data}
 
@@ -113,43 +112,19 @@ def _data_files(graph: str, model: Path | bytes, folder: Path) -> list[str]:
         data = cache.record(entry).get("data")
         if isinstance(data, list) and all(os.path.isfile(folder / str(each)) for each in data):
             return list(map(str, data))
-    from onnx_rewrite.storage.load import load
-
-    loaded = load(_parsed(model), folder)
-    loaded.read()
-    return sorted(os.path.relpath(file.path, folder) for file in loaded.data.files.values())
+    return compiler.data_files(model, folder)
 
 
-def _parsed(model: Path | bytes) -> Any:
-    from google.protobuf.message import DecodeError
+def _compile(
+    model: Path | bytes, options: Mapping[str, Any], library: Path,
+    progress: Callable[[str], None] | None,
+) -> None:  # fmt: skip
+    def on_stderr(line: str) -> None:
+        print(text.printable(f"onnx-rewrite: {line}"), file=sys.stderr, flush=True)
 
-    from onnx_rewrite.graph.protos import ModelProto
-
-    try:
-        return model if isinstance(model, Path) else ModelProto.FromString(model)
-    except DecodeError:
-        raise ModelError("these bytes are not an ONNX model") from None
-
-
-def _compile(model: Path | bytes, options: Mapping[str, Any], library: Path) -> None:
-    from onnx_rewrite.api import Result, rewrite
-
-    def say(line: str) -> None:
-        if progress := options.get("progress"):
-            progress(line)
-        else:
-            print(text.printable(f"onnx-rewrite: {line}"), file=sys.stderr, flush=True)
-
-    rewriting = list(inspect.signature(rewrite).parameters)[1:]
-    building = list(inspect.signature(Result.compile).parameters)[2:]
-    for name in (name for name in options if name not in (*rewriting, *building)):
-        raise UsageError(f"there is no option {name!r}{text.suggest(name, rewriting + building)}")
-    name, start = model.name if isinstance(model, Path) else "the model", time.monotonic()
+    say, start = progress or on_stderr, time.monotonic()
+    name = model.name if isinstance(model, Path) else "the model"
     say(f"compiling {name}; later runs will find it in {cache.root()}")
-    asked = {n: v for n, v in options.items() if n in rewriting}
-    asked.setdefault("external_data", "always")
-    result = rewrite(_parsed(model), **asked)
-    made = result.compile(library, **{n: v for n, v in options.items() if n in building})
-    verdict = "verified in onnxruntime" if made.verified else f"not verified: {made.checks[0]}"
-    for line in (*made.notes, f"compiled {name} in {time.monotonic() - start:.0f} s, {verdict}"):
+    *notes, verdict = compiler.build(model, options, library, progress or (lambda _: None))
+    for line in (*notes, f"compiled {name} in {time.monotonic() - start:.0f} s, {verdict}"):
         say(line)

@@ -16,7 +16,7 @@ import pytest
 from onnx import numpy_helper
 from support import command, parse
 
-from onnx_rewrite import InferenceSession, ModelError, TVMError, UsageError, rewrite
+from onnx_rewrite import BlockedError, InferenceSession, ModelError, TVMError, UsageError, rewrite
 
 SERVE = """
 import sys
@@ -228,6 +228,9 @@ def test_bad_arguments(library, tmp_path):
         InferenceSession(library, threads=-1)
     with pytest.raises(UsageError, match="did you mean 'dims'"):
         InferenceSession(embedder().SerializeToString(), dim={"n": 1})
+    with pytest.raises(BlockedError, match=r"acme\.Odd") as raised:
+        InferenceSession(parse("(float[2] x) => (y) { y = acme.Odd(x) }").SerializeToString())
+    assert raised.value.blockers
     with pytest.raises(ModelError, match="there is no file"):
         InferenceSession(tmp_path / "none.onnx")
     with pytest.raises(TVMError, match="is not a bundle"):
@@ -247,15 +250,16 @@ def test_a_model_is_compiled_once_for_its_contents(relax, tmp_path, cache, capfd
 
     path = tmp_path / "m.onnx"
     save(0)
-    script = "import sys, onnx_rewrite; onnx_rewrite.InferenceSession(sys.argv[1], dims={'n': 2})"
+    script = """import sys, onnx_rewrite, onnxruntime
+onnxruntime.InferenceSession = onnx_rewrite.InferenceSession
+onnxruntime.InferenceSession(sys.argv[1], dims={"n": 2})"""
     line = [sys.executable, "-c", script, path]
     both = [subprocess.Popen(line, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     assert sorted("compiling m.onnx" in each.communicate()[1] for each in both) == [False, True]
     assert [each.returncode for each in both] == [0, 0] and not compiles(0)
 
-    with next(cache.glob("*/*/*.npz")).open("r+b") as weights:
-        weights.seek(5000)
-        weights.write(b"damage")
+    with next(cache.glob("*/*/model.so")).open("ab") as damaged:
+        damaged.write(b"damage")
     assert compiles(0)
     save(1)  # the same graph, with other data
     assert compiles(1)

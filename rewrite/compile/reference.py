@@ -13,6 +13,8 @@ import numpy as np
 from onnx_rewrite.base import text
 from onnx_rewrite.base.errors import RewriteError
 from onnx_rewrite.engine import rulesets
+from onnx_rewrite.graph import skeleton
+from onnx_rewrite.graph.infer import infer
 from onnx_rewrite.graph.model import Model
 from onnx_rewrite.pipeline import bounds, stages, surgery
 from onnx_rewrite.pipeline.record import Record
@@ -107,7 +109,8 @@ class Reference:
         elif steps := decoding.seeded(model.model, model.run):
             list(map(runs, steps))
         else:
-            inputs.seeded(self._record.model, runs)
+            rewritten = self._record.model
+            inputs.seeded(rewritten, lambda feeds: _pools_fit(rewritten, feeds) and runs(feeds))
         if self.feeds:
             self.gap = f"random ops feed {text.listing(map(repr, drawn))}" if drawn else ""
         elif failures:
@@ -240,3 +243,17 @@ class Reference:
         except Exception:  # its optimisers refuse a few models that it otherwise runs
             return None
         return lambda: runner.run(None, self.feeds[0])
+
+
+def _pools_fit(model: Model, feeds: Feeds) -> bool:
+    """onnxruntime gives a row for a window that is larger than its input, where ONNX gives none."""
+    if not any("Pool" in node.op and not node.x.static for node in model.graph):
+        return True
+    graph = skeleton.reread(model).graph
+    for value in (value for value in graph.inputs if value.name in feeds):
+        value.dtype, value.shape = feeds[value.name].dtype.name, feeds[value.name].shape
+    for node in graph:
+        infer(node)
+        if "Pool" in node.op and (node.error or 0 in (node.y.shape or ())[2:]):
+            return False
+    return True

@@ -251,6 +251,14 @@ def test_a_branch_or_a_loop_is_checked_only_where_it_runs(tvm, tmp_path):
     assert "the index 9" in branch and "the index 3" in loop and idle is None
 
 
+def test_the_check_takes_inputs_that_a_pools_window_fits(relax, tmp_path):
+    """At 32 by 64, its first try, onnxruntime would still answer."""
+    model = parse("""(float[1,1,h,w] x) => (y) {
+      p = MaxPool<kernel_shape = [40, 2], strides = [40, 2]>(x) y = GlobalAveragePool(p) }""")
+    made = rewrite(model).compile(tmp_path / "m.so", tvm_python=relax.python, tvm_target="llvm")
+    assert made.verified and made.timed_shapes["x"][2] >= 40
+
+
 def test_relays_graph_executor(relay, tmp_path):
     source, good, *changes = INDEXING["elements"]
     cases = {

@@ -120,18 +120,10 @@ def _show(compiled: Compiled, is_remote: bool) -> None:
     if compiled.profile:
         _show_profile(compiled.profile)
     if compiled.latency:
-        shapes = [f"{name} {list(shape)}" for name, shape in compiled.timed_shapes.items()]
-        say(f"Latency{', at ' * bool(shapes)}{text.listing(shapes, 4)}", "bold")
-    peer = None if is_remote else compiled.latency.get("onnxruntime")
-    for name, seconds in compiled.latency.items():
-        remark = "  this library" if name == ("tuned" if compiled.is_tuned else "untuned") else ""
-        if remark and peer:
-            remark += f", {seconds / peer:.2f} of onnxruntime's time"
-        if is_remote and name == "onnxruntime":
-            remark = "  on this machine, not on the device"
-        elif name == "onnxruntime" and "cuda" in compiled.tvm_target:
-            remark = "  on the CPU"
-        say(f"  {name:12}{seconds * 1000:10.3f} ms{remark}")
+        title = "Latency of a prompt" if compiled.step_latency else "Latency"
+        _show_latency(compiled, title, compiled.latency, compiled.timed_shapes, is_remote)
+    if times := compiled.step_latency:
+        _show_latency(compiled, "Latency of a step", times, compiled.step_shapes, is_remote)
     if compiled.verified:
         say("Verified in onnxruntime", "green")
     else:
@@ -142,6 +134,24 @@ def _show(compiled: Compiled, is_remote: bool) -> None:
         say(f"  and {len(compiled.checks) - 9:,} more")
     for note in compiled.notes:
         say(f"Note: {note}", "yellow")
+
+
+def _show_latency(
+    compiled: Compiled, title: str, times: dict[str, float], shapes: dict[str, tuple[int, ...]],
+    is_remote: bool,
+) -> None:  # fmt: skip
+    listed = text.listing((f"{name} {list(shape)}" for name, shape in shapes.items()), 4)
+    say(f"{title}, at {listed}" if listed else title, "bold")
+    peer = None if is_remote else times.get("onnxruntime")
+    for name, seconds in times.items():
+        remark = "  this library" if name == ("tuned" if compiled.is_tuned else "untuned") else ""
+        if remark and peer:
+            remark += f", {seconds / peer:.2f} of onnxruntime's time"
+        if is_remote and name == "onnxruntime":
+            remark = "  on this machine, not on the device"
+        elif name == "onnxruntime" and "cuda" in compiled.tvm_target:
+            remark = "  on the CPU"
+        say(f"  {name:12}{seconds * 1000:10.3f} ms{remark}")
 
 
 def _show_unscheduled(kernels: list[Unscheduled]) -> None:

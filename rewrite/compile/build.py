@@ -120,17 +120,19 @@ class Check:
             self.errors[name] = max(error, self.errors.get(name, 0))
         return verdict
 
-    def latency(self, libraries: Mapping[str, Library]) -> dict[str, float]:
-        """The best turn of each of these, which have had their verdicts, and of onnxruntime."""
+    def latency(self, libraries: Mapping[str, Library], number: int = 0) -> dict[str, float]:
+        """On the inputs of that number, the best turn of onnxruntime and of each of these, which
+        have had their verdicts."""
         self.jobs.status("loading onnxruntime")
         peer, turns = self.reference.peer(self.jobs.tvm.folder), list[dict[str, float]]()
         deadline = time.monotonic() + _RACE_SECONDS * len(libraries)
         while not turns or (len(turns) < _TURNS and time.monotonic() < deadline):
-            seconds = self._run(list(libraries.values()), self.feeds[:1], is_timed=True)
+            seconds = self._run(list(libraries.values()), [self.feeds[number]], is_timed=True)
             turns.append(dict(zip(libraries, seconds, strict=True)))
             if peer:
                 self.jobs.status("timing onnxruntime")
-                turns[-1]["onnxruntime"] = timing.seconds(peer)
+                run = functools.partial(peer, self.reference.feeds[number])
+                turns[-1]["onnxruntime"] = timing.seconds(run)
         return {name: min(turn[name] for turn in turns) for name in turns[0]}
 
     def _run(

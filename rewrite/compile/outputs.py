@@ -66,6 +66,9 @@ class Compiled:
     unscheduled: list[Unscheduled] = field(default_factory=list)
     cpus: list[str] = field(default_factory=list)  # that it chooses from, the best first
     timed_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of `latency`
+    # For a decoder, `latency` is that of a prompt, and these are of a step on the caches of one.
+    step_latency: dict[str, float] = field(default_factory=dict)
+    step_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 class Files(NamedTuple):

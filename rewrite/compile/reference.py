@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -63,6 +64,7 @@ class Reference:
         self.answers: list[Values] = []
         self.gap = ""  # why some or all outputs have no answer
         self.subject = ""
+        self.is_decoder = False  # its feeds are a prompt with empty caches, and a step
 
     def compute(self) -> None:
         rewritten = self._record.model
@@ -107,7 +109,7 @@ class Reference:
         if self._given is not None:
             runs(self._given)
         elif steps := decoding.seeded(model.model, model.run):
-            list(map(runs, steps))
+            self.is_decoder = all(list(map(runs, steps)))
         else:
             rewritten = self._record.model
             inputs.seeded(rewritten, lambda feeds: _pools_fit(rewritten, feeds) and runs(feeds))
@@ -225,7 +227,7 @@ class Reference:
             gots[name], left = left[:count], left[count:]
         return gots
 
-    def peer(self, scratch: Path) -> Callable[[], object] | None:
+    def peer(self, scratch: Path) -> Callable[[Feeds], object] | None:
         """A run as onnxruntime is normally used: with its optimisations, on as many threads."""
         if self._model is None:
             return None
@@ -242,7 +244,7 @@ class Reference:
             runner.run(None, self.feeds[0])
         except Exception:  # its optimisers refuse a few models that it otherwise runs
             return None
-        return lambda: runner.run(None, self.feeds[0])
+        return functools.partial(runner.run, None)
 
 
 def _pools_fit(model: Model, feeds: Feeds) -> bool:

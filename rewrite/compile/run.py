@@ -100,6 +100,10 @@ class _Compilation:
         if built.was_run:
             made.latency = made.latency or check.latency({"untuned": built.library})
             made.timed_shapes = {name: a.shape for name, a in check.reference.feeds[0].items()}
+        if built.was_run and check.reference.is_decoder:
+            name = "tuned" if made.is_tuned else "untuned"
+            made.step_latency = check.latency({name: built.library}, 1)
+            made.step_shapes = {name: a.shape for name, a in check.reference.feeds[1].items()}
         if self.settings.profile:
             made.profile = self._profile(built, check)
         if (lag := profile.lag(made)) and not self.settings.rpc_tracker:

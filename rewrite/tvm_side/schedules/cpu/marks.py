@@ -7,9 +7,10 @@ from typing import Any
 import tvm
 
 # Values of a PrimFunc's `op_pattern`.
-ELEMENTWISE, BROADCAST, INJECTIVE, REDUCTION, TAKES_EPILOGUE = range(5)
+ELEMENTWISE, INJECTIVE, REDUCTION, TAKES_EPILOGUE = 0, 2, 3, 4
 
 # Attributes of PrimFuncs.
+PATTERN = "own_pattern"  # TVM takes an `op_pattern` of 0 for none, and guesses its own
 RULES = "schedule_rules"  # the names of those that scheduled it
 HANDWRITTEN = "handwritten"  # in the place of those
 

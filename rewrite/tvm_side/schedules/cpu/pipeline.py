@@ -12,6 +12,7 @@ from ...importing.weights import Weights
 from ..fusing import keep_scalars_apart
 from ..outlining import outline_branches
 from .lowering.passes import lower_kernel
+from .marks import PATTERN
 from .ops.planning import plan
 from .processor import Processor
 from .rules.scheduling import schedule_kernel
@@ -30,6 +31,7 @@ def kernels(mod: tvm.IRModule, target: Target, weights: Weights) -> tvm.IRModule
         steps.DeadCodeElimination(),
         legalise,
         steps.AnnotateTIROpPattern(),
+        tirx.transform.Apply(_with_own_pattern),
         keep_scalars_apart(),
         steps.FuseOps(fuse_opt_level=2),
         steps.FuseTIR(),
@@ -39,6 +41,12 @@ def kernels(mod: tvm.IRModule, target: Target, weights: Weights) -> tvm.IRModule
     with target:
         mod = plan(tvm.transform.Sequential(before)(mod), Processor.of(target), weights)
         return tvm.transform.Sequential(after)(dumps.after("planned", outline_branches(mod)))
+
+
+def _with_own_pattern(kernel: tirx.PrimFunc) -> tirx.PrimFunc:
+    if PATTERN not in kernel.attrs:
+        return kernel
+    return kernel.with_attr("op_pattern", kernel.attrs[PATTERN]).without_attr(PATTERN)
 
 
 def schedule(mod: tvm.IRModule, target: Target) -> tvm.IRModule:

@@ -12,7 +12,7 @@ from tvm import relax
 
 from ...dims import Dim, all_equal, dims_of, is_one, is_static
 from .constants import Constants
-from .marks import TAKES_EPILOGUE
+from .marks import PATTERN, TAKES_EPILOGUE
 from .processor import Processor
 
 _Decode = Callable[[relax.Expr], relax.Expr]
@@ -130,11 +130,14 @@ class Graph:
         apart = self.builder.emit(relax.op.reshape(moved, relax.ShapeExpr(dims_of(moved))))
         return self.builder.emit(decode(apart), self.label)
 
-    def kernel(self, name: str, compute: Callable[..., Any], *args: Any, pattern: int) -> relax.Var:
-        """Call a kernel of ours. Its `pattern` tells FuseOps what may join it."""
-        attrs = {"op_pattern": pattern}
+    def call(self, name: str, compute: Callable[..., Any], *args: Any, pattern: int) -> relax.Call:
+        """Of a kernel of ours. Its `pattern` tells FuseOps what may join it."""
+        attrs = {PATTERN: pattern}
         args = tuple(map(self._with_settled_dims, args))
-        call = self.builder.call_te(compute, *args, primfunc_name_hint=name, primfunc_attrs=attrs)
+        return self.builder.call_te(compute, *args, primfunc_name_hint=name, primfunc_attrs=attrs)
+
+    def kernel(self, name: str, compute: Callable[..., Any], *args: Any, pattern: int) -> relax.Var:
+        call = self.call(name, compute, *args, pattern=pattern)
         var = self.emit(call)
         if pattern == TAKES_EPILOGUE:
             self._heads[var] = self._ages[var]

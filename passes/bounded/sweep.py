@@ -13,7 +13,7 @@ from onnx_rewrite.graph.infer.common import partial
 from onnx_rewrite.graph.infer.tensors import REDUCTIONS
 from onnx_rewrite.graph.model import Graph, Node, Unknown, Value
 from onnx_rewrite.graph.sizes import note_sources
-from onnx_rewrite.passes.bounded import indexing, selection, suppression  # noqa: F401 - register
+from onnx_rewrite.passes.bounded import indexing, selection, suppression, true_sizes  # noqa: F401
 from onnx_rewrite.passes.parts.padded import LOWERINGS, Padder, is_read
 
 _SOURCES = ("NonZero", "Compress", "NonMaxSuppression")
@@ -58,7 +58,11 @@ def pad_data_dependent_sizes(editor: Editor, rule: Rule, targets: Legality) -> N
         if node.removed:
             continue
         infer(node)
-        added = _replaced(editor, rule, p, node) if _wants(p, node) else None
+        added = None
+        if true_sizes.stays(p, node):
+            p.at_true_size.update(y for y in node.outputs if y.shape and p.depends(y.dims[0]))
+        elif true_sizes.unpadded(p, node) or _wants(p, node):
+            added = _replaced(editor, rule, p, node)
         for each in [node] if added is None else added:
             each.passed = model.sweep
             for value in each.outputs:
@@ -76,7 +80,7 @@ def _replaced(editor: Editor, rule: Rule, p: Padder, node: Node) -> list[Node] |
     """A reader that takes no padded tensor gets the trimmed one, so declining is always safe."""
     p.b = Site(node, p.b.targets, p.b.memory)
     try:
-        with p.b.active():
+        with p.b.active(), true_sizes.padding_again(p, node):
             padded = p.lower(node)
             results = [p.trimmed(result) for result in padded]
     except (Unknown, NeedsOpset):

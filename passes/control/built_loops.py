@@ -36,7 +36,7 @@ _SUM = """body = step (int64 i, bool more, float[2] sum) => (bool again, float[2
 def unroll_short_loop(b: Site, node: Node) -> list[Value] | None:
     """A few steps that always run are faster in a row, where their shapes are known."""
     count = flow.trip_count(node)
-    if not b.targets.runs_loops or not isinstance(count, int) or count > _FEW_STEPS:
+    if not b.targets.is_build_target or not isinstance(count, int) or count > _FEW_STEPS:
         return None
     p = Padder(b)
     return [p.trimmed(result) for result in unrolled(p, node)]
@@ -54,7 +54,7 @@ def unroll_short_loop(b: Site, node: Node) -> list[Value] | None:
 )
 def scan_by_loop(b: Site, node: Node) -> list[Value] | None:
     """A Scan is a Loop whose steps take their slices themselves."""
-    if not b.targets.runs_loops or node.version < 9:
+    if not b.targets.is_build_target or node.version < 9:
         return None
     count = len(node.operands) - node.attrs["num_scan_inputs"]
 
@@ -98,7 +98,7 @@ def scan_by_loop(b: Site, node: Node) -> list[Value] | None:
 def mark_changing_dims(editor: Editor, rule: Rule, targets: Legality) -> None:
     """Our importer keeps a carried value's dims from step to step, but for those marked here."""
     loops = (node for node in editor.model.graph.walk() if node.kind == "Loop")
-    for loop in loops if targets.runs_loops else ():
+    for loop in loops if targets.is_build_target else ():
         for first, value in zip(loop.inputs[2:], loop.attrs["body"].inputs[2:], strict=False):
             if first is None or first.shape is None or value.shape is None:
                 continue

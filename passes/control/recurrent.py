@@ -95,7 +95,7 @@ def _projected(b: Site, cell: Cell, x: Value, shape: Sequence[Dim]) -> Value:
 def unroll_recurrent_layer(b: Site, node: Node) -> list[Value]:
     """Relax has no recurrent layers, and Relay ignores much of what they can say. Write out each
     step, where the length is known or has a bound. The batch may be dynamic."""
-    if b.targets.runs_loops:
+    if b.targets.is_build_target:
         raise Unknown("the target runs a Loop, which costs only the steps that it takes")
     return unrolled_layer(b, node)
 
@@ -155,7 +155,7 @@ def loop_over_recurrent_steps(b: Site, node: Node) -> list[Value] | None:
     layer = _Layer(b, node)
     steps, batch = layer.steps, layer.batch
     is_for_relay = b.is_only_for("relay") and isinstance(batch, int) and not isinstance(steps, int)
-    if not (is_for_relay or b.targets.runs_loops):
+    if not (is_for_relay or b.targets.is_build_target):
         return None
     x = b.transpose(node.x, [1, 0, 2] if layer.layout else [0, 1, 2])
 

@@ -183,7 +183,7 @@ def make_tensor_of_shape(b: Site, node: Node) -> list[Value] | None:
 
 def _is_unrolled(b: Site, node: Node) -> bool:
     """Or else it is for Relay, which has rules of its own for the operands of control flow."""
-    return bool(node.subgraphs) and not b.targets.runs_loops
+    return bool(node.subgraphs) and not b.targets.is_build_target
 
 
 def _with_inputs(b: Site, node: Node, inputs: list[Value | None]) -> list[Value]:

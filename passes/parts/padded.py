@@ -61,6 +61,7 @@ class Padder:
         self.wants = wants
         self.padded: dict[Value, Padded] = {}  # by the value of true size that each stands for
         self.bounds: dict[Dim, Dim] = {}  # by the true size
+        self.at_true_size: set[Value] = set()  # see `bounded/true_sizes.py`
         self.taken: Value | None = None  # inside a branch, whether its turn has come
 
     def __getitem__(self, value: Value) -> Padded:

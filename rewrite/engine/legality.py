@@ -52,8 +52,8 @@ class Legality(Protocol):
         """Those that keep a computed shape symbolic."""
 
     @property
-    def runs_loops(self) -> bool:
-        """Whether they are a build target that takes a Loop of any length and shapes."""
+    def is_build_target(self) -> bool:
+        """Whether they are for our CPU pipeline, which takes a Loop of any length and shapes."""
 
     def attach(self, model: Model) -> None:
         """Have inference run the importers' analyses on this model."""

@@ -187,7 +187,7 @@ class Targets(list[Target]):
         super().__init__(targets)
         self.families = [target.data.family for target in self]
         self.symbolic_importers = [t.importer for t in self if t.data.symbolic_shapes]
-        self.runs_loops = bool(self) and all(
+        self.is_build_target = bool(self) and all(
             t.data.symbolic_shapes and "Loop" in t.data.ops for t in self
         )
         self._erasing = {kind for t in self for kind, entry in t.data.ops.items() if entry.erases}

@@ -1,4 +1,4 @@
-"""Branches, loops and recurrent layers, which the fast pipeline runs as such."""
+"""Branches, loops, recurrent layers and selections, which the fast pipeline runs as such."""
 
 import numpy as np
 import onnx
@@ -116,3 +116,25 @@ def test_a_merged_decoder_starts_with_empty_caches_that_are_named_as_its_encoder
     ]
     assert oracle.in_onnxruntime(model, feeds)[0][0].shape == hidden.shape
     assert failures(relax, [Case("merged", model, feeds)]) == {}
+
+
+def test_heavy_work_on_selected_regions_is_done_at_their_count(relax):
+    model = parse("""(float[1,40,6,6] x, float[9,4] boxes, float[9] scores) => (best)
+      <int64[1] zero = {0}, int64[1] most = {2}, float floor = {0}, int64[1] columns = {1}> {
+      mask = Greater(scores, floor) found = NonZero(mask) at = Squeeze(found, zero)
+      some = Gather(boxes, at) images = Sub(at, at)
+      pooled = RoiAlign<output_height = 4, output_width = 4>(x, some, images)
+      rows = Flatten(pooled) sums = Gemm(rows, w) each = ReduceSum<keepdims = 0>(sums, columns)
+      count = Shape(each) k = Min(count, most) best, where = TopK(each, k) }""")
+    rng = np.random.default_rng(0)
+    weight = rng.normal(0, 0.1, (640, 3)).astype("f")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    rewritten = onnx.shape_inference.infer_shapes(rewrite(model, target="relax-fast").model)
+    (pooled,) = (info for info in rewritten.graph.value_info if info.name == "pooled")
+    assert pooled.type.tensor_type.shape.dim[0].dim_value != 9
+    boxes = np.sort(rng.uniform(-2, 8, (9, 2, 2)), axis=1).reshape(9, 4).astype("f")
+    feeds = [
+        {"x": rng.normal(size=(1, 40, 6, 6)).astype("f"), "boxes": boxes, "scores": scores}
+        for scores in (rng.normal(size=9).astype("f"), np.ones(9, "f"), np.zeros(9, "f"))
+    ]
+    assert failures(relax, [Case("regions", model, feeds)]) == {}

@@ -378,6 +378,8 @@ def normalise(g: Growth, x: str) -> str:
     require(g.rank(x) > 1)
     op = g.pick("Layer", "Layer", "Batch", "Instance") + "Normalization"
     size = _size(g.dims(x)[-1 if op.startswith("Layer") else 1])
+    # onnxruntime loses the bias among large terms that cancel, where a variance is 0.
+    require(not op.startswith("Instance") or np.all(np.prod(g.dims(x)[2:], axis=0) > 1))
     operands = [_weight(g, x, size) for _ in range(3 if op.startswith("Batch") else 2)]
     if op.startswith("Batch"):
         operands.append(g.const(g.array([size], g.dtype_of(x), 0.5, 2)))

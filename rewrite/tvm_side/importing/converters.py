@@ -10,10 +10,11 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from ..dims import dims_of, dtype_of, has_known_dims, is_one, product
+from ..dims import dims_of, dtype_of, has_known_dims, is_one, is_static, product
 from . import caches, recurrent
 from .importer import Converter, Node
 from .kernel_ops import (
+    AlignRegions,
     Attend,
     BlockMatMul,
     BlockTake,
@@ -105,6 +106,22 @@ def _attention(node: Node) -> Any:
     scale = relax.const(node.attrs.get("scale", int(dims_of(q)[3]) ** -0.5), "float32")
     op = Attend(q, k, v, mask, scale, node.attrs.get("is_causal", 0))
     return op.call([*dims_of(q)[:3], dims_of(v)[3]], "float32")
+
+
+def _roi_align(node: Node) -> Any:
+    x, regions, images = (_with_dims(node, each) for each in node.inputs)
+    attrs, count, channels = node.attrs, dims_of(regions)[0], dims_of(x)[1]
+    if dtype_of(x) != "float32" or not is_static(channels) or attrs.get("mode", b"avg") != b"avg":
+        return None
+    usual = b"half_pixel" if node.opset >= 16 else b""
+    is_centred = attrs.get("coordinate_transformation_mode", usual) == b"half_pixel"
+    op = AlignRegions(
+        x, node.checked(regions, [count, 4]), node.checked(images, [count]),
+        relax.const(attrs.get("spatial_scale", 1.0), "float32"), attrs.get("sampling_ratio", 0),
+        int(is_centred),
+    )  # fmt: skip
+    bins = attrs.get("output_height", 1), attrs.get("output_width", 1)
+    return op.call([count, channels, *bins], "float32")
 
 
 def _extreme(node: Node, is_max: bool) -> Any:
@@ -201,6 +218,7 @@ BY_DEVICE: dict[str, dict[str, Converter]] = {
         "ConvInteger": _conv_integer,
         "Gather": _gather,
         "Attention": _attention,
+        "RoiAlign": _roi_align,
         "GroupQueryAttention": caches.group_query_attention,
         "GatherBlockQuantized": _gather_block_quantized,
     },

@@ -30,6 +30,7 @@ class Node:
     attrs: Mapping[str, Any]
     builder: relax.BlockBuilder
     is_weight: Callable[[Any], bool]  # whether its values are known at build time
+    opset: int
 
     def optional(self, index: int) -> Any:
         return self.inputs[index] if index < len(self.inputs) else None
@@ -124,7 +125,7 @@ class _Importer(ONNXGraphImporter):  # type: ignore[misc]
             name in self._in_main,
         )
         convert = self._converters.get(op_name)
-        made = convert and convert(Node(list(inputs), attrs, self.bb, self._is_weight))
+        made = convert and convert(Node(list(inputs), attrs, self.bb, self._is_weight, opset))
         if made is None:
             made = super()._convert_operator(op_name, inputs, attrs, opset)
         if isinstance(made, relax.Expr):

@@ -124,3 +124,15 @@ class Attend(KernelOp):
     is_causal: int
     last_keys: relax.Expr | None = None
     window: int = 0
+
+
+@dataclass(frozen=True)
+class AlignRegions(KernelOp):
+    """RoiAlign that takes means."""
+
+    x: relax.Expr
+    regions: relax.Expr
+    images: relax.Expr
+    scale: relax.Expr
+    samples: int
+    is_centred: int

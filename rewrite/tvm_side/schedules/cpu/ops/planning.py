@@ -24,6 +24,8 @@ from .convolution import convolution
 from .extremes import extreme
 from .matmul import matmul
 from .recurrent import recur
+from .regions import align_regions
+from .scatter import scatter_rows
 from .transposed import transposed_convolution
 
 Planner = Callable[[Graph, relax.Call], "View | list[View] | None"]
@@ -57,6 +59,7 @@ _OPS: dict[Planner, str] = {
     norms.softmax: "nn.softmax nn.log_softmax",
     norms.layer_norm: "nn.layer_norm nn.rms_norm",
     matmul: "matmul",
+    scatter_rows: "scatter_nd",
     convolution: "nn.conv1d nn.conv2d nn.conv3d",
     transposed_convolution: "nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose",
 }
@@ -64,6 +67,7 @@ _PLANNERS = {f"relax.{op}": planner for planner, ops in _OPS.items() for op in o
 _KERNEL_OPS: dict[type, Callable[[Graph, Any, relax.Call], View]] = {
     Recur: recur,
     TakeHeads: take_heads,
+    kernel_ops.AlignRegions: align_regions,
     kernel_ops.Attend: attention,
     kernel_ops.BlockMatMul: quantised.block_matmul,
     kernel_ops.BlockTake: embeddings.block_take,

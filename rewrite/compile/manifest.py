@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from onnx_rewrite.compile.outputs import Compiled
+from onnx_rewrite.graph import dims, interface
 from onnx_rewrite.graph.dims import Expr
 from onnx_rewrite.graph.model import Value
 from onnx_rewrite.graph.protos import ModelProto
@@ -16,6 +18,7 @@ from onnx_rewrite.tvm_side import weights_file
 from onnx_rewrite.tvm_side.records import Library
 
 VERSION = 1
+_LENGTH = re.compile("past|seq|len|cache|time", re.IGNORECASE)
 
 
 def content(
@@ -41,7 +44,9 @@ def content(
         "tuned": compiled.is_tuned,
         "verified": compiled.verified,
         "inputs": [
-            _port(value, declared.get(value.name)) | {"tvm_name": tvm_name}
+            _port(value, declared.get(value.name))
+            | {"tvm_name": tvm_name}
+            | _batch_axis(value, fed[0])
             for value, tvm_name in zip(fed, library.inputs, strict=False)
         ],
         "outputs": [
@@ -70,6 +75,25 @@ def _port(value: Value, declaration: Any) -> dict[str, Any]:
         for dim, slot in zip(shape, slots, strict=True)
     ]
     return port if own == shape else port | {"declared_shape": own}
+
+
+def _batch_axis(value: Value, first: Value) -> dict[str, int]:
+    """For a stream, where no name says which dynamic dim has the batch size of the first input.
+    It is the first that does not look like a length."""
+    batch = first.dims[0] if len(first.shape or ()) > 1 else 1
+    if isinstance(batch, int) or not value.shape or batch in value.shape:
+        return {}
+    results = [dim for output in value.graph.outputs for dim in output.shape or ()]
+    joined = [node.arg("axis") % value.rank for node in value.uses if node.kind == "Concat"]
+    for axis, dim in enumerate(value.shape):
+        grows = axis in joined or any(
+            isinstance(n, Expr) and n != dim and dims.at_most(dim, n) for n in results
+        )
+        names = interface.declared_names(value)
+        own = value.graph.model.first_dim_names.get(names[axis], names[axis])
+        if isinstance(dim, Expr) and not grows and not _LENGTH.search(own):
+            return {"batch_axis": axis}
+    return {}
 
 
 def _metadata(model: ModelProto) -> dict[str, Any]:

@@ -33,7 +33,7 @@ with ThreadPoolExecutor(3) as pool:
 assert not {"onnx", "tvm", "onnxruntime"} & set(sys.modules)
 assert not any(name in open("/proc/self/maps").read() for name in ("libtvm.so", "tvm_compiler"))
 """
-DECODER = """(float[b,s,2] x, float[b,p,2] past, float[b,2] total) => (y, joined, sums)
+DECODER = """(float[b,s,2] x, float[b,p,2] past, float[?,2] total) => (y, joined, sums)
   <int64[1] one = {1}> {
   joined = Concat<axis = 1>(past, x) y = ReduceSum<keepdims = 0>(joined, one)
   new = ReduceSum<keepdims = 0>(x, one) sums = Add(total, new) }"""

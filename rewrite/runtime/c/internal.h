@@ -81,6 +81,7 @@ typedef struct {
 } Manifest;
 
 bool manifest_read(const char *library, Manifest *manifest);
+long manifest_batch_axis(const Manifest *manifest, size_t input); /* -1 if it names none */
 void manifest_free(Manifest *manifest);
 
 /* requests.c */

@@ -68,6 +68,13 @@ bool manifest_read(const char *library, Manifest *manifest) {
     return is_read;
 }
 
+long manifest_batch_axis(const Manifest *manifest, size_t input) {
+    const Json *port = json_member(manifest->json, "inputs")->first;
+    while (input--) port = port->next;
+    const Json *axis = json_member(port, "batch_axis");
+    return axis->is_number ? (long)axis->number : -1;
+}
+
 static void free_ports(const Port *ports, size_t count) {
     for (size_t i = 0; i < count; i++) {
         free((void *)ports[i].shape);

@@ -71,15 +71,14 @@ static int64_t batch_size(const Stream *stream, Tensor *const *inputs) {
     return 1;
 }
 
-/* A dynamic dim is a length, which starts at 0, unless it is known to keep its size. */
+/* A dynamic dim is a length, which starts at 0, unless it is the batch or a fed input has it. */
 static int64_t first_size(const Stream *stream, Tensor *const *inputs, size_t place, int32_t axis) {
-    const Port *input = &stream->session->manifest.ports.inputs[place];
-    const Port *output = stream->feeders[place];
+    const Manifest *manifest = &stream->session->manifest;
+    const Port *input = &manifest->ports.inputs[place];
     if (input->shape[axis] >= 0) return input->shape[axis];
     int64_t size = fed_size(stream, inputs, input->dim_names[axis]);
-    if (size >= 0 || output->rank < 0) return size < 0 ? 0 : size;
-    if (!strcmp(input->dim_names[axis], output->dim_names[axis])) return batch_size(stream, inputs);
-    return 0;
+    if (size >= 0) return size;
+    return axis == manifest_batch_axis(manifest, place) ? batch_size(stream, inputs) : 0;
 }
 
 static Tensor *first_state(const Stream *stream, Tensor *const *inputs, size_t place) {

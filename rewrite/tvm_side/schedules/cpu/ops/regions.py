@@ -41,7 +41,9 @@ def align_regions(graph: Graph, op: AlignRegions, call: relax.Call) -> View:
         with code.loop(count, in_threads=True) as region:
             image = code.value(_within(images.load(region).astype("int64"), x.dims[0]))
             corners = [regions.load(region, i) * _float(scale) for i in range(4)]
-            down, across = (_side(code, op, *corners[1 - i :: 2], bins[i]) for i in range(2))
+            down, across = (
+                _side(code, op, corners[1 - i], corners[3 - i], bins[i]) for i in range(2)
+            )
             share = tirx.max(down.samples * across.samples, 1).astype("float32")
             means = code.array("float32", *bins, width)
             with code.loop(-(-channels // width)) as block:

@@ -45,7 +45,7 @@ class ModelMetadata:
 class _Tensor(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p), ("dtype", c_char_p), ("rank", c_int32), ("shape", POINTER(c_int64)),
-        ("data", c_void_p), ("bytes", c_size_t),
+        ("data", c_void_p), ("bytes", c_size_t), ("strides", POINTER(c_int64)),
     )  # fmt: skip
 
 
@@ -81,7 +81,13 @@ def _encoded(name: object) -> bytes:
 
 def _copy_of(tensor: _Tensor) -> Any:
     array = np.empty(tensor.shape[: tensor.rank], tensor.dtype.decode())
-    ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
+    if tensor.strides and array.size:
+        strides = [step * array.itemsize for step in tensor.strides[: tensor.rank]]
+        span = array.itemsize + sum((array.shape[i] - 1) * step for i, step in enumerate(strides))
+        memory = (ctypes.c_char * span).from_address(tensor.data)
+        array[...] = np.ndarray(array.shape, array.dtype, memoryview(memory), 0, strides)
+    else:
+        ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
     return array
 
 

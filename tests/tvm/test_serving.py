@@ -17,6 +17,7 @@ from onnx import numpy_helper
 from support import command, parse
 
 from onnx_rewrite import BlockedError, InferenceSession, ModelError, TVMError, UsageError, rewrite
+from onnx_rewrite.runtime import session as runtime_session
 
 SERVE = """
 import sys
@@ -311,3 +312,45 @@ def test_a_stream_carries_the_caches_by_default(decoder, session):
         session.stream()
     with pytest.raises(ValueError, match=r"'present\.0' cannot feed the input 'total'"):
         decoder.stream({"total": "present.0"})
+
+
+GROUPED = """<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+g (float[b,s,64] x, float[b,2,p,8] "past_key_values.k", float[b,2,p,8] "past_key_values.v",
+   int32[b] last, int32 total, int64[1] pick) => (y, "present.k", "present.v", picked) {
+  y, "present.k", "present.v" = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(
+    x, "", "", "past_key_values.k", "past_key_values.v", last, total)
+  top = ArgMax<axis = 2, keepdims = 0>(y) place = Add(top, pick)
+  picked = Gather<axis = 2>(y, place) }"""
+
+
+def test_a_cache_grows_in_place_and_outlasts_a_step_that_fails(relax, tmp_path, monkeypatch):
+    def step(count, total, pick=0):
+        x = np.random.default_rng(total + pick).normal(size=(2, count, 64)).astype("f")
+        lengths = {"last": np.full(2, total - 1, "int32"), "total": np.array(total, "int32")}
+        return {"x": x, **lengths, "pick": np.array([pick])}
+
+    model, names = parse(GROUPED), ["past_key_values.k", "past_key_values.v"]
+    caches = dict.fromkeys(names, np.zeros((2, 2, 0, 8), "f"))
+    np.savez(given := tmp_path / "in.npz", **step(3, 3), **caches)
+    rewrite(model).compile(
+        tmp_path / "m.so", tvm_python=relax.python, tvm_target="llvm", inputs=given
+    )
+    session, peer, places = InferenceSession(tmp_path / "m.so"), peer_of(model), set()
+    stream, copy_of = session.stream(), runtime_session._copy_of
+
+    def noting(tensor):
+        places.update([tensor.data] if tensor.name == b"present.k" and tensor.strides else [])
+        return copy_of(tensor)
+
+    monkeypatch.setattr(runtime_session, "_copy_of", noting)
+    for total in [*range(3, 150), 100, 101]:  # it goes back too
+        feeds = step(3 if total == 3 else 1, total)
+        with pytest.raises(ValueError, match="is outside dim 2 of 'y'"):
+            stream.run(None, step(3 if total == 3 else 1, total, pick=99))
+        wants = peer.run(None, feeds | caches)
+        for gots in stream.run(None, feeds), session.run(None, feeds | caches):
+            np.testing.assert_allclose(gots[0], wants[0], 1e-4, 1e-5)
+            for got, want in zip(gots[1:3], wants[1:3], strict=True):
+                np.testing.assert_array_equal(got[:, :, :total], want[:, :, :total])
+        caches = dict(zip(names, wants[1:3], strict=True))
+    assert 2 <= len(places) <= 5

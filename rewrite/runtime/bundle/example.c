@@ -28,7 +28,7 @@ static onnx_rewrite_tensor read_tensor(FILE *file, const onnx_rewrite_port *port
         double allowed;
     } head;
     if (fread(&head, sizeof head, 1, file) != 1) stop("example.bin is damaged");
-    onnx_rewrite_tensor tensor = {port->name, port->dtype, (int32_t)head.rank, NULL, NULL, 0};
+    onnx_rewrite_tensor tensor = {port->name, port->dtype, (int32_t)head.rank, NULL, NULL, 0, NULL};
     tensor.shape = (const int64_t *)read_bytes(file, tensor.rank * sizeof(int64_t));
     tensor.data = read_bytes(file, tensor.bytes = (size_t)head.bytes);
     *allowed = head.allowed;

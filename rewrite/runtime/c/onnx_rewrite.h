@@ -37,7 +37,7 @@ typedef struct {
     const onnx_rewrite_port *outputs;
 } onnx_rewrite_description;
 
-/* Dense, in row-major order. Its data needs no alignment. */
+/* In row-major order. Its data needs no alignment. */
 typedef struct {
     const char *name;
     const char *dtype;
@@ -45,6 +45,7 @@ typedef struct {
     const int64_t *shape;
     const void *data;
     size_t bytes;
+    const int64_t *strides; /* NULL, but for a cache that a stream gives: then in elements */
 } onnx_rewrite_tensor;
 
 /* All outputs, in the order of the description. */

@@ -95,6 +95,12 @@ static void *import_tensor(const Session *session, Tensor *tensor) {
     return moved(imported, session->manifest.device);
 }
 
+/* As a cache that grows in place has behind each head. */
+static bool has_room(const DLTensor *tensor) {
+    return tensor->ndim == 4 && tensor->strides && tensor->shape[2] && tensor->shape[3] &&
+           tensor->strides[1] > tensor->shape[2] * tensor->shape[3];
+}
+
 /* Gives up `result`. */
 static Tensor *exported(void *result) {
     if (object(result).type != FFI_TENSOR) {
@@ -107,6 +113,7 @@ static Tensor *exported(void *result) {
     Tensor *tensor =
         tensor_over((char *)its->data + its->byte_offset, its->dtype, its->ndim, its->shape);
     if (!tensor) return drop(result), NULL;
+    if (has_room(its)) tensor->managed.tensor.strides = its->strides;
     tensor->owner = result;
     tensor->drop_owner = drop;
     return tensor;

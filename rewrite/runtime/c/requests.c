@@ -46,6 +46,8 @@ static Tensor *taken(const Port *port, const onnx_rewrite_tensor *given) {
              port->dtype);
     else if (given->rank < 0 || given->rank > MOST_RANK || (given->rank && !given->shape))
         fail("the input '%s' has no shape of rank %d", name, given->rank);
+    else if (given->strides)
+        fail("the input '%s' has strides, and must be dense", name);
     else if (!has_shape_of(port, given))
         return NULL;
     else if (!dtype_named(dtype_given, &dtype) || !bytes_of(dtype, given->rank, given->shape, &bytes))

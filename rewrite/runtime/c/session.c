@@ -169,7 +169,7 @@ Outputs *session_run(Session *session, Tensor *const *inputs) {
     for (size_t i = 0; i < ports->output_count; i++) {
         const DLTensor *its = &tensors[i]->managed.tensor;
         shown[i] = (onnx_rewrite_tensor){ports->outputs[i].name, dtype_name(its->dtype), its->ndim,
-                                         its->shape, its->data, tensors[i]->bytes};
+                                         its->shape, its->data, tensors[i]->bytes, its->strides};
     }
     return outputs;
 }

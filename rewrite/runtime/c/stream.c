@@ -1,6 +1,8 @@
 /* Feed a run's outputs to the next. They stay where TVM has put them, and are never copied. */
 #include "internal.h"
 
+#include <dlfcn.h>
+
 static const char PAST[] = "past_key_values.", PRESENT[] = "present.";
 
 struct onnx_rewrite_stream {
@@ -8,8 +10,15 @@ struct onnx_rewrite_stream {
     pthread_mutex_t lock;
     const Port **feeders; /* for each input, the output that feeds it, or NULL */
     Tensor **kept;        /* for each input; NULL before the first run */
+    void (*let_caches_grow)(int); /* the library's, if it has one and this stream may use it */
 };
 typedef onnx_rewrite_stream Stream;
+
+static bool is_cache_pair(const Port *input, const Port *output) {
+    return !strncmp(input->name, PAST, strlen(PAST)) &&
+           !strncmp(output->name, PRESENT, strlen(PRESENT)) &&
+           !strcmp(input->name + strlen(PAST), output->name + strlen(PRESENT));
+}
 
 static bool carry(Stream *stream, const onnx_rewrite_carry *pair) {
     const onnx_rewrite_description *ports = &stream->session->manifest.ports;
@@ -17,6 +26,8 @@ static bool carry(Stream *stream, const onnx_rewrite_carry *pair) {
     long out = in < 0 ? in : port_named(ports->outputs, ports->output_count, pair->output, "output");
     if (out < 0) return false;
     const Port *input = &ports->inputs[in], *output = stream->feeders[in] = &ports->outputs[out];
+    if (!is_cache_pair(input, output) && !strncmp(output->name, PRESENT, strlen(PRESENT)))
+        stream->let_caches_grow = NULL; /* only its own input can take a cache with room */
     if (strcmp(input->dtype, output->dtype) || (output->rank >= 0 && output->rank != input->rank))
         return fail("the output '%s' cannot feed the input '%s': it is %s of rank %d, and not %s of "
                     "rank %d", output->name, input->name, output->dtype, output->rank, input->dtype,
@@ -29,9 +40,7 @@ static bool carry_caches(Stream *stream) {
     size_t found = 0;
     for (const Port *in = ports->inputs; in < ports->inputs + ports->input_count; in++)
         for (const Port *out = ports->outputs; out < ports->outputs + ports->output_count; out++) {
-            if (strncmp(in->name, PAST, strlen(PAST)) || strncmp(out->name, PRESENT, strlen(PRESENT)) ||
-                strcmp(in->name + strlen(PAST), out->name + strlen(PRESENT)))
-                continue;
+            if (!is_cache_pair(in, out)) continue;
             if (!carry(stream, &(onnx_rewrite_carry){in->name, out->name})) return false;
             found++;
         }
@@ -45,6 +54,7 @@ Stream *onnx_rewrite_open_stream(Session *session, const onnx_rewrite_carry *car
     if (!stream) return NULL;
     session->references++;
     stream->session = session;
+    stream->let_caches_grow = dlsym(session->library, "onnx_rewrite_let_caches_grow");
     pthread_mutex_init(&stream->lock, NULL);
     stream->feeders = zeroed(ports->input_count, sizeof *stream->feeders);
     stream->kept = zeroed(ports->input_count, sizeof *stream->kept);
@@ -101,7 +111,9 @@ static Outputs *step(Stream *stream, Tensor **inputs) {
         inputs[i] = stream->kept[i] ? tensor_retain(stream->kept[i]) : first_state(stream, inputs, i);
         if (!inputs[i]) return NULL;
     }
+    if (stream->let_caches_grow) stream->let_caches_grow(true);
     Outputs *outputs = session_run(stream->session, inputs);
+    if (stream->let_caches_grow) stream->let_caches_grow(false);
     for (size_t i = 0; outputs && i < ports->input_count; i++) {
         if (!stream->feeders[i]) continue;
         Tensor *made = outputs->tensors[stream->feeders[i] - ports->outputs];

@@ -10,9 +10,11 @@ import tvm
 from tvm import relax
 from tvm.relax.frontend.onnx import from_onnx
 
+from ...runtime import native
 from .. import compat, dumps, gpu, weights_file
 from ..importing import importer, onnx_file, origins
-from ..linked import guard_nodes, in_relax
+from ..linked import growing, guard_nodes, in_relax
+from ..linked import source as c_source
 from ..machine import Machine
 from ..records import Source
 from ..weights_file import STAMP
@@ -36,6 +38,9 @@ class Relax(Imported):
         else:
             model, self._handles = onnx.load(source.path), []
         guard_nodes.insert(model.graph, self.guards, in_relax.OP)
+        is_posix_cpu = machine.device_kind == "cpu" and machine.system in native.SYSTEMS
+        if self.is_fast and self.is_linked and is_posix_cpu and growing.mark(model.graph):
+            self.c_parts.append(c_source.part("caches.c"))
         names = onnx_file.input_names(model)
         count = len(names) - len(self._handles)
         self.onnx_names = names[:count]

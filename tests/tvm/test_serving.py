@@ -321,15 +321,28 @@ g (float[b,s,64] x, float[b,2,p,8] "past_key_values.k", float[b,2,p,8] "past_key
     x, "", "", "past_key_values.k", "past_key_values.v", last, total)
   top = ArgMax<axis = 2, keepdims = 0>(y) place = Add(top, pick)
   picked = Gather<axis = 2>(y, place) }"""
+JOINED = """<ir_version: 10, opset_import: ["" : 23]>
+g (float[b,s,64] x, float[b,2,p,8] "past_key_values.k", float[b,2,p,8] "past_key_values.v",
+   int32[b] last, int32 total, int64[1] pick) => (y, "present.k", "present.v", picked)
+  <int64[4] heads = {0, 0, 8, 8}, int64[3] parts = {4, 2, 2}> {
+  r = Reshape(x, heads) t = Transpose<perm = [0, 2, 1, 3]>(r) q, k, v = Split<axis = 1>(t, parts)
+  "present.k" = Concat<axis = -2>("past_key_values.k", k)
+  "present.v" = Concat<axis = 2>("past_key_values.v", v)
+  y = Attention(q, "present.k", "present.v")
+  top = ArgMax<axis = 2, keepdims = 0>(y) place = Add(top, pick)
+  picked = Gather<axis = 2>(y, place) }"""
 
 
-def test_a_cache_grows_in_place_and_outlasts_a_step_that_fails(relax, tmp_path, monkeypatch):
+@pytest.mark.parametrize("source", [GROUPED, JOINED], ids=["grouped", "joined"])
+def test_a_cache_grows_in_place_and_outlasts_a_step_that_fails(
+    relax, tmp_path, monkeypatch, source
+):
     def step(count, total, pick=0):
         x = np.random.default_rng(total + pick).normal(size=(2, count, 64)).astype("f")
         lengths = {"last": np.full(2, total - 1, "int32"), "total": np.array(total, "int32")}
         return {"x": x, **lengths, "pick": np.array([pick])}
 
-    model, names = parse(GROUPED), ["past_key_values.k", "past_key_values.v"]
+    model, names = parse(source), ["past_key_values.k", "past_key_values.v"]
     caches = dict.fromkeys(names, np.zeros((2, 2, 0, 8), "f"))
     np.savez(given := tmp_path / "in.npz", **step(3, 3), **caches)
     rewrite(model).compile(
@@ -343,7 +356,7 @@ def test_a_cache_grows_in_place_and_outlasts_a_step_that_fails(relax, tmp_path, 
         return copy_of(tensor)
 
     monkeypatch.setattr(runtime_session, "_copy_of", noting)
-    for total in [*range(3, 150), 100, 101]:  # it goes back too
+    for total in [*range(3, 150), 100, 101]:  # by its lengths, it goes back too
         feeds = step(3 if total == 3 else 1, total)
         with pytest.raises(ValueError, match="is outside dim 2 of 'y'"):
             stream.run(None, step(3 if total == 3 else 1, total, pick=99))

@@ -69,15 +69,22 @@ static int64_t within(int64_t number, int64_t most) {
     return number < 0 ? 0 : number > most ? most : number;
 }
 
-/* Takes the past, the new rows, each sample's last key, and the result's length as a shape. The new
- * rows end at the last key. Before them is the past, and what neither covers is zero. */
+static int64_t first_new(const FFIAny *lasts, int64_t sample, int64_t added, int64_t length) {
+    if (lasts->type != FFI_TENSOR) return within(length - added, length);
+    const DLTensor *tensor = FFI_CONTENT(const DLTensor, lasts->as.object);
+    const int32_t *last = (const int32_t *)((const char *)tensor->data + tensor->byte_offset);
+    return within(last[sample] + (int64_t)1 - added, length);
+}
+
+/* Takes the past, the new rows, each sample's last key or else 0, and the result's length as a
+ * shape. The new rows end at the last key, or else at the end. Before them is the past, and what
+ * neither covers is zero. */
 EXPORTED int __tvm_ffi_onnx_rewrite_append(void *self, const FFIAny *arguments, int32_t count,
                                            FFIAny *result) {
     (void)self, (void)count;
     const DLTensor *past = FFI_CONTENT(const DLTensor, arguments[0].as.object);
     const DLTensor *fresh = FFI_CONTENT(const DLTensor, arguments[1].as.object);
-    const DLTensor *lasts = FFI_CONTENT(const DLTensor, arguments[2].as.object);
-    const int32_t *last = (const int32_t *)((const char *)lasts->data + lasts->byte_offset);
+    const FFIAny *lasts = arguments + 2;
     int64_t length = **FFI_CONTENT(const int64_t *, arguments[3].as.object);
     int64_t heads = fresh->shape[1], all_heads = fresh->shape[0] * heads, added = fresh->shape[2];
     int64_t row = fresh->shape[3] * fresh->dtype.bits / 8, had = past->shape[2], bytes;
@@ -91,7 +98,7 @@ EXPORTED int __tvm_ffi_onnx_rewrite_append(void *self, const FFIAny *arguments, 
     int64_t old_capacity = has_room ? capacity_of(past) : had, capacity = old_capacity;
     int is_in_place = has_room && length < capacity;
     for (int64_t sample = 0; sample < fresh->shape[0]; sample++)
-        is_in_place = is_in_place && last[sample] + (int64_t)1 - added >= had;
+        is_in_place = is_in_place && first_new(lasts, sample, added, length) >= had;
     void *store = is_in_place ? store_of(past) : NULL;
     if (!store) {
         capacity = is_in_stream && all_heads ? length + length / 4 + LEAST_ROOM : length;
@@ -104,7 +111,7 @@ EXPORTED int __tvm_ffi_onnx_rewrite_append(void *self, const FFIAny *arguments, 
     const char *new_rows = (const char *)fresh->data + fresh->byte_offset;
     for (int64_t head = 0; head < all_heads; head++) {
         char *rows = (char *)store + ALIGNMENT + head * capacity * row;
-        int64_t first = within(last[head / heads] + (int64_t)1 - added, length);
+        int64_t first = first_new(lasts, head / heads, added, length);
         int64_t kept = within(had, first), end = within(first + added, length);
         if (kept && !is_in_place) memcpy(rows, old_rows + head * old_capacity * row, kept * row);
         memset(rows + kept * row, 0, (first - kept) * row);

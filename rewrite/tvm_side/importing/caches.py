@@ -43,12 +43,29 @@ def _as_dim(node: Node, number: Any) -> Dim:
     return known[number]
 
 
-def _with_room(node: Node, cache: Any) -> Any:
+def with_room(node: Node, cache: Any) -> Any:
     """Attention stops at each sample's last key, and never reads the room."""
     (batch, heads, _, size), dtype = dims_of(cache), dtype_of(cache)
     whole = compat.pure_call(_WITH_ROOM, [cache], relax.TensorType(dtype=dtype, ndim=4))
     dims = [batch, heads, tirx.Var("capacity", "int64"), size]
     return node.builder.match_cast(node.builder.emit(whole), relax.TensorType(dims, dtype))
+
+
+def joined(past: Any, rows: Any) -> Any:
+    """As a Concat along their lengths."""
+    batch, heads, had, size = dims_of(past)
+    dims = [batch, heads, had + dims_of(rows)[2], size]
+    operands = past, rows, 0, relax.ShapeExpr([dims[2]])
+    return compat.pure_call(_APPEND, operands, relax.TensorType(dims, dtype_of(past)))
+
+
+def last_keys_of(node: Node, cache: Any) -> Any:
+    """Where each sample has all of its keys."""
+    emit, (batch, _, length, _) = node.builder.emit, dims_of(cache)
+    count = emit(
+        relax.op.astype(emit(relax.op.shape_to_tensor(relax.ShapeExpr([length]))), "int32")
+    )
+    return emit(relax.op.broadcast_to(emit(count - relax.const(1, "int32")), [batch]))
 
 
 def group_query_attention(node: Node) -> Any:
@@ -86,7 +103,7 @@ def group_query_attention(node: Node) -> Any:
         return emit(compat.pure_call(_APPEND, operands, relax.TensorType(whole, dtype)))
 
     presents = [extended(0), extended(1)]
-    keys, values = (_with_room(node, cache) for cache in presents) if grows else presents
+    keys, values = (with_room(node, cache) for cache in presents) if grows else presents
     scale, window = attrs.get("scale") or size**-0.5, max(attrs.get("local_window_size", 0), 0)
     op = Attend(
         rotated, keys, values, None, relax.const(scale, "float32"), attrs.get("causal", 1),

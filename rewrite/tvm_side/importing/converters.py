@@ -11,6 +11,7 @@ import tvm
 from tvm import relax
 
 from ..dims import dims_of, dtype_of, has_known_dims, is_one, is_static, product
+from ..linked import growing
 from . import caches, recurrent
 from .importer import Converter, Node
 from .kernel_ops import (
@@ -104,8 +105,18 @@ def _attention(node: Node) -> Any:
     q, k, v = (_with_dims(node, each) for each in node.inputs[:3])
     mask = None if node.optional(3) is None else _with_dims(node, node.inputs[3])
     scale = relax.const(node.attrs.get("scale", int(dims_of(q)[3]) ** -0.5), "float32")
-    op = Attend(q, k, v, mask, scale, node.attrs.get("is_causal", 0))
+    last_keys = None
+    if growing.ATTRIBUTE in node.attrs:
+        last_keys = caches.last_keys_of(node, k)
+        k, v = caches.with_room(node, k), caches.with_room(node, v)
+    op = Attend(q, k, v, mask, scale, node.attrs.get("is_causal", 0), last_keys)
     return op.call([*dims_of(q)[:3], dims_of(v)[3]], "float32")
+
+
+def _concat(node: Node) -> Any:
+    if growing.ATTRIBUTE not in node.attrs:
+        return None
+    return caches.joined(*(_with_dims(node, each) for each in node.inputs))
 
 
 def _roi_align(node: Node) -> Any:
@@ -218,6 +229,7 @@ BY_DEVICE: dict[str, dict[str, Converter]] = {
         "ConvInteger": _conv_integer,
         "Gather": _gather,
         "Attention": _attention,
+        "Concat": _concat,
         "RoiAlign": _roi_align,
         "GroupQueryAttention": caches.group_query_attention,
         "GatherBlockQuantized": _gather_block_quantized,

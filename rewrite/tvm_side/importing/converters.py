@@ -201,13 +201,17 @@ def _activations(clamp: Clamp) -> dict[str, Converter]:
         line = x * number(node.attrs.get("alpha", 0.2)) + number(node.attrs.get("beta", 0.5))
         return clamp(node, node.builder.emit(line), number(0), number(1))
 
+    def hard_swish(node: Node, x: Any, number: Callable[[float], Any]) -> Any:
+        line = node.builder.emit(x * number(1 / 6) + number(0.5))
+        return x * node.builder.emit(clamp(node, line, number(0), number(1)))
+
     def of_floats(convert: Callable[..., Any], node: Node) -> Any:
         x = node.inputs[0]
         if not isinstance(x.ty, relax.TensorType) or not dtype_of(x).startswith("float"):
             return None
         return convert(node, x, lambda value: relax.const(value, dtype_of(x)))
 
-    table = {"Relu": relu, "Clip": clip, "HardSigmoid": hard_sigmoid}
+    table = {"Relu": relu, "Clip": clip, "HardSigmoid": hard_sigmoid, "HardSwish": hard_swish}
     return {op: functools.partial(of_floats, convert) for op, convert in table.items()}
 
 

@@ -68,8 +68,8 @@ def depthwise(
     graph: Graph, x: View, filters: relax.Expr, window: Window, pixels: list[Dim],
     zero_point: relax.Expr | None = None,
 ) -> relax.Expr:  # fmt: skip
-    """`filters` is [taps..., channels], in the type of the sums. With a zero point, `x` is of
-    bytes, and the result is int32."""
+    """`filters` is [taps..., channels]. With a zero point, `x` is of bytes, the sums are in the
+    zero point's type, and the result is int32."""
     channels, count = x.dims[1], _pixels_in_tile(graph, pixels[-1], window)
 
     def compute(
@@ -78,15 +78,17 @@ def depthwise(
         whole = [*pixels[:-1], round_up(pixels[-1], count)]
         tap = [te.reduce_axis((0, size), f"k{i}") for i, size in enumerate(window.sizes)]
 
+        summed = zero[0].dtype if zero else filters.dtype
+
         def total(*index: Any) -> Any:
             place = window.position(index[1:-1], [axis.var for axis in tap])
             place = [i - amount for i, amount in zip(place, window.before, strict=True)]
             tests = [i >= 0 for i, amount in zip(place, window.before, strict=True) if amount]
             tests += [i < size for i, size in zip(place, image.shape[1:-1], strict=True)]
             value = image[(index[0], *place, index[-1])]
-            value = value.astype(filters.dtype) - zero[0]() if zero else value
-            value = tirx.if_then_else(tirx.all(*tests), value, tirx.const(0, filters.dtype))
-            return te.sum(value * filters[(*tap, index[-1])], axis=tap)
+            value = value.astype(summed) - zero[0]() if zero else value
+            value = tirx.if_then_else(tirx.all(*tests), value, tirx.const(0, summed))
+            return te.sum(value * filters[(*tap, index[-1])].astype(summed), axis=tap)
 
         attrs = {WINDOW_TILE: [count, min(graph.cpu.lanes, 1 << (channels - 1).bit_length())]}
         tiles = te.compute([*whole, channels], total, "window_sum", attrs=attrs)

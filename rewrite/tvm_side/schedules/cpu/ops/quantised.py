@@ -91,7 +91,7 @@ def _integer_depthwise(
         graph, op, x.dims[1]
     )
     zero = _zero_point(graph, op.zero_point, 0, dtype)
-    return depthwise(graph, x, as_constant(centred.astype(dtype)), window, pixels, zero)
+    return depthwise(graph, x, as_constant(centred.astype("int16")), window, pixels, zero)
 
 
 def _integer_product(

@@ -28,6 +28,15 @@ class LoadError(TVMError, RuntimeError):
     """The library cannot be loaded. A bundle's own class raises the plain RuntimeError."""
 
 
+class _NoSecondTvm:
+    """Relay's compiler has a runtime of its own, and aborts the process if it finds another."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
+        if name == "tvm":
+            raise ImportError("import tvm before an InferenceSession opens a library of Relay")
+
+
 class InferenceSession(session.InferenceSession):
     """onnxruntime's class, for a library, a bundle or an ONNX model; see `docs/serving.md`.
 
@@ -66,6 +75,9 @@ class InferenceSession(session.InferenceSession):
         if "cuda" in str(manifest.get("tvm_target")):
             files = [*files, _cuda_runtime()]
         self._open_library(_runtime(library, manifest), os.fspath(library), files, threads)
+        is_relay = manifest.get("importer") == "relay"
+        if is_relay and "tvm" not in sys.modules and _NoSecondTvm not in sys.meta_path:
+            sys.meta_path.insert(0, _NoSecondTvm)
 
 
 def _manifest(library: Path) -> dict[str, Any]:

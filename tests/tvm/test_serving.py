@@ -105,10 +105,19 @@ def test_relax_is_served_by_threads_without_the_compiler(relax, library):
 
 
 @pytest.mark.parametrize("dims", [{}, {"n": 2, "s": 5}], ids=["vm", "graph"])
-def test_relay_is_served_by_threads_without_the_compiler(relay, tmp_path, dims):
+def test_relay_is_served_by_threads_without_the_compiler(relay, library, tmp_path, dims):
     result = rewrite(embedder(), dims=dims, external_data="always")
     assert result.compile(tmp_path / "m.so", tvm_python=relay.python).verified
     assert_served(relay.python, tmp_path / "m.so")
+    script = """import sys, onnx_rewrite
+onnx_rewrite.InferenceSession(sys.argv[1])
+try:
+    onnx_rewrite.InferenceSession(sys.argv[2], tvm_python=sys.argv[3])
+finally:
+    import tvm"""
+    line = [relay.python, "-c", script, tmp_path / "m.so", library, sys.executable]
+    said = subprocess.run(line, capture_output=True, text=True).stderr
+    assert "has a TVM with Relay, and takes no other" in said and "import tvm before" in said
 
 
 def test_it_describes_the_model_as_onnxruntime_does(session):

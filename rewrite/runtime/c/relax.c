@@ -20,8 +20,14 @@ static const char *const symbols[] = {
     NULL,
 };
 
+static bool has_relay(void) {
+    void *runtime = dlopen("libtvm_runtime.so", RTLD_LAZY | RTLD_NOLOAD);
+    return dlsym(runtime ? runtime : RTLD_DEFAULT, "TVMFuncCall");
+}
+
 static bool bind(const char *const *tvm_files) {
     static bool is_bound;
+    if (!is_bound && has_relay()) return fail("this process has a TVM with Relay, and takes no other");
     void *library = is_bound ? NULL : tvm_library(tvm_files, RTLD_GLOBAL);
     return is_bound = is_bound || (library && tvm_symbols(library, symbols, &ffi));
 }

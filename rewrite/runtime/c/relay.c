@@ -30,8 +30,7 @@ static const char *const symbols[] = {
     "TVMAPISetLastError", NULL,
 };
 
-/* The compiler has a runtime of its own, with the same symbols. It is used if Python has imported
- * it, and ours stays private in case Python does so later. */
+/* The compiler has a runtime of its own, with the same symbols, and a process takes only one. */
 static bool bind(const char *const *tvm_files) {
     static bool is_bound;
     if (is_bound || dlsym(RTLD_DEFAULT, "TVMFuncCall"))

@@ -14,7 +14,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
-from support import command, parse
+from support import command, parse, saved
 
 from onnx_rewrite import BlockedError, InferenceSession, ModelError, TVMError, UsageError, rewrite
 from onnx_rewrite.runtime import session as runtime_session
@@ -376,3 +376,14 @@ def test_a_cache_grows_in_place_and_outlasts_a_step_that_fails(
                 np.testing.assert_array_equal(got[:, :, :total], want[:, :, :total])
         caches = dict(zip(names, wants[1:3], strict=True))
     assert 2 <= len(places) <= 5
+
+
+def test_compile_times_a_decoders_prompt_and_step(relax, tmp_path):
+    source = """(float[1,s,4] x, float[1,1,p,4] "past_key_values.k") => (y, "present.k")
+      <int64[1] one = {1}> { k = Unsqueeze(x, one)
+      "present.k" = Concat<axis = 2>("past_key_values.k", k) y = ReduceSum("present.k") }"""
+    flags = "-o", tmp_path / "m.so", "--tvm-python", relax.python, "--tvm-target", "llvm"
+    said = command("compile", saved(tmp_path, source), *flags).stdout
+    assert "a prompt, at x [1, 5, 4], past_key_values.k [1, 1, 0, 4]" in said
+    assert "a step, at x [1, 1, 4], past_key_values.k [1, 1, 8, 4]" in said
+    assert said.count("of onnxruntime's time") == 2

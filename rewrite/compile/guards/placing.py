@@ -30,6 +30,7 @@ from onnx_rewrite.tvm_side.records import Guard
 # Of a node that fails for every input, or of which inference knows too little.
 _UNCLEAR = (Unknown, Mismatch, IndexError, KeyError, TypeError, ValueError, ZeroDivisionError)
 _BLIND = ("Shape", "Size")
+_MOST_SEARCHED = 200
 
 
 class _Line(NamedTuple):
@@ -179,8 +180,12 @@ class _Places:
         self._lines: dict[tuple[Node, int] | None, dict[str, _Line]] = {}
 
     def add(self, node: Node | None, line: _Line) -> None:
-        tensors, place = line.tensors, None
-        if node and (node.graph.owner or not all(map(_is_input, tensors.values()))):
+        tensors = line.tensors
+        place: tuple[Node, int] | None = None
+        needs_inputs_alone = all(map(_is_input, tensors.values()))
+        if node and node.graph.owner and needs_inputs_alone:
+            place = self._guard_before(node)
+        if node and not place and (node.graph.owner or not needs_inputs_alone):
             # An operand that inference follows may be a shape in TVM, and has to stay one.
             operand = min(
                 node.operands,
@@ -188,6 +193,22 @@ class _Places:
             )
             place = node, node.inputs.index(operand)
         self._lines.setdefault(place, {}).setdefault(_spelt(line.condition, repr), line)
+
+    def _guard_before(self, node: Node) -> tuple[Node, int] | None:
+        """One that the node waits for in its own graph. Each guard costs a copy."""
+        todo, seen = [node], {node}
+        while todo and len(seen) < _MOST_SEARCHED:
+            each = todo.pop()
+            for place in ((each, operand) for operand in range(len(each.inputs))):
+                if place in self._lines:
+                    return place
+            for value in each.operands:
+                maker = value.producer
+                # TVM knows a shape without computing its tensor.
+                if maker and maker.graph is node.graph and maker not in seen and value.sym is None:
+                    seen.add(maker)
+                    todo += [maker] * (maker.kind not in _BLIND)
+        return None
 
     def add_if_possible(self, line: _Line) -> None:
         """A line of the original needs its tensors to have outlived the rewrite."""

@@ -90,6 +90,24 @@ def _conv_integer(node: Node) -> Any:
 
 
 def _gather(node: Node) -> Any:
+    made = _look_up_bytes(node)
+    return _take_from_dynamic(node) if made is None else made
+
+
+def _take_from_dynamic(node: Node) -> Any:
+    """To count an index from the end, TVM's makes a tensor of the dims, in three more kernels."""
+    x, indices = node.inputs
+    if not all(has_known_dims(each.ty) for each in node.inputs) or is_static(*dims_of(x)):
+        return None
+    axis = node.attrs.get("axis", 0) % x.ty.ndim
+    if isinstance(indices, tvm.ir.GenericConst) and (indices.value.numpy() >= 0).all():
+        return relax.op.take(x, indices, axis)
+    if axis == x.ty.ndim - 1:  # wrapping divides, which is cheap only once for each row
+        return None
+    return relax.op.take(x, _as(node, indices, "int64"), axis, "wrap")
+
+
+def _look_up_bytes(node: Node) -> Any:
     table, indices = node.inputs
     if not node.is_weight(table) or dims_of(table) != [256] or not isinstance(indices, relax.Var):
         return None

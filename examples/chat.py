@@ -43,7 +43,7 @@ def token_after(ids):
     return int(logits[0, -1].argmax())
 
 
-earlier = "<|im_start|>system\nYou are a helpful assistant."
+earlier = "<|im_start|>system\nYou are a helpful AI assistant named SmolLM."
 print("Ask something; Ctrl-D ends.", file=sys.stderr)
 for question in sys.stdin:
     turn = f"{earlier}<|im_end|>\n<|im_start|>user\n{question.strip()}<|im_end|>\n"

@@ -52,6 +52,10 @@ class Driver:
         self._stages: tuple[str, ...] = ()
         self._untried: tuple[str, ...] = ()  # stages that even settled nodes have yet to meet
         self._by_op: dict[tuple[str, tuple[str, ...]], list[Rule]] = {}
+        self._places: dict[str, list[int]] = {}  # of the rules for each op
+        for place, rule in enumerate(rules):
+            for kind in rule.ops:
+                self._places.setdefault(kind, []).append(place)
         self._memory: dict[Any, Any] = {}
         self._put_off: dict[int, list[Node]] = {}  # by the opset that could not be reached
         self._visits = 0
@@ -165,11 +169,12 @@ class Driver:
 
     def _rules_for(self, kind: str, stages: tuple[str, ...]) -> list[Rule]:
         if (kind, stages) not in self._by_op:
-            fitting = {kind} if kind == "Constant" else {kind, ANY_OP}
-            staged = (rule for stage in stages for rule in self.rules if rule.stage == stage)
-            self._by_op[kind, stages] = [
-                rule for rule in staged if not fitting.isdisjoint(rule.ops)
+            places = [
+                *self._places.get(kind, ()),
             ]
+            places += self._places.get(ANY_OP, ()) if kind != "Constant" else ()
+            fitting = [self.rules[place] for place in sorted(set(places))]
+            self._by_op[kind, stages] = [r for stage in stages for r in fitting if r.stage == stage]
         return self._by_op[kind, stages]
 
     def _legalisers(self, kind: str) -> list[Rule]:

@@ -21,7 +21,7 @@ from onnx_rewrite.targets.relax.fusion import has_plain_dims
     fires=[
         "(float[3] x, float[2,3] z) => (y) <int64[2] s = {2, 1}> "
         "{ e = Expand(x, s) y = Add(e, z) }",
-        "(bool[n,1] c, float[n,m] z) => (y) "
+        "target relax (bool[n,1] c, float[n,m] z) => (y) "
         "{ s = Shape(z) e = Expand(c, s) n = Neg(z) y = Where(e, z, n) }",
     ],
     stays=[

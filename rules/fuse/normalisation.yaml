@@ -127,5 +127,5 @@ rules:
       stays: ['(float[2,3] x) => (y) <float[3] g = {1, 2, 3}> { n = LayerNormalization(x, g, g) y = Add(n, g) }']
 
   # What is centred is a LayerNormalization, though it is also the RMSNormalization of x - mean.
-  - order: fuse-layer-norm > fuse-rms-norm > fuse-scale-into-norm > fuse-gelu
+  - order: fuse-hard-swish > fuse-layer-norm > fuse-rms-norm > fuse-scale-into-norm > fuse-gelu
   - order: fuse-layer-norm-as-factor-and-offset > fuse-bias-into-layer-norm

@@ -29,6 +29,7 @@
   replace: |
     rows = prod(shape(a)[:-1])
     (Unsqueeze(a, [0]) @ b if rank(b) > 2
+     else Squeeze(Unsqueeze(a, [0]) @ Unsqueeze(b, [0]), [0]) if rank(a) == rank(b) == 2
      else reshape(reshape(a, [rows, dim(a, -1)]) @ b, shape(y)) if rank(a) > 2 and static(b) and static(a, -1)
      else reshape(reshape(a, [1, rows, dim(a, -1)]) @ Unsqueeze(b, [0]), shape(y)))
   exactness: close

@@ -36,7 +36,7 @@ rules:
       > compute-shape-plainly > read-shape-from-data > align-broadcast > stretch-before-selecting lengthen-input-in-branch
       > reshape-from-row > align-concat > align-spellings > share-dims-with-indices > convolve-one-more-pixel
       > ...
-      > separate-by-identity stretch-before-multiplying
+      > separate-by-identity > stretch-before-multiplying
       > outer-product-by-mul keep-axes-of-whole-mean lower-log-sum-exp sum-by-matmul
       conv-by-matmul multiply-out-float-power divide-exactly-before-rounding tanh-by-exp gelu-by-sigmoid
       remainder-in-float32
@@ -56,6 +56,7 @@ rules:
 
   # No control flow, if that can be had; then control flow that Relay runs.
   - order: unroll-recurrent-layer > loop-over-recurrent-steps
+  - order: collect-list-as-scan-output > unroll-short-loop
   - order: >
       inline-only-runnable-branch unroll-loop unroll-scan > anchor-captured-inputs
       > select-between-branches complete-loop-operands > fence-scan-rows > fence-loop-results

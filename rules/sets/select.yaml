@@ -4,4 +4,6 @@ doc: >
   target keeps that op whole.
 rules:
   - include: ../select/
-  - order: select-block-product select-block-gather > compute-float16-in-float32
+  - order: >
+      select-block-product select-block-gather select-integer-convolution
+      select-integer-transposed-convolution > compute-float16-in-float32 > repeat-pixels-channels-last

@@ -34,11 +34,21 @@ def test_a_part_may_be_empty(tvm, name):
     model = parse(f"opset 13 (float[time,batch] x) => (y) <{NUMBERS}> {{ {PARTS[name]} }}")
     feeds = [{"x": floats(time, 2)} for time in (1, 3, 4, 7)]
     assert_same_answers(model, rewrite(model).model, feeds)
-    result = rewrite(model, target=tvm.importer)
-    if (tvm.importer, name) == ("relay", "product of tails"):
-        assert "turns out to be 0" in result.blockers[0].reason
-    else:
-        assert_right_in_tvm(tvm, result, model, feeds)
+    assert_right_in_tvm(tvm, rewrite(model, target=tvm.importer), model, feeds)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "low = Less(x, nought) y = Where(low, nought, x)",
+        "q = Transpose(x) y = MatMul(q, x)",
+        "q = Transpose(x) y = MatMul(x, q)",
+    ],
+)
+def test_an_input_may_be_empty(tvm, nodes):
+    model = parse(f"(float[time,2] x) => (y) <float nought = {{0}}> {{ {nodes} }}")
+    feeds = [{"x": floats(time, 2)} for time in (0, 3)]
+    assert_right_in_tvm(tvm, rewrite(model, target=tvm.importer), model, feeds)
 
 
 def test_a_branch_that_is_not_taken_may_not_fit_the_input(relax):

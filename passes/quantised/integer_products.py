@@ -58,10 +58,12 @@ def _widened_product(
 def requantise(b: Builder, total: Value, factor: Value | None, zero_point: Value) -> Value:
     if zero_point.dtype not in _BYTES:
         raise Unknown(f"the importers have no {zero_point.dtype}")
-    shift = nonzero(zero_point) and as_float(b, broadcastable(b, zero_point))
-    total = b.cast(total, "float32")
-    levels = nearest(b, total if factor is None else total * factor, shift, zero_point.dtype)
-    return b.cast(levels, zero_point.dtype)
+    total, zero_point = b.cast(total, "float32"), broadcastable(b, zero_point)
+    scaled = total if factor is None else total * factor
+    if zero_point.rank == 0 and b.model.opset >= 10:  # which rounds for less than Round does
+        return b.QuantizeLinear(scaled, b.const(1.0, "float32"), zero_point)
+    shift = nonzero(zero_point) and as_float(b, zero_point)
+    return b.cast(nearest(b, scaled, shift, zero_point.dtype), zero_point.dtype)
 
 
 @node_pass(

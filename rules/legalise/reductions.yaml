@@ -93,7 +93,10 @@ rules:
     match: y := Hardmax(x, axis=a)
     replace: |
       places = reshape(ramp(dim(x, a)), [dim(x, a)] + [1] * (rank(x) - 1 - axis(x, a)))
-      cast(Equal(ArgMax(x, axis=axis(x, a)), places), y)
+      # ArgMax refuses an empty axis, so one that may be empty gets a last element that never wins.
+      pads = [int(i == rank(x) + axis(x, a)) for i in range(2 * rank(x))]
+      scores = x if static(x, a) else Pad(x, pads, tensor(-inf, x))
+      cast(Equal(ArgMax(scores, axis=axis(x, a)), places), y)
     exactness: exact
     stage: legalise
     examples:

@@ -43,11 +43,13 @@ def test_a_part_may_be_empty(tvm, name):
         "low = Less(x, nought) y = Where(low, nought, x)",
         "q = Transpose(x) y = MatMul(q, x)",
         "q = Transpose(x) y = MatMul(x, q)",
+        "y = Hardmax<axis = 0>(x)",
     ],
 )
 def test_an_input_may_be_empty(tvm, nodes):
     model = parse(f"(float[time,2] x) => (y) <float nought = {{0}}> {{ {nodes} }}")
     feeds = [{"x": floats(time, 2)} for time in (0, 3)]
+    assert_same_answers(model, rewrite(model).model, feeds)
     assert_right_in_tvm(tvm, rewrite(model, target=tvm.importer), model, feeds)
 
 

@@ -121,6 +121,10 @@ RELAX = {
     "joined to a padded tensor": ("""(float[b,2,2,n] x, float[c,2,1,m] z) => (y)
       <int64[8] p = {0, 0, 0, 2, 0, 0, 0, 0}> { q = Pad(x, p) y = Concat<axis = 2>(z, q) }""",
       {"x": np.ones((2, 2, 2, 1), "f"), "z": np.zeros((2, 2, 1, 3), "f")}),
+    "joined to a tensor padded on two axes": ("""(float[4,n,4,1] x, float[6,m,4,3] z) => (y)
+      <int64[8] p = {0, 2, 0, 2, 2, 0, 0, 0}, float c = {4096}> {
+      q = Pad(x, p) f = Floor(z) j = Concat<axis = 3>(q, f) y = Mod<fmod = 1>(j, c) }""",
+      {"x": np.ones((4, 2, 4, 1), "f"), "z": np.full((6, 4, 4, 3), 2.5, "f")}),
     "flip": """(int32[2,n] x) => (y) <int64[1] last = {-1}, int64[1] end = {-9223372036854775807}> {
       y = Slice(x, last, end, last, last) }""",
 }  # fmt: skip
@@ -301,6 +305,20 @@ def test_a_barrier_goes_with_the_reader_that_needed_it():
 def test_what_each_importer_needs_of_a_dim_settles(source):
     result = rewrite(parse(source))
     assert (result.blockers, rules_fired(rewrite(result.model))) == ([], [])
+
+
+def test_dims_that_only_a_replaced_node_showed_to_be_equal_settle():
+    model = parse("""(float[b,4,n] x, float[n,m] z) => (y, w) <int64[1] zero = {0},
+      int64[1] one = {1}, int64[1] two = {2}, int64[1] rest = {-1}, int64 start = {0},
+      int64 step = {1}, float[1,4] table = {1, 2, 3, 4}> {
+      s = Shape(x) n = Gather(s, two) to = Concat<axis = 0>(n, rest) r = Reshape(x, to)
+      t = ThresholdedRelu(z) j = Concat<axis = 0>(t, r) js = Shape(j) m = Gather(js, one)
+      row = Slice(table, zero, m, one) a = Add(j, row) as = Shape(a) k = Gather(as, one)
+      count = Squeeze(k, zero) ramp = Range(start, count, step) f = Cast<to = 1>(ramp)
+      y = Add(a, f) e = Softmax<axis = 0>(r) es = Shape(e) width = Gather(es, one)
+      back = Concat<axis = 0>(rest, width) w = Reshape(e, back) }""")
+    once = rewrite(model, target="relax").model
+    assert rules_fired(rewrite(once, target="relax")) == []
 
 
 def test_a_drawing_ends_where_its_first_input_was_too_large_to_compute_with():

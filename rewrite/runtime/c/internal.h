@@ -141,6 +141,7 @@ struct onnx_rewrite_session {
     pthread_mutex_t lock; /* of `idle` */
     Idle *idle;
     atomic_uint_fast64_t last_sizes, runs;
+    atomic_bool has_spare_state; /* a stream has given back what the next one will ask for first */
 };
 
 typedef struct {

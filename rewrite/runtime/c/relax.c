@@ -147,7 +147,9 @@ static bool trim_pool(Session *session, void *const *inputs) {
             sizes = sizes * 1000003 + input->shape[axis];
     }
     bool is_due = ++session->runs % RUNS_BETWEEN_CLEARINGS == 0;
-    if (atomic_exchange(&session->last_sizes, sizes) == sizes && !is_due) return true;
+    bool is_of_use = atomic_exchange(&session->last_sizes, sizes) == sizes;
+    is_of_use |= atomic_exchange(&session->has_spare_state, false);
+    if (is_of_use && !is_due) return true;
     FFIAny nothing;
     return call(global("vm.builtin.memory_manager.clear"), NULL, 0, &nothing);
 }

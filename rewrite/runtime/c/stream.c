@@ -10,6 +10,7 @@ struct onnx_rewrite_stream {
     pthread_mutex_t lock;
     const Port **feeders; /* for each input, the output that feeds it, or NULL */
     Tensor **kept;        /* for each input; NULL before the first run */
+    size_t steps;
     void (*let_caches_grow)(int); /* the library's, if it has one and this stream may use it */
 };
 typedef onnx_rewrite_stream Stream;
@@ -114,6 +115,7 @@ static Outputs *step(Stream *stream, Tensor **inputs) {
     if (stream->let_caches_grow) stream->let_caches_grow(true);
     Outputs *outputs = session_run(stream->session, inputs);
     if (stream->let_caches_grow) stream->let_caches_grow(false);
+    stream->steps++;
     for (size_t i = 0; outputs && i < ports->input_count; i++) {
         if (!stream->feeders[i]) continue;
         Tensor *made = outputs->tensors[stream->feeders[i] - ports->outputs];
@@ -141,6 +143,8 @@ onnx_rewrite_outputs *onnx_rewrite_run_stream(Stream *stream, const onnx_rewrite
 void onnx_rewrite_close_stream(Stream *stream) {
     if (!stream) return;
     tensors_free(stream->kept, stream->session->manifest.ports.input_count);
+    /* After a prompt alone, the pool also holds that prompt's large temporaries. */
+    if (stream->steps > 1) stream->session->has_spare_state = true;
     onnx_rewrite_close(stream->session);
     pthread_mutex_destroy(&stream->lock);
     free(stream->feeders);

@@ -259,6 +259,11 @@ def test_in_the_fast_pipeline(relax):
     assert failures(relax, ["fast"], [case_of(*item) for item in FAST.items()]) == {}
 
 
+def test_a_selection_by_a_tanh_builds_in_relays_fast_pipeline(relay):
+    cases = [case_of("lowered erf", "(float[4,n,n] x) => (y) { y = Erf(x) }")]
+    assert failures(relay, ["fast"], cases) == {}
+
+
 @pytest.mark.slow
 def test_drawn_combinations_are_right_or_blocked(tvm):
     found = failures(tvm, ["vm"], [combinations.draw(seed) for seed in range(12)])

@@ -37,6 +37,12 @@ defects:
     reason: the importer needs a channel axis
     unless: rank(x) >= 2
     example: (float[4] x) => (y) <float[1] g = {2}> { y = BatchNormalization(x, g, g, g, g) }
+  batch-norm-float64:
+    ops: BatchNormalization
+    reason: the importer makes float32 of the variance
+    when: dtype(x) == 'float64'
+    releases: 0.16.dev
+    example: (double[3,2] x) => (y) <double[2] g = {1, 2}> { y = BatchNormalization(x, g, g, g, g) }
   batch-norm-mixed-types:
     ops: BatchNormalization
     reason: the importer needs one dtype throughout

@@ -12,3 +12,5 @@
       - >
         target relax-fast (float[3,2] x, float[1,2] new, int64[1,1] row) => (y) <int64[2] to = {1, 2}> {
           at = Expand(row, to) y = ScatterElements(x, at, new) }
+
+- pass: select.one_hot.look-up-one-hot-rows

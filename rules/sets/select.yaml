@@ -4,6 +4,7 @@ doc: >
   target keeps that op whole.
 rules:
   - include: ../select/
+  - order: look-up-one-hot-rows > select-integer-matmul select-block-product
   - order: >
       select-block-product select-block-gather select-integer-convolution
       select-integer-transposed-convolution > compute-float16-in-float32 > repeat-pixels-channels-last

@@ -250,9 +250,13 @@ FAST = WRAPPED | {
     "temporary of bools": "(int32[n,4] x) => (y) { b = Cast<to = 9>(x) y = Not(b) }",
     "padded bytes": """(uint8[4,n] x) => (y) <int64[4] p = {0, 2, 1, 0}, uint8 c = {100}> {
       q = Pad(x, p) l = Less(q, c) t = Transpose(l) y = Not(t) }""",
+    "one-hot ids of no class": ("""(int32[n,1] x) => (y) <int32[3] classes = {1, 2, 3},
+      float[3,2] w = {1, 2, 3, 4, 5, 6}> {
+      e = Equal(classes, x) h = Cast<to = 1>(e) y = MatMul(h, w) }""",
+      {"x": np.array([[-2**31], [0], [1], [3], [4], [2**31 - 1]], np.int32)}),
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
-}
+}  # fmt: skip
 
 
 def test_in_the_fast_pipeline(relax):

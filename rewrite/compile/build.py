@@ -24,6 +24,7 @@ from onnx_rewrite.compile.guards import placing
 from onnx_rewrite.compile.jobs import Jobs
 from onnx_rewrite.compile.reference import Reference, Verdict
 from onnx_rewrite.compile.settings import Settings
+from onnx_rewrite.graph.model import Model
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.storage.save import save
 from onnx_rewrite.tvm_side import records, timing
@@ -47,6 +48,16 @@ class WrongKernelError(WrongLibraryError):
     """Found by the check of each kernel. The stock pipeline has none, so cannot step in."""
 
 
+def _name_apart(model: Model) -> None:
+    """Sibling subgraphs may use one name, but guards and kernels know a node by its result's."""
+    seen: set[str] = set()
+    for graph in model.graph.graphs():
+        for value in (*graph.inputs, *graph.initializers, *(v for n in graph for v in n.outputs)):
+            if value.name in seen and value.name:
+                value.name = model.fresh_name(value.name)
+            seen.add(value.name)
+
+
 class Rewritten:
     """A model as one recipe rewrites it, in a folder of its own for TVM."""
 
@@ -54,6 +65,7 @@ class Rewritten:
         self.record, self.recipe = record, recipe
         self.folder = Path(tempfile.mkdtemp(dir=jobs.tvm.folder))
         jobs.status("writing the model for TVM")
+        _name_apart(record.model)
         path = save(record.model, record.loaded, self.folder / "model.onnx", "always")[0]
         self.source = Source(
             str(path), recipe.executor(record.model), recipe.pipeline,

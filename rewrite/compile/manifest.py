@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
 from onnx_rewrite.compile.outputs import Compiled
-from onnx_rewrite.graph import dims, interface
+from onnx_rewrite.graph import dims, flow, interface
 from onnx_rewrite.graph.dims import Expr
-from onnx_rewrite.graph.model import Value
+from onnx_rewrite.graph.model import Node, Value
 from onnx_rewrite.graph.protos import ModelProto
 from onnx_rewrite.pipeline.record import Record
 from onnx_rewrite.tvm_side import weights_file
@@ -19,6 +20,11 @@ from onnx_rewrite.tvm_side.records import Library
 
 VERSION = 1
 _LENGTH = re.compile("past|seq|len|cache|time", re.IGNORECASE)
+_BLIND = ("Shape", "Size")
+_VIEWS = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")  # at worst
+_COMPUTING = (
+    "Add", "Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulNBits", "Mul", "Sigmoid", "Softmax",
+)  # fmt: skip
 
 
 def content(
@@ -33,6 +39,7 @@ def content(
         "stamp": library.stamp,
     }
     declared = {info.name: info for info in (*original.graph.output, *original.graph.input)}
+    live = {node for v in fed for node in flow.dependents(v, lambda n: n.kind not in _BLIND)}
     fields = {
         "version": VERSION,
         "importer": compiled.importer,
@@ -50,7 +57,8 @@ def content(
             for value, tvm_name in zip(fed, library.inputs, strict=False)
         ],
         "outputs": [
-            _port(value, declared.get(value.name)) | {"index": index}
+            _port(value, declared.get(value.name))
+            | {"index": index, "fresh": library.executor == "relax_vm" and _is_fresh(value, live)}
             for index, value in enumerate(graph.outputs)
         ],
         "weights": apart if library.weights else None,
@@ -75,6 +83,16 @@ def _port(value: Value, declaration: Any) -> dict[str, Any]:
         for dim, slot in zip(shape, slots, strict=True)
     ]
     return port if own == shape else port | {"declared_shape": own}
+
+
+def _is_fresh(value: Value, live: Container[Node]) -> bool:
+    """Whether each run computes it into new memory. `live` nodes depend on the inputs' elements."""
+    if (node := value.producer) is None:
+        return False
+    if node.kind == "If":
+        place = node.outputs.index(value)
+        return all(_is_fresh(branch.outputs[place], live) for branch in node.subgraphs)
+    return _is_fresh(node.x, live) if node.op in _VIEWS else node.op in _COMPUTING and node in live
 
 
 def _batch_axis(value: Value, first: Value) -> dict[str, int]:

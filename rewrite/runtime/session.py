@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 _ONNX_TYPES = {"float32": "float", "float64": "double"}
+_WORTH_LENDING = 1 << 21  # bytes; an output that is not copied keeps the others of its run alive
 
 
 @dataclass
@@ -91,6 +92,36 @@ def _copy_of(tensor: _Tensor) -> Any:
     return array
 
 
+class _Results:
+    """The outputs of a run, which last as long as an array over one of them does."""
+
+    def __init__(self, outputs: Any, release: Callable[[Any], None]) -> None:
+        self._outputs, self._release = outputs, release
+
+    def __del__(self) -> None:
+        self._release(self._outputs)
+
+    def arrays(self, wanted: Sequence[int], fresh: set[int]) -> list[Any]:
+        """Those that are not `fresh` may be the library's own memory, or the caller's."""
+        arrays = []
+        for place in wanted:
+            tensor = self._outputs.contents.tensors[place]
+            is_large = tensor.bytes >= _WORTH_LENDING and place in fresh
+            is_lent = is_large and wanted.count(place) == 1 and self._is_alone(tensor)
+            arrays.append(self._array_over(tensor) if is_lent else _copy_of(tensor))
+        return arrays
+
+    def _is_alone(self, tensor: _Tensor) -> bool:
+        made = self._outputs.contents
+        starts = (made.tensors[place].data or 0 for place in range(made.count))
+        return sum(0 <= start - tensor.data < tensor.bytes for start in starts) == 1
+
+    def _array_over(self, tensor: _Tensor) -> Any:
+        memory: Any = (ctypes.c_char * tensor.bytes).from_address(tensor.data)
+        memory.owner = self
+        return np.frombuffer(memory, tensor.dtype.decode()).reshape(tensor.shape[: tensor.rank])
+
+
 class InferenceSession:
     """Any number of threads may call `run` at once."""
 
@@ -108,7 +139,7 @@ class InferenceSession:
         run_options: Any = None,
     ) -> list[Any]:  # fmt: skip
         """The outputs of these names, or all, as arrays that are the caller's own."""
-        return self._run("run", self._handle, output_names, input_feed)
+        return self._run("run", self._handle, self._fresh, output_names, input_feed)
 
     def stream(self, carry: Mapping[str, str] | None = None) -> Stream:
         """`carry` maps an input to the output that feeds it in the next run; by default each
@@ -118,7 +149,11 @@ class InferenceSession:
         names = [_encoded(name) for pair in (carry or {}).items() for name in pair]
         pairs = None if carry is None else (c_char_p * len(names))(*names)
         handle = self._call("open_stream", self._Refused, self._handle, pairs, len(names) // 2)
-        stream = Stream(lambda *request: self._run("run_stream", handle, *request))
+        caches = (name for name in self._places if name.startswith("present."))
+        fresh = self._fresh - {
+            self._places[n] for n in (caches if carry is None else carry.values())
+        }
+        stream = Stream(lambda *request: self._run("run_stream", handle, fresh, *request))
         weakref.finalize(stream, self._c["close_stream"], handle).atexit = False
         return stream
 
@@ -169,6 +204,7 @@ class InferenceSession:
             self._manifest = json.load(file)
         self._dtypes = {port["name"]: port["dtype"] for port in self._manifest["inputs"]}
         self._places = {port["name"]: i for i, port in enumerate(self._manifest["outputs"])}
+        self._fresh = {i for i, port in enumerate(self._manifest["outputs"]) if port.get("fresh")}
 
     def _call(self, name: str, error: type[Exception], *arguments: Any) -> Any:
         result = self._c[name](*arguments)
@@ -207,8 +243,9 @@ class InferenceSession:
         return [self._places[name] for name in names] if names else every
 
     def _run(
-        self, runner: str, handle: int, names: Sequence[str] | None, feeds: Mapping[str, Any]
-    ) -> list[Any]:
+        self, runner: str, handle: int, fresh: set[int], names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+    ) -> list[Any]:  # fmt: skip
         if not isinstance(feeds, Mapping):
             raise self._Refused("the inputs are a dict from each name to an array")
         wanted, tensors = self._wanted(names), (_Tensor * len(feeds))()
@@ -218,10 +255,7 @@ class InferenceSession:
             data = array.ctypes.data, array.nbytes
             tensors[i] = _Tensor(_encoded(name), dtype, array.ndim, shape, *data)
         outputs = self._call(runner, self._Refused, handle, tensors, len(tensors))
-        try:
-            return [_copy_of(outputs.contents.tensors[place]) for place in wanted]
-        finally:
-            self._c["release"](outputs)
+        return _Results(outputs, self._c["release"]).arrays(wanted, fresh)
 
 
 class Stream:

@@ -5,6 +5,7 @@ Caches of noise are no test. A trained decoder amplifies rounding a thousandfold
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +16,7 @@ from onnx_rewrite.verify.inputs import Feeds
 from onnx_rewrite.verify.runtime import RunError, Values
 
 _PAST, _PRESENT = "past_key_values.", "present."
+_NO_TOKENS = re.compile("encoder|mask|position|use_cache")
 _LENGTH_AXIS = 2  # of [batch, heads, length, head size]
 
 
@@ -60,7 +62,8 @@ def _prompt(model: Model, carried: dict[str, str], variant: int) -> Feeds:
 def _step(model: Model, carried: dict[str, str], prompt: Feeds, outputs: Values) -> Feeds:
     """One token more, or as many as the model always takes."""
     feeds = dict(prompt)
-    tokens = next((value for value in inputs.fed(model) if value.name not in carried), None)
+    others = (value for value in inputs.fed(model) if value.name not in carried)
+    tokens = next((value for value in others if not _NO_TOKENS.search(value.name)), None)
     length = tokens.dims[1] if tokens and tokens.rank > 1 else None
     count = length if isinstance(length, int) else 1
     for value in inputs.fed(model):

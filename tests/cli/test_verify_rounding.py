@@ -160,6 +160,15 @@ def test_a_decoder_is_checked_on_a_prompt_and_on_a_step_with_its_own_cache():
     assert set(reference.feeds[1]["past_key_values.0.key"].ravel()) <= {1, 2, 3, 4, 5, 6}
 
 
+def test_a_step_keeps_what_the_encoder_gave():
+    source = DECODER.replace(
+        "(int64[batch,seq] ids", "(int64[batch,heard] encoder_mask, int64[batch,seq] ids"
+    )
+    reference = Reference(rewrite_model(parse(source), Options()), None, None, None)
+    reference.compute()
+    assert [array.shape for array in reference.feeds[1].values()][:2] == [(2, 8), (2, 1)]
+
+
 def test_the_window_of_an_older_onnxruntime_is_no_mismatch(relay, tmp_path):
     path = saved(
         tmp_path,

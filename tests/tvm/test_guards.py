@@ -251,6 +251,19 @@ def test_a_branch_or_a_loop_is_checked_only_where_it_runs(tvm, tmp_path):
     assert "the index 9" in branch and "the index 3" in loop and idle is None
 
 
+def test_branches_that_use_the_same_names_keep_their_own_checks(tvm, tmp_path):
+    model = parse("""(float[3] x, float[6] z, int64 i, bool c) => (float y) {
+      y = If(c) <then_branch = a () => (p) { k = Add(i, i) p = Gather(x, k) },
+                 else_branch = b () => (p) { j = Abs(i) p = Gather(z, j) }> }""")
+    good = {"x": floats(3), "z": floats(6), "i": ints(1), "c": np.array(True)}
+    np.savez(given := tmp_path / "good.npz", **good)
+    library, options = tmp_path / "m.so", {"tvm_python": tvm.python, "tvm_target": "llvm"}
+    assert rewrite(model).compile(library, inputs=given, **options).verified
+    changes = {"i": ints(5)}, {"i": ints(5), "c": np.array(False)}
+    short, long = attempts(tvm, library, [good | change for change in changes])
+    assert "the index 10" in short and long is None
+
+
 def test_the_check_takes_inputs_that_a_pools_window_fits(relax, tmp_path):
     """At 32 by 64, its first try, onnxruntime would still answer."""
     model = parse("""(float[1,1,h,w] x) => (y) {

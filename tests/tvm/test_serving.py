@@ -40,6 +40,10 @@ DECODER = """(float[b,s,2] x, float[b,p,2] past, float[?,2] total) => (y, joined
   new = ReduceSum<keepdims = 0>(x, one) sums = Add(total, new) }"""
 
 
+LARGE = """(float[n,1] x, float[1,1024] z) => (y, again, once, same) <int64[1] flat = {-1}> {
+  y = MatMul(x, z) again = Reshape(y, flat) once = Add(x, z) same = Identity(x) }"""
+
+
 def embedder(seed=0):
     model = parse("""(int64[n,s] ids, bool[2] keep) => (float[n,"tokens",128] y, bool[2] kept) {
       e = Gather(table, ids) y = MatMul(e, w) dropped = Not(keep) kept = Not(dropped) }""")
@@ -387,3 +391,25 @@ def test_compile_times_a_decoders_prompt_and_step(relax, tmp_path):
     assert "a prompt, at x [1, 5, 4], past_key_values.k [1, 1, 0, 4]" in said
     assert "a step, at x [1, 1, 4], past_key_values.k [1, 1, 8, 4]" in said
     assert said.count("of onnxruntime's time") == 2
+
+
+def test_large_outputs_are_the_callers_own_and_outlive_the_session(relax, tmp_path):
+    rewrite(parse(LARGE)).compile(tmp_path / "m.so", tvm_python=relax.python, tvm_target="llvm")
+    session = InferenceSession(tmp_path / "m.so", tvm_python=relax.python)
+    feeds = {"x": np.ones((1024, 1), "f"), "z": np.full((1, 1024), 2, "f")}
+    runs = [session.run(None, feeds) for _ in range(2)] + [session.run(["once"] * 2, feeds)]
+    assert not runs[0][2].flags.owndata  # it was not copied
+    del session
+    arrays = [feeds["x"], *(array for run in runs for array in run)]
+    for number, array in enumerate(arrays):
+        array += 10 * number
+    made = [1, 2, 2, 3, 1, 2, 2, 3, 1, 3, 3]
+    assert [np.unique(a).tolist() for a in arrays] == [[n + 10 * i] for i, n in enumerate(made)]
+
+
+def test_a_large_state_is_not_the_callers_to_change(relax, tmp_path):
+    model = parse("(float[1024,1024] total, float[1] x) => (sums) { sums = Add(total, x) }")
+    rewrite(model).compile(tmp_path / "m.so", tvm_python=relax.python, tvm_target="llvm")
+    stream = InferenceSession(tmp_path / "m.so", tvm_python=relax.python).stream({"total": "sums"})
+    stream.run(None, {"x": [1]})[0][:] = 100
+    assert np.unique(stream.run(None, {"x": [1]})[0]).tolist() == [2]

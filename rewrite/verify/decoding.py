@@ -56,6 +56,8 @@ def _prompt(model: Model, carried: dict[str, str], variant: int) -> Feeds:
             )
         elif "mask" in name or "use_cache" in name:
             feeds[name] = np.full_like(array, "mask" in name)
+        elif "encoder" in name and array.dtype.kind == "f":
+            feeds[name] = array / 8  # as T5's are; larger ones saturate its unscaled attention
     return feeds
 
 

@@ -48,7 +48,8 @@ def _before_rounding(x: Value) -> Value | None:
 def compute_float16_in_float32(b: Site, node: Node) -> list[Value] | None:
     """Activations are float32 from one layer to the next, as in onnxruntime. The weights stay
     float16, and so does a tensor that is only moved, such as a cache."""
-    levels.require_our_kernels(b)
+    if not b.is_only_for("relay"):  # whose kernels of ours take nothing but float32
+        levels.require_our_kernels(b)
     halves = [x for x in node.operands if x.dtype == "float16"]
     if node.y.dtype != "float16" or (node.output_count > 1 and node.op != "Split"):
         return None

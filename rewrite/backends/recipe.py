@@ -12,7 +12,8 @@ from onnx_rewrite.pipeline.options import Options
 from onnx_rewrite.targets import builtin
 
 _FAST = "-fast"  # a build target is named after the target of the stock pipeline
-_SETS = {"relax": ("fuse", "select"), "relay": ()}  # whose ops our kernels know
+# The rules whose ops our kernels know.
+_SETS = {"relax": ("fuse", "select"), "relay": ("compute-float16-in-float32",)}
 _DONE_BY_RELAX = "check-shared-dims"  # its VM compares the dims of one name as a run starts
 
 

@@ -32,6 +32,7 @@ def prepare(mod: tvm.IRModule, target: Target) -> tuple[tvm.IRModule, Target, di
         mod = tvm.transform.Sequential([relay.transform.InferType(), *passes])(mod)
         steered = [steering.Products(cpu), steering.Convolutions(cpu), steering.Squares()]
         mod["main"] = rewrite(steered, mod["main"], mod)
+        mod["main"] = rewrite(steering.BytesBeforeFunctions(mod["main"]), mod["main"], mod)
         mod = relay.transform.InferType()(mod)
     keyed = Target({**target.export(), "keys": [KEY, *target.keys]})
     return mod, keyed, {"tir.add_lower_pass": [(0, arithmetic.in_place_of_libm)]}

@@ -9,9 +9,12 @@ import numpy as np
 from tvm import relay
 from tvm.relay import dataflow_pattern as pattern
 
+from .. import approximations
 from ..cpu.processor import Processor
 from . import convolution, stages, tiles
 from .stages import extents, round_up
+
+_DEQUANTISING_STEPS = 8
 
 
 class Products(pattern.DFPatternCallback):  # type: ignore[misc]
@@ -114,6 +117,35 @@ class Squares(pattern.DFPatternCallback):  # type: ignore[misc]
         x, exponent = post.args[0], post.args[1].data.numpy()
         is_square = not exponent.ndim and exponent == 2 and pre.checked_type.dtype == "float32"
         return _at(pre.span, relay.multiply(x, x)) if is_square else post
+
+
+class BytesBeforeFunctions(pattern.DFPatternCallback):  # type: ignore[misc]
+    """End a kernel at the bytes that an erf or the like reads. Behind a whole quantiser in a
+    convolution's tile, TVM's code generator takes minutes over its arithmetic."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(rewrite_once=True)
+        self.pattern = pattern.is_op("cast")(pattern.wildcard())
+        self._read: set[Any] = set()
+        relay.analysis.post_order_visit(function, self._note)
+
+    def _note(self, call: Any) -> None:
+        if _op_of(call) not in approximations.BY_NAME:
+            return
+        for _ in range(_DEQUANTISING_STEPS):
+            call = next((each for each in call.args if _op_of(each)), None)
+            if call is None:
+                return
+            if _op_of(call) == "cast" and call.attrs.dtype in ("int8", "uint8"):
+                self._read.add(call)
+                return
+
+    def callback(self, pre: Any, post: Any, _: Any) -> Any:
+        return relay.annotation.stop_fusion(post) if pre in self._read else post
+
+
+def _op_of(expr: Any) -> str:
+    return str(getattr(expr.op, "name", "")) if isinstance(expr, relay.Call) else ""
 
 
 def _at(span: Any, call: Any) -> Any:

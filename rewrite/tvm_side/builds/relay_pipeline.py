@@ -65,6 +65,24 @@ def _register(target: Target, cpu: Processor) -> None:
 
         generic.register(KEY, choose, override=True)
 
+    def inlining(name: str) -> None:
+        """hhb-tvm leaves a fused kernel that ends in this op as a loop for each of its ops."""
+
+        def schedule(_: Any, outs: Sequence[Any], __: Target) -> Any:
+            if _is_injective(outs):
+                return _schedule_injective(outs, cpu)
+            with target:
+                return getattr(topi.generic, f"schedule_{name}")(outs)
+
+        def choose(*_: Any) -> Any:
+            ours = OpStrategy()
+            compute = strategy.wrap_topi_compute(getattr(topi, name))
+            ours.add_implementation(compute, schedule, name=f"{name}.{KEY}")
+            return ours
+
+        if hasattr(strategy, f"{name}_strategy"):
+            getattr(strategy, f"{name}_strategy").register(KEY, choose, override=True)
+
     def alter(attrs: Any, inputs: Sequence[Any], types: Sequence[Any], out_type: Any) -> Any:
         args = attrs, inputs, types, out_type
         return steering.blocked_convolution(*args, cpu) or stock(topi.nn.conv2d_alter_layout, *args)
@@ -87,6 +105,8 @@ def _register(target: Target, cpu: Processor) -> None:
     kernel(strategy.softmax_strategy, rows.softmax, rows.schedule_softmax, is_along_rows)
     loops(strategy.schedule_reduce, rows.schedule_reduction, rows.is_plain_reduction)
     loops(strategy.schedule_injective, _schedule_injective, _is_injective)
+    for name in ("add", "subtract", "multiply", "divide"):
+        inlining(name)
 
 
 def _is_injective(outs: Sequence[Any]) -> bool:

@@ -37,6 +37,8 @@ _OP = "com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1"
 def lower_group_query_attention(b: Site, node: Node) -> list[Value | None]:
     """Emit attention over a cache that is filled to another length for each sample. With empty keys
     and values, the cache holds them all, as where layers share one."""
+    if node.attrs.get("sliding_window_cache"):
+        raise Unknown("its caches hold one window; export it with windowed_kv_cache=false")
     unquantised = at_default(node, k_quant_type="NONE", v_quant_type="NONE", kv_cache_bit_width=0)
     idle = at_default(node, qk_output=0, sliding_window_cache=0, **unquantised)
     how = attributes(

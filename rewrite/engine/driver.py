@@ -48,7 +48,7 @@ class Driver:
         self.progress = progress
         self.declined = declined  # hears why each try did not fire
         self.defects: dict[Node, list[Defect]] = {}  # as of the last legalising sweep
-        self.refusals: dict[Node, str] = {}  # why the rule for an op that no target has declined
+        self.refusals: dict[Node, str] = {}  # why the rule for a foreign or missing op declined
         self._stages: tuple[str, ...] = ()
         self._untried: tuple[str, ...] = ()  # stages that even settled nodes have yet to meet
         self._by_op: dict[tuple[str, tuple[str, ...]], list[Rule]] = {}
@@ -169,9 +169,7 @@ class Driver:
 
     def _rules_for(self, kind: str, stages: tuple[str, ...]) -> list[Rule]:
         if (kind, stages) not in self._by_op:
-            places = [
-                *self._places.get(kind, ()),
-            ]
+            places = list(self._places.get(kind, ()))
             places += self._places.get(ANY_OP, ()) if kind != "Constant" else ()
             fitting = [self.rules[place] for place in sorted(set(places))]
             self._by_op[kind, stages] = [r for stage in stages for r in fitting if r.stage == stage]
@@ -216,11 +214,8 @@ class Driver:
             if self.declined:
                 self.declined(rule, node, Unknown("the pass found nothing to do here"))
         except Unknown as unknown:
-            if (
-                ANY_OP not in rule.ops
-                and rule.stage != "simplify"
-                and not self.targets.have_op(node)
-            ):
+            is_its_own = ANY_OP not in rule.ops and rule.stage != "simplify"
+            if is_its_own and (node.domain or not self.targets.have_op(node)):
                 self.refusals[node] = f"{rule.name} declines it: {unknown}"
             if self.declined:
                 self.declined(rule, node, unknown)

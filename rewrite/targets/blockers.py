@@ -45,7 +45,7 @@ def find(
         for reason in dict.fromkeys(defect.reason for defect in defects):
             alike = [defect for defect in defects if defect.reason == reason]
             hint = _hint(node, alike[0], targets)
-            if node in refusals and alike[0].kind in ("foreign", "missing"):
+            if node in refusals and alike[0].kind in ("foreign", "missing", "attribute"):
                 reason = f"{reason}, and {refusals[node]}"
             origin = node.origin or node
             importers = tuple(defect.importer for defect in alike)
@@ -134,7 +134,10 @@ def _hint(node: Node, defect: Defect, targets: Targets) -> str:
     if has_shapes or node.subgraphs or is_computed:
         values += model.graph.inputs
     has_strings = any(value.dtype == "string" for value in values)
-    if node.op not in _AT_ANY_SIZE and not has_strings and (pins := pin_flags(model, values)):
+    at_any_size = (
+        node.op in _AT_ANY_SIZE or has_strings or (node.domain and defect.kind == "attribute")
+    )
+    if not at_any_size and (pins := pin_flags(model, values)):
         bounds = " ".join(map(bound_flag, _bounded_names(node, values)))
         ways = f"{pins}; or keep them dynamic up to a bound, with {bounds}" if bounds else pins
         return f"{PIN_HINT} {ways}" + (f"; {special}" if special else "")

@@ -43,8 +43,9 @@ def grouped(dtype, attributes, is_packed):
         ("float32", ", do_rotary = 1", True),
         ("float32", ", do_rotary = 1, rotary_interleaved = 1, local_window_size = 7", False),
         ("float16", ", do_rotary = 1, scale = 0.1", True),
+        ("float32", ", softcap = 1.5, local_window_size = 7", True),
     ],
-    ids=["packed", "window", "float16"],
+    ids=["packed", "window", "float16", "cap"],
 )
 def test_grouped_attention_stays_whole_and_is_right(relax, form):
     case = grouped(*form)

@@ -145,3 +145,13 @@ def test_a_rule_that_declines_gives_its_reason():
 def test_a_dim_that_stands_for_the_end_is_a_blocker():
     (blocker,) = rewrite(parse("(uint8[2147483648] x) => (y) { y = Add(x, x) }")).blockers
     assert (blocker.node, "2^31" in blocker.reason) == ("x", True)
+
+
+@pytest.mark.parametrize("target", ["relax", "relax-fast"])
+def test_a_cache_of_one_window_names_the_exporters_way_out(target):
+    model = parse("""(float[1,s,32] x, float[1,1,c,8] k, int32[1] last, int32 total)
+      => (float[1,s,16] y) { y = com.microsoft.GroupQueryAttention
+        <num_heads = 2, kv_num_heads = 1, local_window_size = 3, sliding_window_cache = 1>
+        (x, "", "", k, k, last, total) }""")
+    (blocker,) = rewrite(model, target=target).blockers
+    assert "windowed_kv_cache=false" in blocker.reason and "--dim" not in blocker.hint

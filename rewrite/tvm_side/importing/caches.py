@@ -105,9 +105,10 @@ def group_query_attention(node: Node) -> Any:
     presents = [extended(0), extended(1)]
     keys, values = (with_room(node, cache) for cache in presents) if grows else presents
     scale, window = attrs.get("scale") or size**-0.5, max(attrs.get("local_window_size", 0), 0)
+    cap = attrs.get("softcap", 0)
     op = Attend(
         rotated, keys, values, None, relax.const(scale, "float32"), attrs.get("causal", 1),
-        last_keys, window,
+        last_keys, window, relax.const(cap, "float32") if cap > 0 else None,
     )  # fmt: skip
     y = emit(relax.op.permute_dims(emit(op.call(dims_of(rotated), "float32")), [0, 2, 1, 3]))
     y = emit(relax.op.reshape(y, [batch, count, heads * size]))

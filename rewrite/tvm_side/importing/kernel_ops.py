@@ -114,7 +114,9 @@ class Extreme(KernelOp):
 @dataclass(frozen=True)
 class Attend(KernelOp):
     """ONNX's Attention of four axes. With `last_keys`, each sample's keys end there, and its
-    queries stand at the last of them. A `window` other than 0 is how many keys a query sees."""
+    queries stand at the last of them. A `window` other than 0 is how many keys a query sees.
+    With a `cap`, a score is `cap * tanh(score / cap)`, and the window of a query that is only
+    padding ends at its sample's last key, as in onnxruntime."""
 
     queries: relax.Expr
     keys: relax.Expr
@@ -124,6 +126,7 @@ class Attend(KernelOp):
     is_causal: int
     last_keys: relax.Expr | None = None
     window: int = 0
+    cap: relax.Expr | None = None
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,14 @@ ops:
 defects:
   grouped-options:
     ops: com.microsoft.GroupQueryAttention
-    reason: our kernel has no soft cap, sink, bias or given positions, and a window only looks back
+    reason: our kernel has no sink, bias or given positions, and a window only looks back
     let: |
       has_window = local_window_size not in [None, -1]
       has_extras = any(operand(y, i) is not None for i in range(9, 16))
-    when: has_extras or softcap or smooth_softmax == 1 or has_window and (local_window_size < 1 or causal == 0)
+    when: has_extras or (softcap or 0) < 0 or smooth_softmax == 1 or has_window and (local_window_size < 1 or causal == 0)
     example: >-
       (float[1,1,32] x, float[1,1,2,8] k) => (y) <int32[1] last = {2}, int32 total = {3}> {
-      y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1, softcap = 2.0>
+      y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1, smooth_softmax = 1>
       (x, "", "", k, k, last, total) }
   grouped-shapes:
     ops: com.microsoft.GroupQueryAttention

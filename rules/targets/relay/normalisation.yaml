@@ -37,12 +37,6 @@ defects:
     reason: the importer needs a channel axis
     unless: rank(x) >= 2
     example: (float[4] x) => (y) <float[1] g = {2}> { y = BatchNormalization(x, g, g, g, g) }
-  batch-norm-float64:
-    ops: BatchNormalization
-    reason: the importer makes float32 of the variance
-    when: dtype(x) == 'float64'
-    releases: 0.16.dev
-    example: (double[3,2] x) => (y) <double[2] g = {1, 2}> { y = BatchNormalization(x, g, g, g, g) }
   batch-norm-mixed-types:
     ops: BatchNormalization
     reason: the importer needs one dtype throughout
@@ -50,11 +44,9 @@ defects:
     example: (float16[2,2] x) => (y) <float[2] g = {1, 2}> { y = BatchNormalization(x, g, g, g, g) }
   batch-norm-computed-operands:
     ops: BatchNormalization
-    reason: some importers take computed operands for float32
-    unless: dtype(x) == 'float32' or all(const(v) for v in inputs[1:])
-    example: >-
-      (double[2,2] x, double[2] g) => (y) <double[2] v = {1, 2}> {
-      y = BatchNormalization(x, g, g, g, v) }
+    reason: some importers take computed operands, and a float64 variance, for float32
+    unless: dtype(x) == 'float32' or dtype(x) == 'float16' and all(const(v) for v in inputs[1:])
+    example: (double[2,2] x) => (y) <double[2] g = {1, 2}> { y = BatchNormalization(x, g, g, g, g) }
   batch-norm-computed-variance:
     ops: BatchNormalization
     reason: some importers need the variance to be constant

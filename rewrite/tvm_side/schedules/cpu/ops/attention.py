@@ -17,7 +17,7 @@ from tvm import relax, tirx
 
 from ....dims import Dim, ceil_div, dims_of, dtype_of, has_known_dims, is_one, is_static
 from ....importing.kernel_ops import Attend
-from ...approximations import exp_of_nonpositive
+from ...approximations import exp_of_nonpositive, tanh
 from .. import handwritten
 from ..handwritten import Array, Code, index, spread
 from ..processor import Processor
@@ -37,6 +37,7 @@ def attention(graph: Graph, op: Attend, call: relax.Call) -> View:
     operands = [graph.stored(view, order) for view, order in zip(views, orders, strict=True)]
     dims, scale = dims_of(call), graph.constants[op.scale].item()
     width = graph.cpu.lanes * _vectors(graph.cpu, dims[2])
+    cap = 0.0 if op.cap is None else graph.constants[op.cap].item()
     extras = {}
     if op.mask is not None:
         extras["bias"] = graph.once((op.mask, width), lambda: _bias(graph, op.mask, width))
@@ -47,12 +48,16 @@ def attention(graph: Graph, op: Attend, call: relax.Call) -> View:
         q, k, v = (_Heads(*pair) for pair in zip(arrays, orders, strict=False))
         given = dict(zip(extras, arrays[3:], strict=False))
         result = _Heads(arrays[-1], _BY_POSITION)
-        _Kernel(code, graph.cpu, op, q, k, v, result, scale, width, **given).write()
+        _Kernel(code, graph.cpu, op, q, k, v, result, scale, cap, width, **given).write()
 
     operands += extras.values()
     stored = [dims[axis] for axis in _BY_POSITION]
     result = handwritten.kernel(graph, "attention", write, operands, stored, "float32")
     return View(result, dims, _BY_POSITION)
+
+
+def _places(lanes: int) -> Any:
+    return tirx.Ramp(tirx.const(0), tirx.const(1), lanes)
 
 
 def _vectors(cpu: Processor, queries: Dim) -> int:
@@ -107,6 +112,7 @@ class _Kernel:
     v: _Heads
     result: _Heads
     scale: float
+    cap: float
     width: int  # the queries of a block
     bias: Array | None = None
     last_keys: Array | None = None
@@ -143,7 +149,8 @@ class _Kernel:
     def _keys_seen(self, sample: Any, first_query: Any, count: int) -> tuple[Any, Any]:
         """By any of so many queries: the first, and the one past the last."""
         position, end = self._position(sample, first_query), self._end(sample)
-        start = tirx.max(position - self.op.window + 1, 0) if self.op.window else index(0)
+        newest = tirx.min(position, end - 1) if self.cap else position
+        start = tirx.max(newest - self.op.window + 1, 0) if self.op.window else index(0)
         end = tirx.min(end, position + count) if self.op.is_causal else end
         return self.code.value(start), self.code.value(tirx.max(end, start))
 
@@ -158,6 +165,9 @@ class _Kernel:
 
     def _power(self, exponent: Any) -> Any:
         return self.code.by_lane(exp_of_nonpositive, exponent)
+
+    def _capped(self, scores: Any) -> Any:
+        return self.code.by_lane(lambda x: tanh(x * (1 / self.cap)) * self.cap, scores)
 
     def _share(self, total: Any) -> Any:
         """A query that sees no key gives zeros."""
@@ -186,6 +196,9 @@ class _Kernel:
                     score += self._added(*at, lanes=1)
                 scores.store(score, i)
             every = code.value(scores.load(0, lanes=lanes))
+            if self.cap:
+                is_key = _places(lanes) < spread(count.astype("int32"), lanes)
+                every = code.value(tirx.Select(is_key, self._capped(every), every))
             higher = code.value(tirx.max(code.folded(tirx.Max, every), peak.get()))
             fading = self._power(peak.get() - higher)
             scores.store(self._power(every - spread(higher, lanes)), 0)
@@ -263,14 +276,18 @@ class _Kernel:
 
         def finished(row: int, start: int) -> Any:
             score = sums[row, start].get()
+            score = self._capped(score) if self.cap else score
             if self.bias is not None:
                 score += self._added(sample, head, block, keys[row], start, lanes=lanes)
             if not self.op.is_causal:
                 return score
             ahead = (keys[row] - (position + start)).astype("int32")
-            behind = tirx.Ramp(tirx.const(0), tirx.const(1), lanes) - spread(ahead, lanes)
+            behind = _places(lanes) - spread(ahead, lanes)
             is_hidden = behind < spread(0, lanes)
             if self.op.window:
+                if self.cap:
+                    to_last = (self._end(sample) - 1 - keys[row]).astype("int32")
+                    behind = tirx.Min(behind, spread(to_last, lanes))
                 is_hidden = tirx.Or(is_hidden, behind >= spread(self.op.window, lanes))
             return tirx.Select(is_hidden, spread(-math.inf, lanes), score)
 

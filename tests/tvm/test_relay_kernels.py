@@ -103,3 +103,21 @@ def test_the_kernels_agree_with_onnxruntime(relay, tmp_path, seed, target):
     )
     assert compiled.pipeline == "fast", compiled.notes
     assert compiled.verified
+
+
+def test_a_fusion_barrier_keeps_the_blocks_of_the_channels(relay, tmp_path):
+    model = Branches(0)
+    value = model.op("Conv", model.fed(1, 16, 8, 8), model.weight(16, 16, 1, 1))
+    for _ in range(6):
+        value = model.op("Add", model.op("LeakyRelu", value), model.weight(1))
+    value = model.op("Conv", value, model.weight(16, 16, 1, 1))
+    model.graph.output.append(helper.make_tensor_value_info(value, TensorProto.FLOAT, None))
+    opsets = [helper.make_opsetid("", 13)]
+    result = rewrite(helper.make_model(model.graph, opset_imports=opsets, ir_version=8))
+    assert "ReduceSum" in {node.op_type for node in result.model.graph.node}
+
+    compiled = result.compile(tmp_path / "m.so", tvm_python=relay.python, profile=True)
+    kernels = [kernel.name for kernel in compiled.profile]
+    assert compiled.pipeline == "fast" and compiled.verified
+    assert not [name for name in kernels if "sum" in name]
+    assert sum("layout_transform" in name for name in kernels) == 2

@@ -31,6 +31,7 @@ def prepare(mod: tvm.IRModule, target: Target) -> tuple[tvm.IRModule, Target, di
     with tvm.transform.PassContext(2):
         mod = tvm.transform.Sequential([relay.transform.InferType(), *passes])(mod)
         steered = [steering.Products(cpu), steering.Convolutions(cpu), steering.Squares()]
+        steered.append(steering.Barriers())
         mod["main"] = rewrite(steered, mod["main"], mod)
         mod["main"] = rewrite(steering.BytesBeforeFunctions(mod["main"]), mod["main"], mod)
         mod = relay.transform.InferType()(mod)

@@ -119,6 +119,25 @@ class Squares(pattern.DFPatternCallback):  # type: ignore[misc]
         return _at(pre.span, relay.multiply(x, x)) if is_square else post
 
 
+class Barriers(pattern.DFPatternCallback):  # type: ignore[misc]
+    """ONNX ends a fused group by a sum over one element, which costs a copy and the blocks of the
+    channels. Relay's own annotation costs neither."""
+
+    def __init__(self) -> None:
+        super().__init__(require_type=True, rewrite_once=True)
+        self.pattern = pattern.is_op("sum")(pattern.is_op("expand_dims")(pattern.wildcard()))
+
+    def callback(self, pre: Any, post: Any, _: Any) -> Any:
+        column = pre.args[0]
+        x, attrs = column.args[0].checked_type, pre.attrs
+        if not stages.are_static_floats([x]) or attrs.keepdims or attrs.exclude:
+            return post
+        is_of_new_axis = [int(axis) for axis in attrs.axis or ()] == [int(column.attrs.axis)]
+        if not is_of_new_axis or int(column.attrs.num_newaxis) != 1:
+            return post
+        return relay.annotation.stop_fusion(post.args[0].args[0])
+
+
 class BytesBeforeFunctions(pattern.DFPatternCallback):  # type: ignore[misc]
     """End a kernel at the bytes that an erf or the like reads. Behind a whole quantiser in a
     convolution's tile, TVM's code generator takes minutes over its arithmetic."""

@@ -219,6 +219,17 @@ rules:
     examples:
       fires: ['opset 28 (float[4] x, float[4] z) => (y) { y = Mod(x, z) }']
 
+  - name: unsigned-mod-by-fmod
+    doc: Relay fails on some floored remainders of uint64. With no sign, the truncated one is the same.
+    match: y := Mod(a, b)
+    when: has_defect(y, 'mod-of-unsigned-difference')
+    replace: Mod(a, b, fmod=1)
+    exactness: exact
+    stage: legalise
+    examples:
+      fires: ['(uint64[4] x) => (y) <uint64 a = {3}, uint64 b = {5}> { s = Sub(x, a) y = Mod(s, b) }']
+      stays: ['(uint32[4] x) => (y) <uint32 b = {5}> { y = Mod(x, b) }']
+
   - name: multiply-out-integer-power
     doc: The importers have no integer Pow, and floats do not hold all of int64.
     match: y := Pow(x, const(e))

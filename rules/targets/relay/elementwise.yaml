@@ -96,6 +96,11 @@ defects:
     example: >-
       opset 28 (float[4] x) => (y) <float zero = {0}, float one = {1}> {
       far = Div(one, zero) y = Mod(x, far) }
+  mod-of-unsigned-difference:
+    ops: Mod
+    reason: the compiler fails on the floored remainder of a uint64 that it has fused with a difference
+    when: dtype(x) == 'uint64' and fmod == 0
+    example: '(uint64[4] x) => (y) <uint64 a = {3}, uint64 b = {2}> { s = Sub(x, a) y = Mod(s, b) }'
   pow-integer:
     ops: Pow
     reason: the importer computes integer powers in float32

@@ -184,6 +184,8 @@ class Editor:
             self._use(new, user, old.name)
             user.stale, user.pending = True, REACH
         old.uses = {}
+        if new.producer is not None:  # a rule for it may depend on its readers
+            new.producer.pending = max(new.producer.pending, 1)
         if old.is_output:
             old.graph.outputs = self._substituted(old.graph, old.graph.outputs, old, new)
             old.is_output, new.is_output = False, True

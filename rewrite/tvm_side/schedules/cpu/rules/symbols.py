@@ -33,7 +33,15 @@ def with_plain_dims(function: tirx.PrimFunc) -> tirx.PrimFunc:
     ]
     sizes = {int(size) for tile in tiles if tile for size in tile}
     whole = [(round_up(dim, n), round_up(var, n)) for dim, var in symbols for n in sizes - {1}]
-    analyzer, meanings = tvm.sym.Analyzer(), [*symbols, *whole]
+    analyzer = tvm.sym.Analyzer()
+    inner = [dim for block in blocks for buffer in block.alloc_buffers for dim in buffer.shape]
+    offset = [  # as that of a Pad's operand
+        (other, var + gap)
+        for other in inner
+        for dim, var in symbols
+        if isinstance(other, _ARITHMETIC) and is_static(gap := analyzer.simplify(other - dim))
+    ]
+    meanings = [*symbols, *whole, *offset]
     given = {var for dim, _ in symbols for var in tirx.analysis.undefined_vars(dim)}
     seen: dict[int, Any] = {}
 

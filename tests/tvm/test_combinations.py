@@ -254,6 +254,8 @@ FAST = WRAPPED | {
       float[3,2] w = {1, 2, 3, 4, 5, 6}> {
       e = Equal(classes, x) h = Cast<to = 1>(e) y = MatMul(h, w) }""",
       {"x": np.array([[-2**31], [0], [1], [3], [4], [2**31 - 1]], np.int32)}),
+    "padded first row": """(int32[n,8] x) => (y) <int64[1] zero = {0}, int64[1] one = {1},
+      int64[4] p = {2, 1, 1, 1}> { s = Slice(x, zero, one, zero) q = Pad(s, p) y = Mul(q, q) }""",
     "nested activations": """(float[3,20] x) => (y) {
       s = Sigmoid(x) t = Tanh(s) e = Erf(t) u = Tanh(e) y = Softmax(u) }""",
 }  # fmt: skip
@@ -263,9 +265,25 @@ def test_in_the_fast_pipeline(relax):
     assert failures(relax, ["fast"], [case_of(*item) for item in FAST.items()]) == {}
 
 
-def test_a_selection_by_a_tanh_builds_in_relays_fast_pipeline(relay):
-    cases = [case_of("lowered erf", "(float[4,n,n] x) => (y) { y = Erf(x) }")]
-    assert failures(relay, ["fast"], cases) == {}
+FUNCTIONS = {
+    "lowered erf": "(float[4,n,n] x) => (y) { y = Erf(x) }",
+    "before a barrier": "(float[4,n] x) => (y) { s = Softplus(x) y = Shrink(s) }",
+    "alike on two tensors": """(float[4,32] x, float[4,32] z) => (y) { a = Exp(x) b = Exp(z)
+      c = Tanh(a) d = Tanh(b) y = Sub(c, d) }""",
+    "behind a join": """(float[2,16] x, float[3,16] z) => (y) {
+      a = Exp(x) b = Tanh(z) j = Concat<axis = 0>(a, b) y = Sigmoid(j) }""",
+}
+
+
+def test_functions_in_relays_fast_pipeline(relay):
+    assert failures(relay, ["fast"], [case_of(*item) for item in FUNCTIONS.items()]) == {}
+
+
+def test_a_rule_is_tried_again_when_the_readers_change():
+    model = parse("""(float[n,4] x) => (y) <float s = {0.04}, int8 z = {3}, int8 zero = {0}> {
+      q = QuantizeLinear(x, s, z) same = Sub(q, zero) y = DequantizeLinear(same, s, z) }""")
+    options = {"target": "relax-fast", "rules": "fuse,select,default"}
+    assert rules_fired(rewrite(rewrite(model, **options).model, **options)) == []
 
 
 @pytest.mark.slow

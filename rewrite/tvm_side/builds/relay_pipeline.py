@@ -33,10 +33,9 @@ def prepare(mod: tvm.IRModule, target: Target) -> tuple[tvm.IRModule, Target, di
         steered = [steering.Products(cpu), steering.Convolutions(cpu), steering.Squares()]
         steered.append(steering.Barriers())
         mod["main"] = rewrite(steered, mod["main"], mod)
-        mod["main"] = rewrite(steering.BytesBeforeFunctions(mod["main"]), mod["main"], mod)
         mod = relay.transform.InferType()(mod)
     keyed = Target({**target.export(), "keys": [KEY, *target.keys]})
-    return mod, keyed, {"tir.add_lower_pass": [(0, arithmetic.in_place_of_libm)]}
+    return mod, keyed, {"tir.add_lower_pass": [(1, arithmetic.in_place_of_libm)]}
 
 
 def _register(target: Target, cpu: Processor) -> None:

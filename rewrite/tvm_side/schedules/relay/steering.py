@@ -9,12 +9,9 @@ import numpy as np
 from tvm import relay
 from tvm.relay import dataflow_pattern as pattern
 
-from .. import approximations
 from ..cpu.processor import Processor
 from . import convolution, stages, tiles
 from .stages import extents, round_up
-
-_DEQUANTISING_STEPS = 8
 
 
 class Products(pattern.DFPatternCallback):  # type: ignore[misc]
@@ -136,35 +133,6 @@ class Barriers(pattern.DFPatternCallback):  # type: ignore[misc]
         if not is_of_new_axis or int(column.attrs.num_newaxis) != 1:
             return post
         return relay.annotation.stop_fusion(post.args[0].args[0])
-
-
-class BytesBeforeFunctions(pattern.DFPatternCallback):  # type: ignore[misc]
-    """End a kernel at the bytes that an erf or the like reads. Behind a whole quantiser in a
-    convolution's tile, TVM's code generator takes minutes over its arithmetic."""
-
-    def __init__(self, function: Any) -> None:
-        super().__init__(rewrite_once=True)
-        self.pattern = pattern.is_op("cast")(pattern.wildcard())
-        self._read: set[Any] = set()
-        relay.analysis.post_order_visit(function, self._note)
-
-    def _note(self, call: Any) -> None:
-        if _op_of(call) not in approximations.BY_NAME:
-            return
-        for _ in range(_DEQUANTISING_STEPS):
-            call = next((each for each in call.args if _op_of(each)), None)
-            if call is None:
-                return
-            if _op_of(call) == "cast" and call.attrs.dtype in ("int8", "uint8"):
-                self._read.add(call)
-                return
-
-    def callback(self, pre: Any, post: Any, _: Any) -> Any:
-        return relay.annotation.stop_fusion(post) if pre in self._read else post
-
-
-def _op_of(expr: Any) -> str:
-    return str(getattr(expr.op, "name", "")) if isinstance(expr, relay.Call) else ""
 
 
 def _at(span: Any, call: Any) -> Any:

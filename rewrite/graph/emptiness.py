@@ -18,7 +18,9 @@ def may_be_empty(dim: Dim, given: Sequence[Dim] = (), with_empty_inputs: bool = 
     that have elements, or are caches: it is a part of an ordinary input that is empty then."""
     if isinstance(dim, int):
         return dim == 0
-    return _reaches(dim, 0, tuple(d for d in given if type(d) is Expr), with_empty_inputs)
+    others = tuple(d for d in given if type(d) is Expr)
+    # Another op, such as a window along that axis, may rule out what the dim alone allows.
+    return _reaches(dim, 0, others, with_empty_inputs) and not dims.nonnegative(dim - 1)
 
 
 def may_be_negative(size: Dim) -> bool:

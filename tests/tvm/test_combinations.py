@@ -334,6 +334,14 @@ def test_what_each_importer_needs_of_a_dim_settles(source):
     assert (result.blockers, rules_fired(rewrite(result.model))) == ([], [])
 
 
+def test_a_sum_along_an_axis_that_a_window_shows_to_have_elements_stays():
+    model = parse("""(float[1,2,n] x) => (y, z) <int64[1] last = {2}> {
+      z = AveragePool<kernel_shape = [2]>(x) y = ReduceSum(x, last) }""")
+    result = rewrite(model, target="relax")
+    assert result.blockers == []
+    assert "set-reduction-of-nothing" not in rules_fired(result)
+
+
 def test_dims_that_only_a_replaced_node_showed_to_be_equal_settle():
     model = parse("""(float[b,4,n] x, float[n,m] z) => (y, w) <int64[1] zero = {0},
       int64[1] one = {1}, int64[1] two = {2}, int64[1] rest = {-1}, int64 start = {0},

@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ from onnx_rewrite.verify.runtime import Values
 
 _TURNS = 3
 _RACE_SECONDS = 6  # a slow model has fewer turns
+_MOST_HELD_TWICE = 768 << 20  # bytes of weights; to take turns, both runtimes hold them
 
 
 class WrongLibraryError(TVMError):
@@ -83,6 +84,13 @@ class Built:
     is_cross: bool = False  # it is for a machine that is out of reach
 
 
+def _best_turns(racers: Sequence[Callable[[], dict[str, float]]], limit: float) -> dict[str, float]:
+    turns, deadline = list[dict[str, float]](), time.monotonic() + limit
+    while not turns or (len(turns) < _TURNS and time.monotonic() < deadline):
+        turns.append({name: seconds for racer in racers for name, seconds in racer().items()})
+    return {name: min(turn[name] for turn in turns) for name in turns[0]}
+
+
 class Check:
     """Holds libraries against onnxruntime."""
 
@@ -90,6 +98,7 @@ class Check:
         self.jobs = jobs
         self.reference = Reference(model.record, settings.inputs, settings.rtol, settings.atol)
         self.feeds: list[str] = []
+        self._is_large = outputs.bytes_of_weights(model.record) > _MOST_HELD_TWICE
         self._too_long: dict[str, str] = {}  # by a bounded dim, inputs that pass its bound
         self.errors: dict[str, float] = {}  # by output, the largest norm on the first inputs
         if jobs.machine.out_of_reach and settings.bundle is None:
@@ -135,17 +144,21 @@ class Check:
     def latency(self, libraries: Mapping[str, Library], number: int = 0) -> dict[str, float]:
         """On the inputs of that number, the best turn of onnxruntime and of each of these, which
         have had their verdicts."""
-        self.jobs.status("loading onnxruntime")
-        peer, turns = self.reference.peer(self.jobs.tvm.folder), list[dict[str, float]]()
-        deadline = time.monotonic() + _RACE_SECONDS * len(libraries)
-        while not turns or (len(turns) < _TURNS and time.monotonic() < deadline):
+
+        def ours() -> dict[str, float]:
             seconds = self._run(list(libraries.values()), [self.feeds[number]], is_timed=True)
-            turns.append(dict(zip(libraries, seconds, strict=True)))
-            if peer:
-                self.jobs.status("timing onnxruntime")
-                run = functools.partial(peer, self.reference.feeds[number])
-                turns[-1]["onnxruntime"] = timing.seconds(run)
-        return {name: min(turn[name] for turn in turns) for name in turns[0]}
+            return dict(zip(libraries, seconds, strict=True))
+
+        def theirs() -> dict[str, float]:
+            self.jobs.status("timing onnxruntime")
+            feeds = self.reference.feeds[number]
+            return {"onnxruntime": timing.seconds(functools.partial(peer, feeds))} if peer else {}
+
+        limit = _RACE_SECONDS * len(libraries)
+        alone = _best_turns([ours], limit) if self._is_large else {}
+        self.jobs.status("loading onnxruntime")
+        peer = self.reference.peer(self.jobs.tvm.folder)
+        return alone | _best_turns([theirs] if alone else [ours, theirs], limit)
 
     def _run(
         self, libraries: list[Library], feeds: list[str], is_timed: bool = False

@@ -98,10 +98,13 @@ class Files(NamedTuple):
                 raise UsageError(f"cannot write {path}: the input model is stored in that file")
 
 
+def bytes_of_weights(record: Record) -> int:
+    return sum(weight.nbytes for weight in skeleton.big_weights(record.model, 0).values())
+
+
 def has_weights_apart(record: Record) -> bool:
-    size = sum(weight.nbytes for weight in skeleton.big_weights(record.model, 0).values())
     mode = record.options.external_data
-    return mode == "always" or (mode == "auto" and size > _MOST_WITHIN)
+    return mode == "always" or (mode == "auto" and bytes_of_weights(record) > _MOST_WITHIN)
 
 
 def contents(

@@ -108,6 +108,18 @@ def test_weights_apart_are_packed_and_no_others_are_taken(tvm, tmp_path, capfd, 
     assert done.returncode == 1 and re.search("belong.to.this.library", done.stderr)
 
 
+def test_large_weights_are_not_in_both_runtimes_at_once(relax, tmp_path, monkeypatch):
+    monkeypatch.setattr("onnx_rewrite.compile.build._MOST_HELD_TWICE", 0)
+    said = []
+    compiled = rewrite(classifier(tmp_path)).compile(
+        tmp_path / "m.so", tvm_python=relax.python, progress=said.append
+    )
+    assert set(compiled.latency) == {"untuned", "onnxruntime"}
+    loaded = said.index("loading onnxruntime")
+    assert any("the library" in line for line in said[:loaded])
+    assert not any("the library" in line for line in said[loaded:]), said
+
+
 def test_an_earlier_librarys_weights_go_with_it(relax, tmp_path):
     (tmp_path / "m.so.weights.npz").write_text("of an earlier library")
     compiled = rewrite(parse(RELU)).compile(tmp_path / "m.so", tvm_python=relax.python)

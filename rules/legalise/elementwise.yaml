@@ -230,6 +230,8 @@ rules:
       fires: ['(uint64[4] x) => (y) <uint64 a = {3}, uint64 b = {5}> { s = Sub(x, a) y = Mod(s, b) }']
       stays: ['(uint32[4] x) => (y) <uint32 b = {5}> { y = Mod(x, b) }']
 
+  - order: float-mod-by-fmod > unsigned-mod-by-fmod
+
   - name: multiply-out-integer-power
     doc: The importers have no integer Pow, and floats do not hold all of int64.
     match: y := Pow(x, const(e))

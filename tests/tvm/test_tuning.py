@@ -90,7 +90,7 @@ def records_in(log):
     return log / RECORDS if log.is_dir() else log
 
 
-@pytest.fixture(scope="module", params=["relax", pytest.param("relay", marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=["relax", "relay"])
 def interrupted(request, tmp_path_factory):
     """The example, stopped by Ctrl-C after its first round."""
     tvm, folder = request.getfixturevalue(request.param), tmp_path_factory.mktemp("tuning")
@@ -210,6 +210,12 @@ def test_a_model_with_a_softmax_and_a_norm_is_tuned(relax, tmp_path):
       p = MatMul(x, w) a = Gelu(p) n = LayerNormalization(a, g) y = Softmax(n) }""")
     compiled = rewrite(model).compile(tmp_path / "m.so", tvm_python=relax.python, tune=6, jobs=1)
     assert compiled.verified and compiled.tuning.added > 0
+
+
+def test_tvm_is_not_loaded_before_the_server_has_loaded_xgboost_and_cudas_runtime(relax):
+    script = "import sys, onnx_rewrite.tvm_side.server; print(*sys.modules)"
+    loaded = subprocess.check_output([relax.python, "-c", script], text=True).split()
+    assert not {"tvm", "numpy"} & set(loaded)
 
 
 def test_records_of_another_target_are_left_out(log):

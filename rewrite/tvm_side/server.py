@@ -16,7 +16,6 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -40,7 +39,7 @@ def main(will_tune: bool, folder: str) -> None:
         gpu.preload_runtime()
         version, importer = import_module("tvm").__version__, compat.importer()
         compat.preload(importer)
-        from .jobs import BY_KIND  # only now, as it imports TVM
+        import_module(".jobs", __package__)  # only now, as it imports TVM; once, for all forks
     except Exception as error:
         send(error=messages.gist(f"{type(error).__name__}: {error}"))
         return
@@ -53,11 +52,10 @@ def main(will_tune: bool, folder: str) -> None:
     while hasattr(os, "fork"):
         job = records.decode(requests.get())
         if (child := os.fork()) == 0:
-            _do_and_exit(BY_KIND[type(job)], job)
+            _do_and_exit(job)
         status = os.waitpid(child, 0)[1]
         send(ended=-os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
-    job = records.decode(requests.get())
-    _do_and_exit(BY_KIND[type(job)], job)
+    _do_and_exit(records.decode(requests.get()))
 
 
 def _read(requests: queue.SimpleQueue[str], folder: str) -> None:
@@ -70,11 +68,13 @@ def _read(requests: queue.SimpleQueue[str], folder: str) -> None:
     os._exit(0)
 
 
-def _do_and_exit(work: Callable[[Any], Any], job: records.Job[Any]) -> None:
+def _do_and_exit(job: records.Job[Any]) -> None:
+    from .jobs import BY_KIND
+
     try:
         if isinstance(job, records.Attempt):  # a watchdog in C, which the GIL cannot stall
             faulthandler.dump_traceback_later(job.timeout, exit=True)
-        send(result=work(job))
+        send(result=BY_KIND[type(job)](job))
     except Refusal as refusal:
         send(refusal=str(refusal))
     except Exception as error:
